@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from envlock.api.initialising import init
+from envlock.workflows.init import init
 
 KEYS = ("base", "torch", "suffix", "arch_list")
 OUTCOMES = ("right", "declined", "misread")

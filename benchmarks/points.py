@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from envlock.api.points import bare_point, points_of
-from envlock.api.project import Project
-from envlock.api.solving import solve
+from envlock.history.saving import bare_point, points_of
 from envlock.model.packages import LockedPackage
 from envlock.model.points import lines_of
+from envlock.project import Project
+from envlock.workflows.solve import solve
 
 TOP = '[[pools]]\ngpus = ["A100"]\ndriver = "535"\n'
 COMMANDS = (["history"], ["record", "new"], ["rollback", "p1", "--dry-run"], ["diff", "p1"])

@@ -8,13 +8,13 @@ import csv
 
 from envlock.catalog.files import SHIPPED
 from envlock.model.versions import Dotted
-from envlock.packages.audit import in_parallel
-from envlock.packages.indexes import Indexes
+from envlock.packages.audit.contents import contents_of
+from envlock.packages.audit.facts import facts_of_wheel
+from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.audit.run import in_parallel
+from envlock.packages.index.client import Indexes
 from envlock.packages.releases import any_wheel, by_release
 from envlock.packages.targets import Target
-from envlock.packages.wheel_contents import contents_of
-from envlock.packages.wheel_facts import facts_of_wheel
-from envlock.packages.wheel_listing import wheel_rows
 from envlock.system.settings import load_settings
 
 # From the releases that go with torch 1.4, or with CUDA 11.

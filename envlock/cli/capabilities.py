@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser
 
-from envlock.api.capabilities import Cell, Evidence, Status
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, Style
+from envlock.workflows.can import Cell, Evidence, Status
 
 _STYLES: dict[Status, Style] = {
     "verified": "good",

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from envlock.cli.output import Output
 from envlock.model.wording import some_of
-from envlock.solver.diff import Diff
-from envlock.solver.elements import Change, Move
+from envlock.upgrade.diff import Diff
+from envlock.upgrade.elements import Change, Move
 
 _LONGEST = 60
 

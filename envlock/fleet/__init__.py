@@ -1,1 +1,1 @@
-"""Snapshots, importers, drift and schedulers."""
+"""Hosts: snapshots, inventories and drift."""

@@ -16,7 +16,7 @@ from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import gap, warning
 from envlock.model.snapshot import FORMAT, Snapshot, SnapshotGpu
-from envlock.rules.gpu_names import find_gpu
+from envlock.rules.names.gpus import find_gpu
 from envlock.system.files import decode_pasted, read_bytes
 
 MAX_BYTES = 1024 * 2**20

@@ -9,7 +9,7 @@ from envlock.model.facts import Facts
 from envlock.model.hardware import Gpu, Host
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.versions import Dotted
-from envlock.rules.gpu_names import find_gpu
+from envlock.rules.names.gpus import find_gpu
 
 # A cloud instance type, or a generation.
 _NAMES_NO_MODEL = re.compile(

@@ -13,10 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+from envlock.containers.labels import MANIFEST_PATH
 from envlock.fleet.environment import read_environment, read_small
 from envlock.fleet.pasted.reader import read_pasted
 from envlock.fleet.pasted.values import cuda_of_number, driver_in, one_line, platform_of, version_in
-from envlock.image.labels import MANIFEST_PATH
 from envlock.model.codec import decode
 from envlock.model.findings import gap
 from envlock.model.identity import digest_of

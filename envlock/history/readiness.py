@@ -7,7 +7,7 @@ from envlock.model.facts import Facts
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.solver.diff_consequences import first_error
+from envlock.upgrade.consequences import first_error
 
 
 class PoolAction(NamedTuple):

@@ -1,1 +1,1 @@
-"""Rendering, the registry and the engine."""
+"""The image: its base, its inputs, its Dockerfile and its build."""

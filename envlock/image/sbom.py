@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from envlock import __version__
-from envlock.image.contents import OsPackage
+from envlock.image.base.contents import OsPackage
 from envlock.model.bases import Base, Reference
 from envlock.model.lock import Lock
 

@@ -13,16 +13,16 @@ from envlock.model.spec import Spec
 from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit import Audit, audit, errors_of, required_by
+from envlock.packages.audit.run import Audit, audit, errors_of, required_by
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
-from envlock.packages.index_settings import PYPI, PYTORCH
-from envlock.packages.indexes import Indexes
-from envlock.packages.resolution import Request, Resolution, Unresolvable
-from envlock.packages.resolve import Chosen, choose_wheels, run
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.settings import PYPI, PYTORCH
+from envlock.packages.resolvers.resolution import Request, Resolution, Unresolvable
+from envlock.packages.resolvers.wheels import Chosen, choose_wheels, run
 from envlock.packages.targets import target_of
-from envlock.rules.packages_catalog import COMPANIONS, eras, from_labels
-from envlock.rules.packages_fit import sorted_releases
-from envlock.rules.packages_gpus import ceilings
+from envlock.rules.packages.fit import sorted_releases
+from envlock.rules.packages.gpus import ceilings
+from envlock.rules.packages.known import COMPANIONS, eras, from_labels
 from envlock.system.progress import Progress, silent
 
 MOST_REPAIRS = 8

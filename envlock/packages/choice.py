@@ -12,17 +12,17 @@ from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.wording import some_of
 from envlock.packages.attempt import Attempt, Job, Misfit, OtherTorch, Outcome, generous_base
-from envlock.packages.audit import errors_of
+from envlock.packages.audit.run import errors_of
 from envlock.packages.family import FAMILY, torch_file
-from envlock.packages.index_settings import PYPI, PYTORCH
-from envlock.packages.indexes import IndexUnreachable
+from envlock.packages.index.client import IndexUnreachable
+from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.releases import read_package
-from envlock.packages.resolution import Request, Unresolvable
-from envlock.packages.resolve import run
+from envlock.packages.resolvers.resolution import Request, Unresolvable
+from envlock.packages.resolvers.wheels import run
 from envlock.packages.targets import target_of
-from envlock.rules.packages import describe_package
-from envlock.rules.packages_catalog import eras, is_exact
-from envlock.rules.packages_fit import sorted_releases
+from envlock.rules.packages.check import describe_package
+from envlock.rules.packages.fit import sorted_releases
+from envlock.rules.packages.known import eras, is_exact
 
 MOST_ATTEMPTS = 12
 

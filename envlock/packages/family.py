@@ -9,11 +9,11 @@ from envlock.model.errors import InputError
 from envlock.model.packages import admits, release_of
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
-from envlock.packages.index_pages import IndexFile
-from envlock.packages.index_settings import PYPI, PYTORCH
-from envlock.packages.indexes import Indexes
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.pages import IndexFile
+from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.targets import Target
-from envlock.rules.packages_catalog import COMPANIONS
+from envlock.rules.packages.known import COMPANIONS
 
 FAMILY = ("torch", *COMPANIONS)
 

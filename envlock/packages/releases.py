@@ -8,17 +8,17 @@ from envlock.model.findings import error
 from envlock.model.packages import PackageFacts, admits
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.packages.index_pages import IndexFile
-from envlock.packages.indexes import Indexes
+from envlock.packages.audit.contents import contents_of
+from envlock.packages.audit.facts import facts_of_wheel, measured
+from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import ANY_GLIBC, Target, target_of
-from envlock.packages.wheel_contents import contents_of
-from envlock.packages.wheel_facts import facts_of_wheel, measured
-from envlock.packages.wheel_listing import wheel_rows
-from envlock.rules.packages import describe_package
-from envlock.rules.packages_bundled import bundled_library
-from envlock.rules.packages_catalog import COMPANIONS, is_exact, release_rows
-from envlock.rules.packages_libraries import lent_by_torch
-from envlock.rules.packages_wheels import obstacle
+from envlock.rules.packages.bundled import bundled_library
+from envlock.rules.packages.check import describe_package
+from envlock.rules.packages.known import COMPANIONS, is_exact, release_rows
+from envlock.rules.packages.libraries import lent_by_torch
+from envlock.rules.packages.wheels import obstacle
 
 _PYTHONS = [Dotted(f"3.{minor}") for minor in (12, 11, 13, 10, 14, 9, 15, 8, 7)]
 

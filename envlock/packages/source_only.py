@@ -6,15 +6,15 @@ from typing import NamedTuple
 from envlock.model.findings import Finding, error
 from envlock.model.packages import release_of
 from envlock.packages.attempt import Job, Outcome
-from envlock.packages.audit import in_parallel
+from envlock.packages.audit.run import in_parallel
 from envlock.packages.cache import remembered
 from envlock.packages.family import FAMILY
-from envlock.packages.indexes import Indexes
+from envlock.packages.index.client import Indexes
 from envlock.packages.releases import by_release
-from envlock.packages.resolution import Request, Unresolvable
-from envlock.packages.resolve import run
+from envlock.packages.resolvers.resolution import Request, Unresolvable
+from envlock.packages.resolvers.wheels import run
 from envlock.packages.targets import Target, target_of
-from envlock.rules.packages import describe_package
+from envlock.rules.packages.check import describe_package
 
 
 class Blocked(NamedTuple):

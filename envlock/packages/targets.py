@@ -10,7 +10,7 @@ from envlock.model.hardware import DEFAULT_PLATFORM, MACHINES, Platform
 from envlock.model.packages import admits
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.packages.index_pages import IndexFile
+from envlock.packages.index.pages import IndexFile
 
 # What current torch wheels ask for, so a base of unknown glibc must have at least this.
 ASSUMED_GLIBC = Dotted("2.28")

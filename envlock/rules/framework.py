@@ -10,7 +10,7 @@ from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.code import JETSONS, how_it_runs, listing, predates
 from envlock.rules.forward import working_driver
-from envlock.rules.torch_lookup import published_builds
+from envlock.rules.names.torch import published_builds
 
 
 def _meant(torch: TorchBuild, facts: Facts) -> list[TorchBuild]:

@@ -8,9 +8,10 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
-from envlock.rules import driver, framework, hardware, image, packages, toolkit
+from envlock.rules import driver, framework, hardware, image, toolkit
 from envlock.rules.code import how_it_runs
 from envlock.rules.forward import working_driver
+from envlock.rules.packages import check as packages
 
 STACK_RULES: tuple[Callable[[Stack, Facts], Iterable[Finding]], ...] = (
     image.check_images,

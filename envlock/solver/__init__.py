@@ -1,1 +1,1 @@
-"""Search, conflicts, diffs and upgrade plans, all over the rules."""
+"""The search for a stack, and the conflicts and repairs when there is none."""

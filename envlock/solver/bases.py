@@ -9,7 +9,7 @@ from envlock.model.spec.image import ImageSpec
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.rules.driver_reach import max_cuda
-from envlock.rules.packages import base_needs
+from envlock.rules.packages.base_needs import base_needs
 from envlock.solver.wishes import base_fits, declared_base
 
 

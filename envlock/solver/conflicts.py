@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from envlock.model.document import Document
+from envlock.lockfile.document import Document
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, in_order
 from envlock.model.hardware import Host
@@ -12,7 +12,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.rules.driver_reach import max_cuda
 from envlock.rules.framework import torch_run
 from envlock.rules.judge import findings_of
-from envlock.rules.torch_lookup import published_builds
+from envlock.rules.names.torch import published_builds
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.edits import Edit, Problem
 from envlock.solver.fixes import Fix, driver_ranges, find_fixes

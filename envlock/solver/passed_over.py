@@ -7,7 +7,7 @@ from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.judge import findings_of
-from envlock.rules.torch_lookup import published_builds
+from envlock.rules.names.torch import published_builds
 from envlock.solver.search import Keep, distinct_hosts, policy_findings, solutions
 from envlock.solver.wishes import torch_objection
 

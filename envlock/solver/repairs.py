@@ -16,11 +16,11 @@ from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.rules.arch_list import expand, rejected, torch_arch_list
-from envlock.rules.image_names import image_of_cuda
 from envlock.rules.judge import findings_of
-from envlock.rules.packages import describe_package, installed
+from envlock.rules.names.images import image_of_cuda
+from envlock.rules.names.torch import published_builds
+from envlock.rules.packages.check import describe_package, installed
 from envlock.rules.toolkit import gcc_of, nvcc_of
-from envlock.rules.torch_lookup import published_builds
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import bases_for, wanted_cuda
 

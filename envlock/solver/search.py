@@ -76,7 +76,7 @@ def policy_findings(spec: Spec, stack: Stack, facts: Facts) -> Iterator[Finding]
     """The rules, and the capabilities that the file requires."""
     yield from findings_of(stack, facts)
     if spec.policy.capabilities:
-        from envlock.rules.capabilities import required_findings
+        from envlock.rules.capabilities.check import required_findings
 
         yield from required_findings(spec, stack, facts)
 

@@ -10,7 +10,7 @@ from envlock.model.spec import Spec
 from envlock.model.spec.image import ImageSpec
 from envlock.model.spec.python import TorchSpec
 from envlock.model.torch_builds import TorchBuild
-from envlock.rules.image_names import describe_image
+from envlock.rules.names.images import describe_image
 
 
 def platform_of(spec: Spec, hosts: Sequence[Host]) -> Platform:

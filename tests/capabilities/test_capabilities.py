@@ -1,8 +1,8 @@
 import pytest
 
-from envlock.api.stacks import stack_from
 from envlock.model.validation import Trial
-from envlock.rules.capabilities import answer
+from envlock.rules.capabilities.check import answer
+from envlock.rules.names.stack import stack_from
 from tests.support.upgrades import edit, solved, top, validated
 
 FLEET = {"a100": "A100@535.104.05", "h100": "H100@580"}

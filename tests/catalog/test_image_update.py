@@ -6,8 +6,8 @@ import json
 import pytest
 import requests
 
-from envlock.catalog import image_refresh
 from envlock.catalog.tables import Catalog
+from envlock.catalog.update import images as image_refresh
 from envlock.model.versions import Dotted
 from tests.support.registry import start_registry
 

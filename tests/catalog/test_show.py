@@ -4,8 +4,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from envlock.api.catalog import show_catalog
 from envlock.catalog.lookup import table_names
+from envlock.workflows.catalog import show_catalog
 
 
 def keys(ran):

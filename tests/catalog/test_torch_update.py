@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from envlock.api.catalog import learn_torch
 from envlock.catalog.files import SHIPPED, read_rows
 from envlock.catalog.tables import Catalog
-from envlock.catalog.torch_wheels import read_torch_build
+from envlock.catalog.update.torch import learn_torch
+from envlock.catalog.update.torch_wheels import read_torch_build
 from envlock.model.archs import Arch
 from envlock.model.versions import Dotted
 from envlock.system.settings import data_dir, load_settings
@@ -31,7 +31,7 @@ UPDATE = ("catalog", "update", "--no-registry", "--json")
 @pytest.fixture
 def index(tmp_path, monkeypatch):
     monkeypatch.setenv("ENVLOCK_RETRIES", "0")
-    monkeypatch.setattr("envlock.api.catalog.date", SimpleNamespace(today=lambda: date(2100, 1, 1)))
+    monkeypatch.setattr("envlock.workflows.catalog.date", SimpleNamespace(today=lambda: date(2100, 1, 1)))
     with Index(tmp_path / "index") as index:
         yield index.use(monkeypatch)
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envlock.api import explaining
-from envlock.rules.explain_symptoms import read_log
+from envlock.explain.symptoms import read_log
+from envlock.workflows import explain as explaining
 
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 TOO_OLD = "UserWarning: The NVIDIA driver on your system is too old (found version 11040)."

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.explaining import explain
+from envlock.explain.causes import causes_of
+from envlock.explain.symptoms import read_log
 from envlock.model.stack import Stack
-from envlock.rules.explain import causes_of
-from envlock.rules.explain_symptoms import read_log
+from envlock.workflows.explain import explain
 
 
 def load(name):

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from envlock.api.project import Project
 from envlock.fleet import differences
+from envlock.project import Project
 
 FILE = """
 name = "trainer"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from envlock.api.project import Project
+from envlock.project import Project
 from tests.support.bases import derive
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.project import Project
-from envlock.api.snapshots import read_snapshots, snapshot
 from envlock.fleet import this_host
 from envlock.model.identity import image_manifest
+from envlock.project import Project
+from envlock.workflows.snapshot import read_snapshots, snapshot
 from tests.support.cli import lacking
 from tests.support.tools import need_tool
 

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from envlock.api.project import Project
-from envlock.solver.diff import diff_documents
+from envlock.project import Project
+from envlock.upgrade.diff import diff_documents
 from tests.support.images import succeed
 from tests.support.tools import need_tool
 from tests.support.upgrades import edit, publish_newer, solved, top

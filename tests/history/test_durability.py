@@ -11,8 +11,8 @@ from itertools import count
 
 import pytest
 
-from envlock.api.points import points_of
 from envlock.cli.main import main
+from envlock.history.saving import points_of
 from tests.support.cli import lacking
 from tests.support.images import succeed
 from tests.support.tools import need_tool

@@ -1,4 +1,4 @@
-from envlock.api.project import Project
+from envlock.project import Project
 from tests.support.images import succeed
 from tests.support.upgrades import edit, publish_newer, solved, top
 

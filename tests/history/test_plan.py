@@ -1,6 +1,6 @@
 import pytest
 
-from envlock.api.project import Project
+from envlock.project import Project
 from tests.support.images import succeed
 from tests.support.upgrades import edit, publish_newer, solved, top
 from tests.support.wheels import make_wheel

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.points import points_of, save_replaced
-from envlock.api.project import Project
+from envlock.history.saving import points_of, save_replaced
+from envlock.project import Project
 from tests.support.images import succeed
 from tests.support.tools import need_tool
 from tests.support.upgrades import IMAGE_ID, built, edit, solved, top, validated

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from envlock.history.workload_gates import workload_gates
+from envlock.history.promotion.workload_gates import workload_gates
 from envlock.model.errors import SurroundingsError
 from envlock.model.findings import error, warning
 from envlock.model.spec.promote import PromoteSpec
@@ -26,7 +26,7 @@ def gpu(monkeypatch):
             raise SurroundingsError("no GPU can be given to a container")
         return results.pop(0)._replace(command=command)
 
-    monkeypatch.setattr("envlock.api.validating.run_workload", run_workload)
+    monkeypatch.setattr("envlock.workflows.validate.run.run_workload", run_workload)
     return results
 
 

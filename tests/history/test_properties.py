@@ -5,13 +5,13 @@ from itertools import pairwise, permutations
 
 import pytest
 
-from envlock.api.project import Project
-from envlock.api.relocking import relock
-from envlock.model.document import parse_document
+from envlock.lockfile.document import parse_document
+from envlock.locking.pipeline import relock
+from envlock.project import Project
 from envlock.rules.judge import judge
-from envlock.solver.elements import Side, moves
-from envlock.solver.plan import legs
-from envlock.solver.plan_states import NEW, OLD, Route
+from envlock.upgrade.elements import Side, moves
+from envlock.upgrade.plan.states import NEW, OLD, Route
+from envlock.upgrade.plan.steps import legs
 from tests.support.images import succeed
 from tests.support.upgrades import solved, top
 from tests.support.wheels import make_wheel

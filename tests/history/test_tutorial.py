@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from envlock.api.project import Project
+from envlock.project import Project
 from tests.support.docs import ROOT, check_usage, run_page
 from tests.support.upgrades import built, validated, workload
 
@@ -24,7 +24,7 @@ def test_the_tutorials_commands_print_what_it_shows(cli, index, engine, monkeypa
         image = engine.inspect(project.default_tag)["Id"]
         validated(cli.file, image_id=image, driver=str(project.spec.pools[0].driver))
 
-    monkeypatch.setattr("envlock.api.validating.run_workload", lambda *_, **__: workload())
+    monkeypatch.setattr("envlock.workflows.validate.run.run_workload", lambda *_, **__: workload())
     ran = run_page(cli, "docs/tutorial.md", {"envlock build": build, "envlock validate": validate})
     assert ran[-1] == "envlock history"
     assert Project(cli.file).lock.torch_build.label == "2.11.0+cu130"

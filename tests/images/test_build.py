@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.building import built_image
-from envlock.api.project import Project
-from envlock.image import labels
+from envlock.containers import labels
 from envlock.model.build_inputs import StandalonePython
 from envlock.model.versions import Dotted
+from envlock.project import Project
 from envlock.system.downloads import hash_file
+from envlock.workflows.build import built_image
 from tests.support.bases import derive, push
 from tests.support.images import solve, succeed
 from tests.support.wheels import make_wheel

@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from envlock.api.extensions import save_sources, sources_of
-from envlock.api.project import Project
+from envlock.locking.extensions import save_sources, sources_of
 from envlock.model.errors import InputError, Refusal
+from envlock.project import Project
 from envlock.system.settings import load_settings
 from tests.support.images import succeed
 from tests.support.tools import need_tool
@@ -204,7 +204,7 @@ def test_a_bad_project_is_bad_input_at_its_line(cli, lock_of, files, cause):
 
 
 def test_an_archive_cannot_write_outside_its_folder(cli):
-    from envlock.image.extension_archives import unpack
+    from envlock.image.extensions.archives import unpack
 
     archive = make_sdist(cli.folder, "bad", "1", {"../../escaped": "x"})
     with pytest.raises(InputError, match="lies outside"):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from envlock.image.build import find_builder
-from envlock.image.engine import Engine
+from envlock.containers.engine import Engine
+from envlock.image.build.run import find_builder
 from envlock.model.errors import SurroundingsError
 from envlock.model.versions import Dotted
 from envlock.system.settings import Settings, cache_dir

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from packaging.pylock import Pylock
 
-from envlock.api.building import built_image
-from envlock.api.project import Project
 from envlock.model.errors import InputError
+from envlock.project import Project
+from envlock.workflows.build import built_image
 from tests.support.images import succeed
 
 FILE = """

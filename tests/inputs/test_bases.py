@@ -1,11 +1,11 @@
 import pytest
 
-from envlock.api.bases import base_from_config, base_health, read_base, read_local_base
+from envlock.locking.bases import base_from_config, base_health, read_base, read_local_base
 from envlock.model.bases import Base
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.lock import Lock
 from envlock.model.versions import Dotted
-from envlock.rules.image_names import describe_image
+from envlock.rules.names.images import describe_image
 from envlock.system.http import Http
 from envlock.system.settings import Settings
 from tests.support.bases import CUDA_ENV, derive, push

@@ -4,17 +4,17 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from envlock.api.build_inputs import fetch_build_inputs, pinned_project
-from envlock.api.project import Project
-from envlock.image.apt_files import archive_roots, fetch_debs
-from envlock.image.contents import Contents, OsPackage
-from envlock.image.installer import choose_installer, fetch_installer
-from envlock.image.pythons import fetch_python, find_python
-from envlock.image.stages import Needs, Wishes, needs_of
+from envlock.image.base.contents import Contents, OsPackage
+from envlock.image.inputs.apt_files import archive_roots, fetch_debs
+from envlock.image.inputs.pythons import fetch_python, find_python
+from envlock.image.inputs.stages import Needs, Wishes, needs_of
+from envlock.image.inputs.uv import choose_installer, fetch_installer
+from envlock.locking.inputs import fetch_build_inputs, pinned_project
 from envlock.model.bases import Base
 from envlock.model.build_inputs import AptPackage, StandalonePython
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.versions import Dotted
+from envlock.project import Project
 from envlock.system.settings import Settings, load_settings
 from tests.support.apt import sources_for
 from tests.support.bases import derive
@@ -131,7 +131,7 @@ def test_uv_for_another_platform_comes_from_its_wheel(index):
 @pytest.mark.pypi
 def test_the_real_wheel_of_uv_holds_the_executable_that_is_installed(monkeypatch):
     installed = choose_installer(AMD, Settings())
-    monkeypatch.setattr("envlock.image.installer.hash_of", lambda path: "that of another version")
+    monkeypatch.setattr("envlock.image.inputs.uv.hash_of", lambda path: "that of another version")
     assert sha256(fetch_installer(installed, AMD, Settings()).read_bytes()) == installed.sha256
 
 

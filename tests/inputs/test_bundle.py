@@ -7,11 +7,11 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from envlock.api.bundles import bundle
-from envlock.api.project import Project
-from envlock.image.bundle import read_manifest, write_manifest
+from envlock.image.bundle.folder import read_manifest, write_manifest
 from envlock.model.errors import InputError
+from envlock.project import Project
 from envlock.system.downloads import hash_file
+from envlock.workflows.bundle import bundle
 from tests.support import wheels
 from tests.support.bases import derive, push
 from tests.support.engine import start_engine

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from envlock.image.registry import Registry, RegistryError
-from envlock.image.registry_hosts import endpoints, pull_name
+from envlock.containers.registry.client import Registry, RegistryError
+from envlock.containers.registry.hosts import endpoints, pull_name
 from envlock.model.bases import Reference
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.system.settings import Settings
@@ -211,11 +211,11 @@ def test_envlocks_mirror_stands_in_for_docker_hub_alone(fake):
 
 
 def test_dockers_mirrors_are_tried_in_order(fake, docker_folder, monkeypatch):
-    monkeypatch.setattr("envlock.image.registry_hosts._HUB_API", fake.host)
+    monkeypatch.setattr("envlock.containers.registry.hosts._HUB_API", fake.host)
     with FakeRegistry() as empty:
         mirrors = [f"http://127.0.0.1:{free_port()}", empty.url]
         (docker_folder / "daemon.json").write_text(json.dumps({"registry-mirrors": mirrors}))
-        monkeypatch.setattr("envlock.image.registry_hosts._daemon_folders", lambda: [docker_folder])
+        monkeypatch.setattr("envlock.containers.registry.hosts._daemon_folders", lambda: [docker_folder])
         assert Registry("nvidia/cuda:1", QUICK).image(AMD).digest == fake.tags["1"]
     assert len(empty.asked) == 1
 

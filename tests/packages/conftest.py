@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from envlock.system.lockfile import read_document
+from envlock.lockfile.disk import read_document
 from tests.support.index import Index
 
 

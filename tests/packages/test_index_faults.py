@@ -2,9 +2,9 @@ import pytest
 
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.packages import LockedPackage
-from envlock.packages.index_settings import pypi_url, pytorch_url
-from envlock.packages.indexes import Indexes
-from envlock.packages.wheel_contents import contents_of
+from envlock.packages.audit.contents import contents_of
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.settings import pypi_url, pytorch_url
 from envlock.system.settings import Settings, cache_dir, load_settings
 from tests.support.index import Index
 from tests.support.wheels import LINUX, make_torch, make_wheel, shared_object

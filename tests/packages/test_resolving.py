@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from envlock.api.packages import choose_packages
-from envlock.api.project import Project
+from envlock.locking.packages import choose_packages
+from envlock.project import Project
 from envlock.solver.search import solutions
 from envlock.system.settings import load_settings
 from tests.support.index import Index

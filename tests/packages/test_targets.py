@@ -2,9 +2,9 @@ import pytest
 from packaging.tags import compatible_tags, cpython_tags
 
 from envlock.model.versions import Dotted
-from envlock.packages.index_pages import IndexFile
+from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import Target
-from envlock.packages.wheel_listing import wheel_rows
 
 TARGET = Target(Dotted("3.12"), "linux/amd64", Dotted("2.28"))
 

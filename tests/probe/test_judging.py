@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.project import Project
-from envlock.api.validation_subjects import judged, subject_for
+from envlock.containers.engine import ImageInfo
+from envlock.containers.gpu_access import routes
 from envlock.history.records import FOLDER, load_records, save_record
-from envlock.image.engine import ImageInfo
-from envlock.image.engine_process import Ran
-from envlock.image.gpu_access import routes
-from envlock.image.validation_code import Scanner
-from envlock.image.validation_report import Report, Step
-from envlock.image.validation_run import run_probe
-from envlock.image.validation_torch import generation_of
 from envlock.model.errors import InputError
 from envlock.probe.plan import MARKER, Plan
+from envlock.project import Project
+from envlock.system.process import Ran
 from envlock.system.settings import Settings
+from envlock.validation.checks.gpu_code import Scanner
+from envlock.validation.checks.torch import generation_of
+from envlock.validation.local import run_probe
+from envlock.validation.report import Report, Step
+from envlock.workflows.validate.subjects import judged, subject_for
 
 SITE = "/opt/venv/lib/python3.12/site-packages"
 OWN = [

@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 
 from envlock import probe
-from envlock.image.validation_report import read_report
 from envlock.probe.commands import numbers_in
 from envlock.probe.libraries import family
 from envlock.probe.plan import TRIALS, Plan, command_for
 from envlock.probe.workers import Step, run_lanes
+from envlock.validation.report import read_report
 from tests.support.cli import lacking
 from tests.support.tools import TOOLS
 from tests.support.wheels import make_wheel

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from envlock.api.project import Project
-from envlock.api.validating import run_workload
 from envlock.history.records import load_records
+from envlock.project import Project
 from envlock.system.settings import Settings
+from envlock.workflows.validate.run import run_workload
 from tests.support.bases import derive
 from tests.support.fatbins import fatbin, library
 

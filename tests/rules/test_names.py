@@ -1,7 +1,7 @@
 import pytest
 
-from envlock.rules.gpu_names import candidates, find_gpu
-from envlock.rules.image_names import describe_image
+from envlock.rules.names.gpus import candidates, find_gpu
+from envlock.rules.names.images import describe_image
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ import tomlkit
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from envlock.api.project import Project
-from envlock.api.relocking import relock
-from envlock.model.document import parse_document
+from envlock.lockfile.document import parse_document
+from envlock.locking.pipeline import relock
 from envlock.model.errors import Refusal
 from envlock.model.stack import Stack
+from envlock.project import Project
 from envlock.rules.judge import judge
-from envlock.rules.torch_lookup import published_builds
+from envlock.rules.names.torch import published_builds
 from envlock.solver.conflicts import NoSolution
 from envlock.solver.wishes import torch_objection
 

@@ -2,13 +2,13 @@
 
 import json
 
-from envlock.api.project import Project
 from envlock.history.origin import current_origin
 from envlock.history.records import save_record
-from envlock.image.build_records import BuiltImage, save_build
+from envlock.image.build.records import BuiltImage, save_build
 from envlock.model.archs import Arch
 from envlock.model.validation import ValidationRecord, Workload, WorkloadRun
 from envlock.model.versions import Dotted
+from envlock.project import Project
 from tests.support.images import succeed
 from tests.support.wheels import LINUX, make_companion, make_library, make_torch, make_wheel
 

@@ -7,11 +7,11 @@ after its extensions have been inspected.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from envlock.api.building import Built, Prepared, build, prepare
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, progress
 from envlock.model.errors import InputError
 from envlock.system.progress import silent
+from envlock.workflows.build import Built, Prepared, build, prepare
 
 EXAMPLE = """envlock build
 envlock build --tag registry.example.com/ml/trainer:v3 --push

@@ -6,9 +6,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from envlock.api.bundles import DEFAULT_BUNDLE, Bundled, bundle
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
+from envlock.workflows.bundle import DEFAULT_BUNDLE, Bundled, bundle
 
 EXAMPLE = """envlock bundle --out /media/trainer
 envlock bundle --verify /media/trainer"""

@@ -5,9 +5,9 @@ The links: the hardware has it, the driver allows it, the libraries have a path,
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.capabilities import Matrix, can
 from envlock.cli.capabilities import add_subject, heading, status, when_and_where
 from envlock.cli.output import Output
+from envlock.workflows.can import Matrix, can
 
 EXAMPLE = """\
 envlock can fp8

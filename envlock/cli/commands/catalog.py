@@ -7,13 +7,13 @@ rows that match. `catalog update` learns new torch builds and base images into y
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from envlock.api.catalog import CatalogUpdate, CatalogView, show_catalog, update_catalog
 from envlock.catalog.age import SOURCES
 from envlock.catalog.lookup import Fact
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.bases import NVIDIA_CUDA
 from envlock.model.errors import InputError
+from envlock.workflows.catalog import CatalogUpdate, CatalogView, show_catalog, update_catalog
 
 EXAMPLE = """\
 envlock catalog

@@ -6,11 +6,11 @@ last solve or rollback replaced, else to git's HEAD.
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.diffs import OneElement, diff, one_element
 from envlock.cli.diffs import markdown, show_diff
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
-from envlock.solver.diff import Diff
+from envlock.upgrade.diff import Diff
+from envlock.workflows.diff import OneElement, diff, one_element
 
 EXAMPLE = """envlock diff
 envlock diff v1 next.lock.toml

@@ -8,10 +8,10 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from envlock.api.drifting import drift
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.fleet.drift import Difference, Drift, PoolDrift, some_of
+from envlock.workflows.drift import drift
 
 EXAMPLE = """envlock drift snapshots/
 kubectl get nodes -o json | envlock drift -"""

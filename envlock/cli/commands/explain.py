@@ -11,11 +11,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import IO
 
-from envlock.api.explaining import Explanation, explain
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
+from envlock.explain.causes import Cause
 from envlock.model.errors import InputError
-from envlock.rules.explain import Cause
+from envlock.workflows.explain import Explanation, explain
 
 EXAMPLE = """\
 envlock explain train.log

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.points import DamagedHistory, History, PointSummary, PromotionSummary, history
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.points import Origin
+from envlock.workflows.history import DamagedHistory, History, PointSummary, PromotionSummary, history
 
 EXAMPLE = "envlock history"
 

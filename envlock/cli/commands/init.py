@@ -8,10 +8,10 @@ Nothing is run. The file keeps today's versions, and the exit code is the verdic
 import sys
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.initialising import Initialised, init
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.errors import InputError
+from envlock.workflows.init import Initialised, init
 
 EXAMPLE = """envlock init --gpu A100 --gpu H100 --driver 535
 envlock init --from Dockerfile --from nodes.json"""

@@ -9,12 +9,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from envlock.api.inspection import Contents, Inspection, inspect
 from envlock.binaries.contents import Binary, BinaryRun
 from envlock.cli.flags import add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.hardware import parse_platform
 from envlock.model.versions import parse_driver, parse_python
+from envlock.workflows.inspect import Contents, Inspection, inspect
 
 EXAMPLE = """\
 envlock inspect build/ops.so

@@ -5,9 +5,9 @@ It fails only if a capability in policy.capabilities does.
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.capabilities import Cell, Matrix, Row, matrix
 from envlock.cli.capabilities import add_subject, heading, status, when_and_where
 from envlock.cli.output import Output
+from envlock.workflows.can import Cell, Matrix, Row, matrix
 
 EXAMPLE = """\
 envlock matrix

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.updates import Outdated, outdated
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.bases import NVIDIA_CUDA
-from envlock.solver.outdated import Update
+from envlock.upgrade.outdated import Update
+from envlock.workflows.outdated import Outdated, outdated
 
 EXAMPLE = """envlock outdated
 envlock outdated --stack-only"""

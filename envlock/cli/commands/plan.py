@@ -6,14 +6,14 @@ starts from wherever the file is.
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.planning import Plan, plan
 from envlock.cli.commands import solve
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
-from envlock.solver.diff_consequences import listed
-from envlock.solver.migration import Migration
-from envlock.solver.plan import Step
+from envlock.upgrade.consequences import listed
+from envlock.upgrade.migration import Migration
+from envlock.upgrade.plan.steps import Step
+from envlock.workflows.plan import Plan, plan
 
 EXAMPLE = """envlock plan --to next.lock.toml
 envlock plan --to next.lock.toml --apply

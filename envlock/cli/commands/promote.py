@@ -7,11 +7,11 @@ fleet   all of that still holds; the image is tagged golden, and becomes the nex
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.promoting import Promotion, promote
 from envlock.cli.commands import rollback
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, Style, progress
 from envlock.model.points import STAGES, GateStatus
+from envlock.workflows.promote import Promotion, promote
 
 EXAMPLE = """envlock promote canary
 envlock promote pool --auto-rollback

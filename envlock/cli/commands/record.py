@@ -5,9 +5,9 @@ A point that lacks an image or a validation is kept, and marked. Record the same
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.recording import Recorded, record
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, progress
+from envlock.workflows.record import Recorded, record
 
 EXAMPLE = """envlock record v1 -m "before the driver upgrade"
 envlock record v1 --baseline"""

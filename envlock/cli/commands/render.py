@@ -6,9 +6,9 @@ The files that the Dockerfile copies go into envlock.d/ beside them.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from envlock.api.rendering import Rendered, render
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output
+from envlock.workflows.render import Rendered, render
 
 EXAMPLE = """envlock render --out docker
 envlock render --out docker --check"""

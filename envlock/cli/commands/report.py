@@ -6,9 +6,9 @@ of points and step times. The exit code is 0 once the page is written, whatever 
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.reporting import DEFAULT_PAGE, Report, report
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
+from envlock.workflows.report.page import DEFAULT_PAGE, Report, report
 
 EXAMPLE = """\
 envlock report

@@ -5,10 +5,10 @@ What is overwritten is saved first. The exit code says whether today's hosts can
 
 from argparse import ArgumentParser, Namespace
 
-from envlock.api.rollbacks import RolledBack, rollback
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
+from envlock.workflows.rollback import RolledBack, rollback
 
 EXAMPLE = """envlock rollback
 envlock rollback v1 --dry-run

@@ -7,9 +7,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from envlock.api.sboms import Sbom, sbom
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
+from envlock.workflows.sbom import Sbom, sbom
 
 EXAMPLE = "envlock sbom --out trainer.cdx.json"
 

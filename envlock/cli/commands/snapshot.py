@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from envlock.api.snapshots import snapshot
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.codec import encode
@@ -17,6 +16,7 @@ from envlock.model.errors import CannotTell, InputError, SurroundingsError
 from envlock.model.identity import canonical_json
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.system.files import write_atomically
+from envlock.workflows.snapshot import snapshot
 
 EXAMPLE = """envlock snapshot --out snapshots/$(hostname).json
 envlock snapshot --from bug-report.txt"""

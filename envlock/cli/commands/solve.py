@@ -4,7 +4,6 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from envlock.api.checking import Checked, check_lock
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.cli.runs import show_runs
@@ -12,10 +11,11 @@ from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, strict_verdict
 from envlock.model.lock import Lock
 from envlock.model.wording import some_of
+from envlock.workflows.check import Checked, check_lock
 
 if TYPE_CHECKING:
-    from envlock.api.solving import Solved
     from envlock.solver.conflicts import Conflict
+    from envlock.workflows.solve import Solved
 
 EXAMPLE = """\
 envlock solve
@@ -58,7 +58,7 @@ def run(args: Namespace) -> "Solved | Unsolved | Checked":
             )
         checked = check_lock(args.file)
         return checked._replace(verdict=strict_verdict(checked.findings)) if args.strict else checked
-    from envlock.api.solving import solve
+    from envlock.workflows.solve import solve
 
     names = ("upgrade", "stack_only", "no_registry", "dry_run", "strict", "resolver")
     options = {name: getattr(args, name) for name in names}

@@ -6,14 +6,14 @@ No GPU is exit 3. `--no-gpu` checks the image's contents only: it is partial, an
 from argparse import ArgumentParser, Namespace
 from statistics import median
 
-from envlock.api.validating import JobSpecs, Validated, job_specs, validate
 from envlock.cli.flags import add_file, settings_of
 from envlock.cli.output import Output, Style, status
-from envlock.image.gpu_access import ROUTES
+from envlock.containers.gpu_access import ROUTES
 from envlock.model.errors import InputError
 from envlock.model.spec.validate import Seconds
 from envlock.model.validation import ValidationRecord, Workload
 from envlock.model.wording import some_of
+from envlock.workflows.validate.run import JobSpecs, Validated, job_specs, validate
 
 EXAMPLE = """\
 envlock validate

@@ -12,7 +12,7 @@ LEAST = 'import torch; x = torch.ones(4, 16, 24, 24, device="cuda"); torch.conv2
 
 
 def run(bench: Bench) -> str:
-    from envlock.image.gpu_access import routes
+    from envlock.containers.gpu_access import routes
     from envlock.system.settings import load_settings
 
     project = bench.plain("speed")

@@ -1,0 +1,1 @@
+"""Refreshing the catalog from its sources."""

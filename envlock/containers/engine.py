@@ -1,0 +1,220 @@
+"""Docker or Podman, through its command line, so that the user's contexts and credentials apply."""
+
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+
+from envlock.model.bases import Reference, parse_image
+from envlock.model.errors import SurroundingsError
+from envlock.model.versions import Dotted
+from envlock.system.process import OnLine, Ran, execute, started
+from envlock.system.progress import Progress, silent
+from envlock.system.settings import Settings
+
+CONTAINER_LABEL = "envlock.container"
+_ABSENT = re.compile(r"no such (?:image|object)|image not known|failed to find image", re.IGNORECASE)
+
+
+class ImageInfo(NamedTuple):
+    """An image in the engine. `config` is an OCI image's `config`: Env, Labels, User and so on."""
+
+    id: str
+    platform: str
+    size: int
+    layers: tuple[str, ...]
+    repo_digests: tuple[str, ...]
+    config: Mapping[str, Any]
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.config.get("Labels") or {}
+
+    @property
+    def env(self) -> dict[str, str]:
+        return dict(item.partition("=")[::2] for item in self.config.get("Env") or ())
+
+    def digests_in(self, image: str) -> list[str]:
+        """The digests that the repository of `image` is known to have for it."""
+        name = Reference.parse(image).name
+        pairs = (entry.partition("@") for entry in self.repo_digests)
+        return [digest for known, _, digest in pairs if f"/{known}".endswith(f"/{name}")]
+
+
+class Engine:
+    """A client whose engine has answered. Every failure is a `SurroundingsError`."""
+
+    def __init__(
+        self, command: str, kind: Literal["docker", "podman"], version: Dotted, timeout: float = 30
+    ) -> None:
+        self.command = command
+        self.kind = kind
+        self.version = version
+        self.timeout = timeout
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.version}"
+
+    @classmethod
+    def find(cls, settings: Settings) -> "Engine":
+        """The engine of the settings, else Docker, else Podman."""
+        names = [settings.engine] if settings.engine else ["docker", "podman"]
+        failures = []
+        for command in filter(None, map(shutil.which, names)):
+            ran = execute([command, "version", "--format", "{{json .}}"], timeout=settings.timeout)
+            if ran.code == 0 and (found := _identify(ran.out)):
+                return cls(command, *found, settings.timeout)
+            failures.append(f"{Path(command).name}: {'no answer' if ran.timed_out else ran.complaint}")
+        if not failures:
+            fix = "install Docker or Podman, or name the client in ENVLOCK_ENGINE"
+            raise SurroundingsError(f"no container engine: {' or '.join(names)} is not on PATH", fix)
+        fix = "start it, or point DOCKER_HOST or ENVLOCK_ENGINE at one that runs"
+        raise SurroundingsError(f"the container engine does not answer ({'; '.join(failures)})", fix)
+
+    def call(self, *args: str, progress: Progress | None = None) -> str:
+        """The output of a subcommand that must succeed. Without `progress`, it must also be quick."""
+        limit = None if progress else max(self.timeout, 10) * 4
+        ran = execute([self.command, *args], timeout=limit, on_out=progress, on_err=progress)
+        if ran.code:
+            raise self.failure(args[0], ran)
+        return ran.out
+
+    def failure(self, what: str, ran: Ran) -> SurroundingsError:
+        return SurroundingsError(
+            f"{self.kind} {what} failed: {'no answer' if ran.timed_out else ran.complaint}"
+        )
+
+    def inspect(self, image: str) -> ImageInfo | None:
+        """An image by name or id; None if the engine lacks it."""
+        ran = execute([self.command, "image", "inspect", parse_image(image)], timeout=self.timeout)
+        if ran.code and _ABSENT.search(ran.err):
+            return None
+        if ran.code:
+            raise self.failure("image inspect", ran)
+        data = json.loads(ran.out)[0]
+        return ImageInfo(
+            "sha256:" + data["Id"].removeprefix("sha256:"),
+            f"{data.get('Os')}/{data.get('Architecture')}",
+            data.get("Size") or 0,
+            tuple((data.get("RootFS") or {}).get("Layers") or ()),
+            tuple(data.get("RepoDigests") or ()),
+            data.get("Config") or {},
+        )
+
+    def require(self, image: str, fix: str | None = None) -> ImageInfo:
+        if info := self.inspect(image):
+            return info
+        raise SurroundingsError(f"{self.kind} has no image {image}", fix)
+
+    def run(
+        self,
+        image: str,
+        command: Sequence[str],
+        *,
+        options: Sequence[str] = (),
+        network: str = "none",
+        stdin: bytes | None = None,
+        timeout: float | None = 300,
+        on_out: OnLine | None = None,
+        on_err: OnLine | None = None,
+    ) -> Ran:
+        """Run a command in place of the entrypoint of an image that the engine has. No container is left.
+
+        `options` are `run`'s own, such as `--gpus=all`. The engine's own failure has the code 125.
+        """
+        with self._container() as naming:
+            argv = [self.command, "run", "--rm", *naming, f"--network={network}", *options]
+            argv += ["--interactive"] * (stdin is not None)
+            argv += [f"--entrypoint={command[0]}", parse_image(image), *command[1:]]
+            return execute(argv, stdin=stdin, timeout=timeout, on_out=on_out, on_err=on_err)
+
+    @contextmanager
+    def export(self, image: str, path: str | None = None) -> Iterator[IO[bytes]]:
+        """An image's files as a tar stream, for `tarfile.open(mode="r|")`. Nothing in the image is run.
+
+        With `path`, only that file or folder, with names that start at its last part.
+        """
+        with self._container() as naming:
+            create = ("create", *naming, "--network=none", "--entrypoint=none", parse_image(image))
+            container = self.call(*create).split()[-1]
+            args = ["cp", f"{container}:{path}", "-"] if path else ["export", container]
+            with started([self.command, *args]) as process:
+                assert process.stdout and process.stderr
+                with process.stdout as tar, process.stderr as err:
+                    try:
+                        yield tar
+                    finally:
+                        # tarfile does not always notice that a stream was cut short.
+                        if not tar.read(1) and (code := process.wait()):
+                            raise self.failure(args[0], Ran(code, "", err.read().decode(errors="replace")))
+
+    def pull(self, image: str, platform: str | None = None, progress: Progress = silent) -> ImageInfo:
+        if self.kind == "podman" and not Reference.parse(image).registry:
+            from docker.auth import INDEX_NAME
+
+            # Podman would ask which registry is meant. A lock means Docker's.
+            image = f"{INDEX_NAME}/{image}"
+        options = [f"--platform={platform}"] * bool(platform) + self._transport(image)
+        self.call("pull", *options, parse_image(image), progress=progress)
+        return self.require(image)
+
+    def tag(self, image: str, name: str) -> None:
+        self.call("tag", parse_image(image), parse_image(name))
+
+    def push(self, image: str, progress: Progress = silent) -> str:
+        """Push, and return the digest that the registry now has for the name."""
+        options = ["--digestfile=/dev/stdout"] * (self.kind == "podman") + self._transport(image)
+        said = self.call("push", *options, parse_image(image), progress=progress)
+        if digests := re.findall(r"sha256:[0-9a-f]{64}", said):
+            return str(digests[-1])
+        raise SurroundingsError(f"{self.kind} pushed {image} and did not say its digest")
+
+    def save(self, image: str, target: Path) -> None:
+        """Write a docker-archive, which both engines load."""
+        self.call("save", f"--output={target}", parse_image(image), progress=silent)
+
+    def load(self, archive: Path) -> str:
+        """Load an archive of one image, and return the name or id that the engine gave it."""
+        return self.call("load", f"--input={archive}", progress=silent).split()[-1]
+
+    def remove(self, *images: str) -> None:
+        """Drop names; an image goes with its last one. Absent or busy images are left alone."""
+        execute([self.command, "rmi", *map(parse_image, images)], timeout=self.timeout * 4)
+
+    def _transport(self, image: str) -> list[str]:
+        """Docker speaks plain HTTP to a registry on this machine. Podman has to be told to."""
+        local = re.fullmatch(
+            r"(?:localhost|127(?:\.[0-9]+){3}):[0-9]+", Reference.parse(image).registry or ""
+        )
+        return ["--tls-verify=false"] if local and self.kind == "podman" else []
+
+    @contextmanager
+    def _container(self) -> Iterator[list[str]]:
+        """The options that name a container, which is removed however the block ends."""
+        name = f"envlock-{os.urandom(6).hex()}"
+        remove = [self.command, "rm", "--force", "--volumes", *["--time=0"] * (self.kind == "podman"), name]
+        try:
+            yield [f"--name={name}", f"--label={CONTAINER_LABEL}={os.getpid()}", "--pull=never"]
+        except KeyboardInterrupt:
+            # The engine may still be creating what the killed client asked for.
+            execute(remove, timeout=self.timeout)
+            time.sleep(0.5)
+            raise
+        finally:
+            execute(remove, timeout=self.timeout)
+
+
+def _identify(output: str) -> tuple[Literal["docker", "podman"], Dotted] | None:
+    """The client's kind and the engine's version. `docker` may be Podman under that name."""
+    try:
+        data = json.loads(output)
+        client, server = data["Client"], data.get("Server")
+        version = re.match(r"[0-9]+(?:\.[0-9]+){1,2}", (server or client)["Version"])
+    except (ValueError, KeyError, TypeError):
+        return None
+    return ("podman" if "APIVersion" in client else "docker", Dotted(version[0])) if version else None

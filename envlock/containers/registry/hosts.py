@@ -1,0 +1,84 @@
+"""Where an image's name is served: its mirrors, then its registry, as Docker would look."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from docker.auth import INDEX_NAME, INDEX_URL
+
+from envlock.containers.registry.credentials import docker_folder, read_json
+from envlock.model.bases import Reference
+from envlock.system.settings import Settings
+
+_HUB_API = f"registry-1.{INDEX_NAME}"
+_HUB_NAMES = (INDEX_URL, INDEX_NAME, f"index.{INDEX_NAME}", _HUB_API)
+
+
+class Endpoint(NamedTuple):
+    """One repository on one host. `schemes` are tried in turn; `user` is a mirror URL's `name:password`."""
+
+    host: str
+    repository: str
+    schemes: tuple[str, ...]
+    user: str = ""
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        """The names that its login may be stored under."""
+        return _HUB_NAMES if self.host == _HUB_API else (self.host,)
+
+    @property
+    def certificates(self) -> str | None:
+        folders = (docker_folder() / "certs.d", Path("/etc/docker/certs.d"), Path("/etc/containers/certs.d"))
+        return next((str(file) for folder in folders for file in (folder / self.host).glob("*.crt")), None)
+
+
+def on_hub(reference: Reference) -> bool:
+    return reference.registry in (None, *_HUB_NAMES)
+
+
+def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
+    """In the order to try. envlock's own mirror stands in for Docker Hub; Docker's only come before it."""
+    if reference.registry and not on_hub(reference):
+        return [_endpoint(reference.registry, reference.repository)]
+    repository = reference.repository if "/" in reference.repository else f"library/{reference.repository}"
+    places = (
+        [settings.registry_mirror] if settings.registry_mirror else [*_daemon("registry-mirrors"), _HUB_API]
+    )
+    return [_endpoint(place, repository) for place in places]
+
+
+def pull_name(image: str, digest: str, settings: Settings) -> str:
+    """The name by which an engine gets an image: at envlock's mirror, of which the engine knows nothing."""
+    reference = Reference.parse(image)._replace(tag=None, digest=digest)
+    if settings.registry_mirror and on_hub(reference):
+        (mirror,) = endpoints(reference, settings)
+        reference = reference._replace(registry=mirror.host, repository=mirror.repository)
+    return str(reference)
+
+
+def _endpoint(place: str, repository: str) -> Endpoint:
+    scheme, _, rest = place.strip().rpartition("://")
+    user, _, rest = rest.rpartition("@")
+    host, _, path = rest.strip("/").partition("/")
+    prefix = re.sub(r"^v2(?:/|$)", "", path)
+    schemes = (scheme.lower(),) if scheme else _schemes(host)
+    return Endpoint(host, f"{prefix}/{repository}".lstrip("/"), schemes, user)
+
+
+def _schemes(host: str) -> tuple[str, ...]:
+    if re.fullmatch(r"(?:localhost|127(?:\.[0-9]+){3})(?::[0-9]+)?", host):
+        return ("http", "https")
+    return ("https", "http") if host in _daemon("insecure-registries") else ("https",)
+
+
+def _daemon_folders() -> list[Path]:
+    """Those of Docker Desktop, of a rootless daemon, and of the system's."""
+    return [docker_folder(), Path.home() / ".config" / "docker", Path("/etc/docker")]
+
+
+def _daemon(key: str) -> Iterator[str]:
+    for folder in _daemon_folders():
+        if isinstance(items := read_json(folder / "daemon.json").get(key), list):
+            yield from map(str, items)

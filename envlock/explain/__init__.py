@@ -1,0 +1,1 @@
+"""Finding the causes of an error in its log."""

@@ -1,0 +1,1 @@
+"""The checks that an image must pass to be promoted."""

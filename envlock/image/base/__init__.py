@@ -1,0 +1,1 @@
+"""Base images: their config and contents."""

@@ -1,0 +1,127 @@
+"""Getting at a pinned base, in its registry or in the engine."""
+
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from envlock import __version__
+from envlock.containers.engine import Engine, ImageInfo
+from envlock.image.base.config import search_path
+from envlock.image.base.contents import Contents, read_contents
+from envlock.model.bases import Base
+from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.findings import Finding, error
+from envlock.model.hardware import Platform
+from envlock.packages.cache import remembered
+from envlock.system.progress import Progress
+from envlock.system.settings import Settings
+
+if TYPE_CHECKING:
+    from envlock.containers.registry.client import Image, Registry
+
+
+def find_local(image: str, settings: Settings) -> tuple[Engine, ImageInfo] | None:
+    """An image in the engine; None if it lacks it, or if no engine runs."""
+    try:
+        engine = Engine.find(settings)
+        info = engine.inspect(image)
+    except SurroundingsError:
+        return None
+    return (engine, info) if info else None
+
+
+def vanished(base: Base) -> Finding:
+    where = "this machine's engine" if base.local_id else "its registry"
+    return error(
+        "base-vanished",
+        "image",
+        f"{base.image} is no longer in {where} as {base.local_id or base.digest}",
+        "run `envlock solve --upgrade image`; to stay on it, use `solve --no-registry` and `build --bundle`",
+    )
+
+
+def engine_name(
+    base: Base, platform: Platform, engine: Engine, settings: Settings, progress: Progress
+) -> str:
+    """A name under which the engine has exactly this base, after pulling it if need be."""
+    if base.local_id:
+        if not engine.inspect(base.local_id):
+            raise Refusal(vanished(base))
+        return base.local_id
+    from envlock.containers.registry.hosts import pull_name
+
+    assert base.digest, "the base is pinned first"
+    name = pull_name(base.image, base.digest, settings)
+    info = engine.inspect(name)
+    if not info or info.platform != platform:
+        engine.pull(name, platform, progress)
+    return name
+
+
+def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple["Registry", "Image"]:
+    from envlock.containers.registry.client import Registry
+
+    registry = Registry(base.image, settings)
+    image = registry.image(platform, base.digest)
+    if image is None:
+        raise Refusal(vanished(base))
+    return registry, image
+
+
+def contents_of(
+    base: Base, platform: Platform, settings: Settings, progress: Progress, *, no_registry: bool = False
+) -> Contents:
+    """What a base holds. It is read once: from the engine if that has it, else from the registry."""
+    if not (base.local_id or base.digest):
+        raise SurroundingsError(f"{base.image} is not pinned yet, so its files have not been read")
+
+    def read() -> Contents:
+        import tarfile
+
+        from envlock.containers.registry.hosts import pull_name
+
+        progress(f"reading the files of {base.image}")
+        local = find_local(base.local_id or pull_name(base.image, base.digest or "", settings), settings)
+        if local and local[1].platform == platform:
+            return _from_engine(*local)
+        if base.local_id:
+            raise SurroundingsError(vanished(base).message, "start the engine, and load the image into it")
+        if no_registry:
+            raise SurroundingsError(
+                f"the files of {base.image} have not been read", "leave out --no-registry"
+            )
+        try:
+            return _from_registry(base, platform, settings)
+        except (tarfile.TarError, zlib.error, EOFError):
+            # An engine unpacks more kinds of layer than Python does, zstd among them.
+            engine = Engine.find(settings)
+            return _from_engine(
+                engine, engine.require(engine_name(base, platform, engine, settings, progress))
+            )
+
+    return remembered(Contents, f"{__version__} {base.local_id or base.digest} {platform}", read)
+
+
+def _from_engine(engine: Engine, info: ImageInfo) -> Contents:
+    import tarfile
+
+    try:
+        with engine.export(info.id) as stream:
+            return read_contents([stream], search_path(info.config))
+    except tarfile.TarError as problem:
+        raise SurroundingsError(f"{engine.kind} gave a broken export of {info.id}: {problem}") from None
+
+
+def _from_registry(base: Base, platform: Platform, settings: Settings) -> Contents:
+    registry, image = remote_image(base, platform, settings)
+
+    def layers(file: Path) -> Iterator[IO[bytes]]:
+        for layer in image.layers:
+            registry.save_blob(layer, file)
+            with file.open("rb") as stream:
+                yield stream
+
+    with tempfile.TemporaryDirectory(prefix="envlock-") as folder:
+        return read_contents(layers(Path(folder, "layer")), search_path(image.config))

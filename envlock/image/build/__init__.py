@@ -1,0 +1,1 @@
+"""Running a build in an engine."""

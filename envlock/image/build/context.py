@@ -1,0 +1,54 @@
+"""A build context: a folder that holds the rendered files and all that they mount or copy."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from envlock.image.build.trees import make_folder
+from envlock.image.render.layers import RENDERED
+from envlock.model.build_inputs import INPUTS_FOLDER
+from envlock.model.errors import InputError
+from envlock.system.downloads import replacing_folder
+from envlock.system.files import exclusive
+from envlock.system.settings import cache_dir
+
+
+@contextmanager
+def passing_context(file: Path) -> Iterator[Path]:
+    """An empty folder for one build. Its path is always the same, so BuildKit takes only what has changed."""
+    home = cache_dir() / "contexts" / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder = home / "context"
+    with exclusive(home):
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            make_folder(folder)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def kept_context(target: Path) -> AbstractContextManager[Path]:
+    """An empty folder that becomes `target` once it is whole. Only an earlier context is ever replaced."""
+    names = {path.name for path in target.iterdir()} if target.is_dir() else None
+    if target.exists() and names not in (set(), {*RENDERED, INPUTS_FOLDER}):
+        raise InputError("holds other files than a build context", "name a new folder", file=str(target))
+    return replacing_folder(target)
+
+
+def write_files(files: Mapping[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        make_folder((folder / name).parent)
+        (folder / name).write_bytes(text.encode())
+        (folder / name).chmod(0o644)
+
+
+def place_wheel(source: Path, target: Path) -> None:
+    """A link where the disk allows one. A copy keeps its time, by which BuildKit knows it again."""
+    try:
+        target.hardlink_to(source.resolve())
+    except OSError:
+        shutil.copy2(source, target)

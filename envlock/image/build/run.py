@@ -1,0 +1,113 @@
+"""Running a build: the client that can do it, its flags, and what a failure means."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.containers.engine import Engine, ImageInfo
+from envlock.image.build.failures import failure_of
+from envlock.image.build.podman import stop_podman, tidied
+from envlock.image.build.secrets import Secrets
+from envlock.image.render.files import EPOCH
+from envlock.model.errors import InputError, SurroundingsError
+from envlock.model.hardware import Platform
+from envlock.system.process import execute, terminate
+from envlock.system.progress import Progress
+
+_DOCKER_ENV = {"DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+
+
+class Builder(NamedTuple):
+    """A build command. Where it can rewrite timestamps, equal inputs give one image id."""
+
+    engine: Engine
+    command: tuple[str, ...]
+    rewrites_timestamps: bool
+
+    @property
+    def needs_archive(self) -> bool:
+        """Docker will not both rewrite an image's timestamps and unpack it, so the image goes by a file."""
+        return self.rewrites_timestamps and self.engine.kind == "docker"
+
+
+def parse_network(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", text):
+        raise InputError(f"{text!r} is not a network", 'use "host", "none" or "default"', key="--network")
+    return text
+
+
+def find_builder(engine: Engine) -> Builder:
+    if engine.kind == "podman":
+        stamps = [f"--source-date-epoch={EPOCH}", "--rewrite-timestamp"]
+        stamps = stamps if engine.version >= (5, 6) else [f"--timestamp={EPOCH}"]
+        flags = ("--layers", "--force-rm", "--identity-label=false", *stamps)
+        return Builder(engine, (engine.command, "build", *flags), True)
+    if engine.version < (20, 10):
+        raise SurroundingsError(f"{engine} is too old to build with", "use Docker 20.10 or later, or Podman")
+    for client in _docker_clients(engine.command):
+        if _has_own_buildkit(client):
+            return Builder(engine, (client, "build", "--progress=plain"), False)
+        if execute([client, "buildx", "version"], timeout=engine.timeout).code == 0:
+            rewrites = engine.version >= (26,) and "io.containerd.snapshotter" in engine.call("info")
+            command = (client, "build", "--progress=plain", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}")
+            return Builder(engine, command if rewrites else (*command, "--load"), rewrites)
+    raise SurroundingsError(
+        f"{engine.command} cannot build with BuildKit: it lacks the buildx plugin",
+        "install docker-buildx, or name another client in ENVLOCK_ENGINE",
+    )
+
+
+def _docker_clients(first: str) -> list[str]:
+    """Any client on PATH reaches the same engine, and one may be able to build where the first is not."""
+    others = (shutil.which("docker", path=folder) for folder in os.get_exec_path())
+    return list(dict.fromkeys([first, *filter(None, others)]))
+
+
+def _has_own_buildkit(client: str) -> bool:
+    return bool(re.match(r"Docker version 20\.", execute([client, "--version"], timeout=30).out))
+
+
+@contextmanager
+def built(
+    builder: Builder,
+    context: Path,
+    platform: Platform,
+    secrets: Secrets,
+    options: Sequence[str],
+    progress: Progress,
+) -> Iterator[ImageInfo]:
+    """Build under a passing name. Unless the block gives the image another, it is gone afterwards."""
+    name = f"envlock-unchecked:{os.urandom(6).hex()}"
+    try:
+        _run(builder, [f"--platform={platform}", f"--tag={name}", *options, str(context)], secrets, progress)
+        yield builder.engine.require(name)
+    finally:
+        builder.engine.remove(name)
+
+
+def _run(builder: Builder, arguments: Sequence[str], secrets: Secrets, progress: Progress) -> None:
+    log: list[str] = []
+
+    def show(line: str) -> None:
+        log.append(line := secrets.hide(line))
+        progress(line)
+
+    # Whole layers pass through the builder's scratch folder, which an interrupt would leave behind.
+    roomy = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
+    with tempfile.TemporaryDirectory(prefix="envlock-", dir=roomy, ignore_cleanup_errors=True) as scratch:
+        archive = Path(scratch, "image.tar")
+        output = [f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"'] * builder.needs_archive
+        with secrets.as_options() as mounts, tidied(builder.engine, log):
+            argv, env = [*builder.command, *output, *mounts, *arguments], {**_DOCKER_ENV, "TMPDIR": scratch}
+            stop = stop_podman if builder.engine.kind == "podman" else terminate
+            ran = execute(argv, on_out=show, on_err=show, env=env, stop=stop)
+        if ran.code:
+            raise failure_of(builder.engine, log)
+        if builder.needs_archive:
+            progress("loading the image")
+            builder.engine.load(archive)

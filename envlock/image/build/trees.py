@@ -1,0 +1,97 @@
+"""The team's own files, read so that every checkout of them gives the same image."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from envlock.image.render.layers import OWN_FOLDER, PYLOCK, RENDERED
+from envlock.model.build_inputs import INPUTS_FOLDER, UV_PATH
+from envlock.model.errors import InputError
+from envlock.system.downloads import hash_file
+
+_NEVER = (".git", ".hg", ".envlock", ".venv", ".env", ".DS_Store", "__pycache__", "*.pyc", ".*_cache")
+_MOST_FILES = 200_000
+
+
+def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str] = ()) -> list[str]:
+    """The files and links below a folder, less what its .dockerignore names.
+
+    `leave` holds resolved paths to skip, and `products` patterns for paths from `root`.
+    """
+    root, found = root.resolve(), []
+    ignore = root / ".dockerignore"
+
+    def refuse(problem: OSError) -> None:
+        raise InputError(f"cannot be read: {problem.strerror}", file=str(problem.filename))
+
+    def wanted(path: Path) -> bool:
+        below = path.relative_to(root).as_posix()
+        return not (
+            path in leave
+            or any(fnmatchcase(path.name, pattern) for pattern in _NEVER)
+            or any(fnmatchcase(below, pattern) for pattern in products)
+        )
+
+    for folder, folders, files in os.walk(root, onerror=refuse):
+        names = {*folders, *files} - (_rendered(Path(folder)) if OWN_FOLDER in folders else set())
+        paths = [path for name in names if wanted(path := Path(folder, name))]
+        kept = {path for path in paths if path.is_symlink() or path.is_file()}
+        folders[:] = [path.name for path in paths if path not in kept and path.is_dir()]
+        found += [path.relative_to(root).as_posix() for path in kept]
+        if len(found) > _MOST_FILES:
+            raise InputError(f"holds over {_MOST_FILES} files", "name a smaller folder", file=str(root))
+    return sorted(_not_ignored(root, ignore, found) if ignore.is_file() else found)
+
+
+def _rendered(folder: Path) -> set[str]:
+    """What `render` or `build --prepare` wrote in a folder. It follows from the lock, so cannot be locked."""
+    return {*RENDERED, PYLOCK} | ({INPUTS_FOLDER} if (folder / UV_PATH).exists() else set())
+
+
+def _not_ignored(root: Path, ignore: Path, names: list[str]) -> set[str]:
+    from docker.utils.build import exclude_paths
+
+    lines = (line.strip() for line in ignore.read_text(encoding="utf-8-sig", errors="replace").splitlines())
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    return set(names) & set(exclude_paths(str(root), patterns, ".dockerignore"))
+
+
+def tree_digest(root: Path, names: Collection[str]) -> str:
+    """Of the names, the contents and which files are executable: what git keeps of a tree."""
+    digest = hashlib.sha256()
+    for name in sorted(names):
+        path = root / name
+        content = f"link {path.readlink()}" if path.is_symlink() else f"{_mode(path):o} {hash_file(path)}"
+        digest.update(os.fsencode(f"{name}\0{content}\0"))
+    return digest.hexdigest()
+
+
+def copy_tree(root: Path, names: Collection[str], target: Path) -> None:
+    make_folder(target)
+    for name in names:
+        if (root / name).is_symlink():
+            make_folder((target / name).parent)
+            (target / name).symlink_to((root / name).readlink())
+        else:
+            copy_file(root / name, target / name)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """With a mode that owes nothing to the umask, here or where the file was made."""
+    make_folder(target.parent)
+    shutil.copyfile(source, target)
+    target.chmod(_mode(source))
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir()
+        path.chmod(0o755)
+
+
+def _mode(path: Path) -> int:
+    return 0o755 if path.stat().st_mode & 0o100 else 0o644

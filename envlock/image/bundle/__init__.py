@@ -1,0 +1,1 @@
+"""Bundles, for sites with no network."""

@@ -1,0 +1,1 @@
+"""Packages that are compiled during the build."""

@@ -1,0 +1,1 @@
+"""What a build needs besides wheels: uv, Python and apt packages."""

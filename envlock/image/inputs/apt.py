@@ -1,0 +1,100 @@
+"""apt packages: chosen by the base's own apt, which checks the signatures of its archives."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import date
+from email.utils import parsedate
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.containers.engine import Engine
+from envlock.image.base.contents import paragraphs
+from envlock.model.build_inputs import AptPackage
+from envlock.model.codec import decode
+from envlock.model.errors import InputError, SurroundingsError
+from envlock.system.redact import redact
+from envlock.system.settings import Settings
+
+# The root of a distro's own archive, up to any "-security". Both Python and `sed -E` read this.
+DISTRO_ROOT = r"https?://[^/ ]+/(ubuntu-ports|ubuntu|debian)"
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy")
+_NO_UPDATE, _NO_PLAN = 91, 92
+_SCRIPT = rf"""
+apt-get update -qq </dev/null || [ -n "$(ls /var/lib/apt/lists | grep Packages)" ] || exit {_NO_UPDATE}
+apt-get install --simulate -q --no-install-recommends -o APT::Cmd::Pattern-Only=true "$@" \
+    </dev/null >/tmp/plan || {{ cat /tmp/plan; exit {_NO_PLAN}; }}
+sed -nE 's/^Inst ([^ ]+) (\[[^]]*\] )?\(([^ ]+) .*/\1=\3/p' /tmp/plan | xargs -r apt-cache show || exit
+grep -hs '^Date:' /var/lib/apt/lists/*Release || true
+"""
+
+
+class Resolved(NamedTuple):
+    """`day` is when the archives last changed."""
+
+    packages: tuple[AptPackage, ...]
+    day: str | None
+
+
+def resolve_apt(wanted: Sequence[str], image: str, engine: Engine, settings: Settings) -> Resolved:
+    """What installing `wanted` would add to an image. `InputError` if apt finds no way to."""
+    # The script goes in on standard input, so that a mirror's password is in no command line or container.
+    script = "\n".join((*_preamble(settings), f"set -- {shlex.join(wanted)}", _SCRIPT))
+    ran = engine.run(
+        image,
+        ["sh"],
+        options=["--user=0"],
+        network="host",
+        stdin=script.encode(),
+        timeout=settings.timeout * 20,
+    )
+    said = redact(f"{ran.out}\n{ran.err}")
+    unreached = re.findall(
+        r"(?m)^[EW]: ((?:Failed to fetch|GPG error|The repository|Release file for).*)", said
+    )
+    # Without all of the distro's own lists, the answer could lack a security update.
+    mirror = (settings.apt_mirror or "").rpartition("@")[2].rstrip("/")
+    own = rf"(?:{re.escape(mirror) or DISTRO_ROOT})(-security)?[/ ]"
+    if (ran.code and unreached) or any(re.search(own, line) for line in unreached):
+        raise SurroundingsError(f"apt: {unreached[0]}", "name a mirror of the archive in ENVLOCK_APT_MIRROR")
+    if ran.code == _NO_PLAN:
+        causes = re.findall(r"(?m)^(?:E: | +(?=.*(?:Depends|Conflicts|Breaks):))(.*)", said)
+        raise InputError(f"apt cannot install this: {'; '.join(causes)}", "check the names and any versions")
+    if ran.code:
+        raise SurroundingsError(f"apt did not run in the base: {redact(ran.complaint)}")
+    found = {fields["Package"]: _package(fields) for fields in paragraphs(ran.out) if "Filename" in fields}
+    days = (date(*day[:3]) for text in re.findall(r"(?m)^Date: (.*)", ran.out) if (day := parsedate(text)))
+    return Resolved(tuple(sorted(found.values())), max(map(date.isoformat, days), default=None))
+
+
+def _preamble(settings: Settings) -> Iterator[str]:
+    yield "export LC_ALL=C"
+    for name in _PROXIES:
+        if value := os.environ.get(name) or os.environ.get(name.upper()):
+            yield f"export {name}={shlex.quote(value)}"
+    options = [
+        f'Acquire::http::Timeout "{settings.timeout:.0f}";',
+        f'Acquire::Retries "{min(settings.retries, 1)}";',
+    ]
+    if settings.certificates and Path(settings.certificates).is_file():
+        certificates = shlex.quote(Path(settings.certificates).read_text(errors="replace"))
+        yield f"{{ cat /etc/ssl/certs/ca-certificates.crt 2>/dev/null; echo {certificates}; }} >/tmp/ca.crt"
+        options.append('Acquire::https::CAInfo "/tmp/ca.crt";')
+    yield f"echo {shlex.quote(' '.join(options))} >/etc/apt/apt.conf.d/99envlock"
+    if settings.apt_mirror:
+        mirror = re.sub(r"[\\&#]", r"\\\g<0>", settings.apt_mirror.rstrip("/"))
+        edit = shlex.quote(rf"s#{DISTRO_ROOT}(-security)?/?( |$)#{mirror}\2\3#g")
+        yield f"find /etc/apt -type f \\( -name '*.list' -o -name '*.sources' \\) -exec sed -Ei {edit} {{}} +"
+
+
+def _package(fields: dict[str, str]) -> AptPackage:
+    data = {"name": fields["Package"], "version": fields.get("Version"), "sha256": fields.get("SHA256")}
+    try:
+        rest = {"file": posixpath.normpath(fields["Filename"]), "size": int(fields["Size"])}
+        return decode(AptPackage, data | rest)
+    except (InputError, KeyError, ValueError):
+        raise SurroundingsError(
+            f"the archive gives no usable path, size and SHA-256 for {data['name']}"
+        ) from None

@@ -1,0 +1,77 @@
+"""uv for the image's platform: this machine's executable where that is the same file, else from its wheel."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envlock.model.build_inputs import Installer
+from envlock.model.errors import InputError, Refusal, SurroundingsError
+from envlock.model.findings import error
+from envlock.model.hardware import MACHINES, Platform
+from envlock.model.packages import LockedPackage
+from envlock.packages.cache import hash_of
+from envlock.packages.index.client import Indexes
+from envlock.system.downloads import cache_path, cached
+from envlock.system.files import write_atomically
+from envlock.system.settings import Settings
+
+_FIX = (
+    "put uv's wheel for that platform on the index or in the wheelhouse, or run `envlock solve --upgrade uv`"
+)
+
+
+def choose_installer(platform: Platform, settings: Settings) -> Installer:
+    """The version of uv that envlock itself runs."""
+    from importlib.metadata import distribution
+
+    from uv import find_uv_bin
+
+    own = distribution("uv")
+    if _runs_on(own.read_text("WHEEL") or "", platform):
+        return Installer(own.version, hash_of(Path(find_uv_bin())))
+    for sha256 in _from_wheels(own.version, platform, settings):
+        return Installer(own.version, sha256)
+    raise SurroundingsError(f"no uv {own.version} for {platform} is to be had", _FIX)
+
+
+def fetch_installer(installer: Installer, platform: Platform, settings: Settings) -> Path:
+    from uv import find_uv_bin
+
+    with suppress(OSError):
+        if hash_of(own := Path(find_uv_bin())) == installer.sha256:
+            return own
+    if path := cached(installer.sha256):
+        return path
+    found = None
+    for found in _from_wheels(installer.version, platform, settings):
+        if found == installer.sha256:
+            return cache_path(found)
+    if found is None:
+        raise SurroundingsError(f"no uv {installer.version} for {platform} is to be had", _FIX)
+    message = f"uv {installer.version} has the hash {found}, and the lock has {installer.sha256}"
+    raise Refusal(error("hash-mismatch", "python", message, "check the index that served it"))
+
+
+def _runs_on(tags: str, platform: Platform) -> bool:
+    """Whether wheel tags promise a program that runs on every glibc that a CUDA base has."""
+    return bool(re.search(rf"manylinux(?:2014|_2_17)_{MACHINES[platform]}", tags))
+
+
+def _from_wheels(version: str, platform: Platform, settings: Settings) -> Iterator[str]:
+    """The hash of the executable in each fitting wheel, once that executable is in the cache."""
+    from envlock.binaries.archives import open_wheel
+
+    indexes = Indexes(settings)
+    for file in indexes.files("uv"):
+        if file.version == version and _runs_on(file.name, platform):
+            locked = LockedPackage(version, "pypi", file.name, indexes.sha256_of(file))
+            with open_wheel(indexes.fetch("uv", locked)) as wheel:
+                try:
+                    executable = wheel.read(f"uv-{version}.data/scripts/uv", 2**28)
+                except InputError as problem:
+                    raise SurroundingsError(str(problem), _FIX) from None
+            sha256 = hashlib.sha256(executable).hexdigest()
+            write_atomically(cache_path(sha256), executable)
+            yield sha256

@@ -1,0 +1,1 @@
+"""Writing the Dockerfile and the files beside it."""

@@ -1,0 +1,273 @@
+"""What an install does to an environment: above all, which build of torch it leaves there."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+
+from envlock.importers.reading import INFERRED, STATED, Clue, Scope, shown, untold
+from envlock.model.packages import canonical_name
+from envlock.model.versions import Dotted
+from envlock.rules.names.torch import find_build
+
+COMPANIONS = ("torchvision", "torchaudio")
+# Their releases each require one release of torch, which an installer then puts in place of the one there.
+_BRING_THEIR_TORCH = (*COMPANIONS, "torchtext", "xformers", "vllm", "sglang")
+_FLAVOUR = r"cu[0-9]{2,3}|cpu|rocm[0-9.]*|xpu"
+_WHEEL = re.compile(
+    r"(?:^|/)([A-Za-z0-9][\w.]*)-([0-9][\w.+]*)(?:-\d\w*)?-([\w.]+)-[\w.]+-[\w.]+\.whl(?:$|[#?])"
+)
+
+
+class Wanted(NamedTuple):
+    text: str
+    origin: str
+    certain: bool = True
+
+
+class Index(NamedTuple):
+    """`sole`: it stands in place of PyPI, and not beside it."""
+
+    url: str
+    origin: str
+    sole: bool = False
+
+    @property
+    def flavour(self) -> str | None:
+        """cu126 for one of PyTorch's indexes or a mirror of one. Other projects also have a cu126 folder."""
+        found = re.fullmatch(rf"(.*?)/?\b({_FLAVOUR})(?:/(?:torch|simple|torch_\w+\.html))?/*", self.url)
+        return found[2] if found and (self.sole or "torch" in found[1]) else None
+
+
+@dataclass
+class Request:
+    """One run of an installer."""
+
+    wanted: list[Wanted] = field(default_factory=list)
+    constraints: list[Wanted] = field(default_factory=list)
+    indexes: list[Index] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    unread: list[Wanted] = field(default_factory=list)
+    weight: int = STATED
+
+
+def install(scope: Scope, request: Request) -> None:
+    named = [pair for wanted in request.wanted if (pair := _parsed(scope, wanted, request))]
+    torches = [(wanted, each) for wanted, each in named if each.name == "torch"]
+    others = [(wanted, each) for wanted, each in named if each.name != "torch"]
+    if torches:
+        _install_torch(scope, request, torches)
+    elif "--no-deps" not in request.flags:
+        _torch_as_dependency(scope, request, others)
+    for wanted, requirement in others:
+        _add_package(scope, request, wanted, requirement)
+    for file in request.unread:
+        scope.reading.cannot_read(file.text, file.origin, "the file is not in reach, or the build changes it")
+    for index in request.indexes:
+        if not index.flavour and "torch" not in index.url:
+            scope.reading.leave_out(
+                index.url, index.origin, "an index is a machine setting: see docs/settings.md"
+            )
+
+
+def _parsed(scope: Scope, wanted: Wanted, request: Request) -> tuple[Wanted, Requirement] | None:
+    text, wheel = wanted.text, _WHEEL.search(unquote(wanted.text.partition(";")[0].strip()))
+    if wheel and wheel[1] in ("torch", *COMPANIONS):
+        text = f"{wheel[1]}=={wheel[2]}" + "".join(text.partition(";")[1:])
+        if wheel[1] == "torch":
+            request.indexes.append(Index(wanted.text.rpartition("/")[0], wanted.origin, True))
+    try:
+        requirement = Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        requirement = None
+    if not requirement or requirement.url or text.endswith((".whl", ".gz", ".zip")):
+        _not_by_name(scope, wanted)
+        return None
+    applies = scope.applies(str(requirement.marker or ""))
+    requirement.name = canonical_name(requirement.name)
+    if applies or requirement.name == "torch":
+        requirement.marker = None
+    if applies is None and requirement.name == "torch":
+        wanted = wanted._replace(certain=False)
+    return None if applies is False else (wanted, requirement)
+
+
+def _not_by_name(scope: Scope, wanted: Wanted) -> None:
+    text, reading = wanted.text, scope.reading
+    if re.search(r"^torch(?:$|[=<>~ @$*])|(?:^|/)torch(?:\*|-[\d$*])|/pytorch/pytorch\b", text):
+        why = "its value is not in the file" if "$" in text or text.endswith("=") else "that names no release"
+        _forget_torch(scope, untold(wanted.origin, f"it is installed as `{shown(text)}`, and {why}"))
+    elif text.startswith("$") or "*" in text:
+        reading.cannot_read(text, wanted.origin, "what it stands for is not in the file")
+    elif re.search(r"[/@]|^\.|\.(?:whl|gz|zip)$", text):
+        why = "a lock holds no URL or path: list it under build.extensions, or serve its wheel"
+        reading.leave_out(text, wanted.origin, why)
+    else:
+        reading.leave_out(text, wanted.origin, "it is not a requirement that pip would accept")
+
+
+def _forget_torch(scope: Scope, clue: Clue) -> None:
+    scope.reading.clues.update(torch=clue, suffix=clue)
+    scope.fresh = False
+
+
+def _install_torch(scope: Scope, request: Request, torches: list[tuple[Wanted, Requirement]]) -> None:
+    clues = scope.reading.clues
+    on_torch = (each for each in request.constraints if re.match(r"torch\s*[=<>~!]", each.text))
+    limits = [pair for each in on_torch if (pair := _parsed(scope, each, request))]
+    specifier = SpecifierSet(",".join(str(each.specifier) for _, each in (*torches, *limits)))
+    wanted = next((one for one, each in (*torches, *limits) if "==" in str(each.specifier)), torches[0][0])
+    if not scope.fresh and _already_met(scope, request, specifier):
+        return
+    if not all(each.certain for each, _ in torches):
+        choices = " or ".join(dict.fromkeys(f"`{shown(each.text)}`" for each, _ in torches))
+        _forget_torch(scope, untold(wanted.origin, f"{choices} is installed only under a condition"))
+        return
+    clues["torch"], local = _version(specifier, wanted.origin, request)
+    clues["suffix"] = suffix_clue(local, wanted.origin) or _suffix_by_index(scope, request, wanted.origin)
+    scope.fresh = False
+    if is_exact(clues["torch"].value):
+        scope.reading.unread.clear()
+
+
+def is_exact(version: str | None) -> bool:
+    return bool(version and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", version))
+
+
+def _already_met(scope: Scope, request: Request, specifier: SpecifierSet) -> bool:
+    """An installer leaves alone what satisfies it, whatever the index."""
+    have, suffix = scope.reading.value("torch"), scope.reading.value("suffix")
+    pinned = any(each.operator == "==" for each in specifier)
+    if "--force-reinstall" in request.flags or ("--upgrade" in request.flags and not pinned):
+        return False
+    if have and is_exact(have):
+        return specifier.contains(f"{have}+{suffix}" if suffix else have)
+    return not pinned
+
+
+def _version(specifier: SpecifierSet, origin: str, request: Request) -> tuple[Clue, str]:
+    """The release, and the local part of its version."""
+    pins = sorted((each.version for each in specifier if each.operator in ("==", "===")), key=len)
+    if pins and "*" not in pins[-1]:
+        if not specifier.contains(pins[-1], prereleases=True):
+            return untold(origin, f"no release meets `{shown(str(specifier))}`"), ""
+        release, _, local = pins[-1].partition("+")
+        return release_clue(release, origin, request.weight), local
+    if "--pre" in request.flags or any("nightly" in index.url for index in request.indexes):
+        return untold(origin, "it is the nightly build of the day that this was installed"), ""
+    if not specifier:
+        return untold(origin, "it is not pinned, so it is whatever was newest when this was installed"), ""
+    text = re.sub(r"\+[\w.]+", "", str(specifier))
+    return Clue(text, origin, "a range: which release is installed cannot be told", INFERRED), ""
+
+
+def release_clue(release: str, origin: str, weight: int) -> Clue:
+    found = re.fullmatch(r"v?([0-9]{1,3}\.[0-9]{1,3})(\.[0-9]{1,3})?(?:\.post[0-9]+)?", release)
+    if not found:
+        return untold(
+            origin, f"{shown(release)} is a nightly, a candidate or a vendor's own build, not a release"
+        )
+    return Clue(found[1] + (found[2] or ".0"), origin, weight=weight)
+
+
+def suffix_clue(local: str, origin: str, remark: str | None = None, weight: int = STATED) -> Clue | None:
+    if found := re.match(r"cu[0-9]{2,3}(?![0-9])|cpu", local):
+        return Clue(found[0], origin, remark, weight)
+    return untold(origin, f"`{shown(local)}` is not one of PyTorch's CUDA builds") if local else None
+
+
+def _suffix_by_index(scope: Scope, request: Request, origin: str) -> Clue:
+    version = scope.reading.value("torch")
+    release = Dotted(version) if version and is_exact(version) else None
+    sole = [index for index in request.indexes if index.sole][-1:]
+    indexes = [*sole, *(index for index in request.indexes if not index.sole)]
+    for index in indexes:
+        if (
+            re.search(r"^\$|torch.*\$|/cu/?$|/whl/?$|torch_\w+\.html$|^auto$", index.url)
+            and not index.flavour
+        ):
+            return untold(index.origin, f"which build `{shown(index.url)}` gives cannot be told")
+    offers = {index.flavour: index for index in indexes if index.flavour}
+    if len(offers) > 1:
+        return untold(origin, f"its indexes offer {' and '.join(offers)}")
+    for flavour, index in offers.items():
+        # Beside PyPI, the index's wheel wins for its local version, but only if it has this release.
+        lacks = release and find_build(release, flavour, scope.platform, scope.facts).published == "no"
+        if index.sole or (release and not lacks):
+            return suffix_clue(flavour, index.origin, "from the index", request.weight) or untold(origin, "")
+        if not release:
+            return untold(index.origin, f"it is {flavour} only if PyPI had no newer torch than that index")
+    if sole and not offers and "torch" in sole[0].url:
+        return untold(sole[0].origin, f"which build `{shown(sole[0].url)}` gives cannot be told")
+    return _pypi_suffix(scope, release, origin)
+
+
+def _pypi_suffix(scope: Scope, release: Dotted | None, origin: str) -> Clue:
+    if release and (suffix := find_build(release, None, scope.platform, scope.facts).suffix):
+        return Clue(suffix, origin, "the build that PyPI serves", INFERRED)
+    cause = (
+        f"the catalog does not know PyPI's {release}" if release else "that differs from release to release"
+    )
+    return untold(origin, f"it is the build that PyPI serves, and {cause}")
+
+
+def _torch_as_dependency(scope: Scope, request: Request, others: list[tuple[Wanted, Requirement]]) -> None:
+    for wanted, requirement in others:
+        if requirement.name not in _BRING_THEIR_TORCH or _is_there(scope, request, requirement):
+            continue
+        if scope.fresh:
+            _install_torch(scope, request, [(wanted, Requirement("torch"))])
+            why = f"it is not named, and comes as a requirement of `{shown(wanted.text)}`"
+            if not scope.reading.value("torch"):
+                scope.reading.clues["torch"] = untold(wanted.origin, why)
+        elif not _matches_torch(scope, requirement):
+            scope.reading.cannot_read(wanted.text, wanted.origin, "it requires a torch of its own choosing")
+
+
+def _is_there(scope: Scope, request: Request, requirement: Requirement) -> bool:
+    unchanged = not request.flags & {"--upgrade", "--force-reinstall"} and "==" not in str(
+        requirement.specifier
+    )
+    return unchanged and requirement.name in scope.reading.packages
+
+
+def _matches_torch(scope: Scope, requirement: Requirement) -> bool:
+    """Whether it is pinned to the companion release of the torch that is there."""
+    version = scope.reading.value("torch")
+    if not (version and is_exact(version) and requirement.name in COMPANIONS):
+        return False
+    own = getattr(find_build(Dotted(version), None, scope.platform, scope.facts), requirement.name)
+    return str(requirement.specifier).partition("+")[0] == f"=={own}"
+
+
+def _add_package(scope: Scope, request: Request, wanted: Wanted, requirement: Requirement) -> None:
+    reading, name, text = scope.reading, requirement.name, str(requirement)
+    if "+" in str(requirement.specifier):
+        if name not in (*COMPANIONS, "xformers"):
+            reading.leave_out(text, wanted.origin, "this build is served only by an index of its own")
+            return
+        text = re.sub(r"\+[\w.]+", "", text)
+    clue = Clue(text, wanted.origin, None if wanted.certain else "under a condition", request.weight)
+    before = reading.packages[name].value if name in reading.packages else None
+    if requirement.marker:
+        reading.packages[text] = clue
+    elif "--no-build-isolation" in request.flags and len(request.wanted) == 1:
+        reading.extensions[name] = clue._replace(remark="compiled against torch, with --no-build-isolation")
+    elif (
+        "==" in text
+        or "--upgrade" in request.flags
+        or ("==" not in (before or "") and (requirement.specifier or not before))
+    ):
+        reading.packages[name] = clue
+
+
+def uninstall(scope: Scope, names: list[str], origin: str) -> None:
+    for name in map(canonical_name, names):
+        scope.reading.packages.pop(name, None)
+        if name in ("torch", "pytorch"):
+            _forget_torch(scope, untold(origin, "it is uninstalled here"))
+            scope.fresh = True

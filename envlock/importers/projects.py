@@ -1,0 +1,196 @@
+"""pyproject.toml (PEP 621, uv and Poetry) and uv.lock."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from envlock.importers.conda import python_clue
+from envlock.importers.installs import Index, Request, Wanted, install
+from envlock.importers.reading import INFERRED, SEEN, Clue, Scope, Text, untold
+from envlock.importers.structured import items, load_toml, origin_of, table
+from envlock.model.errors import InputError
+from envlock.model.packages import canonical_name
+
+
+def add_project(
+    scope: Scope, request: Request, file: Text, extras: Collection[str], *, by_pip: bool = False
+) -> None:
+    """pip reads a project's requirements, and not the indexes that uv or Poetry are told of."""
+    data = load_toml(file)
+    project, poetry = table(data, "project"), table(data, "tool", "poetry")
+    optional = table(project, "optional-dependencies")
+    texts = items(project.get("dependencies")) + [
+        text for name in extras for text in items(optional.get(name))
+    ]
+    request.wanted += [Wanted(str(text), origin_of(file, str(text))) for text in texts]
+    for name, value in table(poetry, "dependencies").items():
+        texts = [_without_extras(text, extras) for text in _from_poetry(name, value)]
+        request.wanted += [Wanted(text, origin_of(file, name)) for text in texts]
+    if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
+        request.unread.append(Wanted(f"the requirements of {file.name}", file.name))
+    groups = [name for name, group in optional.items() if any(_is_torch(str(text)) for text in items(group))]
+    if groups and not any(_is_torch(each.text) for each in request.wanted):
+        scope.reading.clues.setdefault("torch", _only_in_extras(file, groups))
+    if not by_pip:
+        _add_sources(scope, request, data, file, extras)
+    pinned = re.fullmatch(r"(?:==|~=)\s*(3\.\d+)\.[\d*]+", str(project.get("requires-python", "")))
+    if pinned and "python" not in scope.reading.clues:
+        scope.reading.clues.update(
+            python_clue(pinned[1], origin_of(file, "requires-python"), weight=INFERRED)
+        )
+
+
+def _is_torch(requirement: str) -> bool:
+    return bool(re.match(r"(?i)torch(?![\w.-])", requirement))
+
+
+def _only_in_extras(file: Text, groups: list[str]) -> Clue:
+    return untold(file.name, f"it is only in the extras {', '.join(groups)}: choose one with --extra")
+
+
+def _from_poetry(name: str, value: Any) -> Iterator[str]:
+    for choice in items(value) if name != "python" else ():
+        details = choice if isinstance(choice, dict) else {"version": choice}
+        marker = details.get("markers") or (
+            details.get("platform") and f"sys_platform == '{details['platform']}'"
+        )
+        place = details.get("url") or details.get("git") or details.get("path")
+        clauses = (_poetry_clause(part.strip()) for part in str(details.get("version", "*")).split(","))
+        extras = f"[{','.join(map(str, items(details['extras'])))}]" if "extras" in details else ""
+        if not details.get("optional"):
+            text = f"{name} @ {place} " if place else name + extras + ",".join(clauses)
+            yield f"{text}; {marker}" if marker else text.strip()
+
+
+def _poetry_clause(text: str) -> str:
+    found = re.fullmatch(r"([~^])\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+\w+)?", text)
+    if not found:
+        return "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
+    numbers = [int(number) for number in found[2].split(".")]
+    kept = 1 if found[1] == "~" else next((n for n, number in enumerate(numbers) if number), len(numbers))
+    *start, last = numbers[: kept + 1]
+    return f">={found[2]},<{'.'.join(map(str, (*start, last + 1)))}"
+
+
+def _add_sources(
+    scope: Scope, request: Request, data: dict[str, Any], file: Text, extras: Collection[str]
+) -> None:
+    uv, poetry = table(data, "tool", "uv"), table(data, "tool", "poetry")
+    declared = [table(index) for index in (*items(uv.get("index")), *items(poetry.get("source")))]
+    urls = {str(index.get("name")): str(index.get("url", "")) for index in declared}
+    beside = [
+        str(i.get("url", "")) for i in declared if not i.get("explicit") and i.get("priority") != "explicit"
+    ]
+    beside += map(str, (*items(uv.get("extra-index-url")), *items(uv.get("find-links"))))
+    sole = [uv.get("index-url"), uv.get("torch-backend"), table(uv, "pip").get("torch-backend")]
+    choices = (*items(table(uv, "sources").get("torch")), *items(table(poetry, "dependencies").get("torch")))
+    for source in map(table, choices):
+        applies = scope.applies(
+            _without_extras(str(source.get("marker") or source.get("markers") or ""), extras)
+        )
+        if applies is False or source.get("extra", "") not in ("", *extras):
+            continue
+        if place := source.get("url") or source.get("path") or source.get("git"):
+            request.wanted[:] = [each for each in request.wanted if not _is_torch(each.text)]
+            request.wanted.append(Wanted(f"torch @ {place}", origin_of(file, str(place)), bool(applies)))
+        elif url := urls.get(str(source.get("index") or source.get("source"))):
+            beside, sole = [], [url if applies else f"${{a marker}} {url}#"]
+    request.indexes += [Index(url, origin_of(file, url)) for url in beside if url]
+    request.indexes += [Index(str(url), origin_of(file, str(url)), True) for url in sole if url]
+
+
+def add_poetry_lock(scope: Scope, request: Request, file: Text, extras: Collection[str]) -> None:
+    """The locked versions of what is asked for, and of torch, which often comes as another's requirement."""
+    asked = {canonical_name(re.split(r"[^\w.-]", each.text)[0]) for each in request.wanted} | {"torch"}
+    for package in map(table, items(load_toml(file).get("package"))):
+        name, marker, source = str(package.get("name")), package.get("markers"), table(package, "source")
+        marker = marker.get("main") if isinstance(marker, dict) else marker
+        is_indexed = source.get("type", "legacy") == "legacy"
+        applies = scope.applies(_without_extras(str(marker or ""), extras))
+        if name in asked and is_indexed and applies is not False:
+            origin = origin_of(file, f'name = "{name}"')
+            request.wanted.append(Wanted(f"{name}=={package.get('version')}", origin))
+
+
+def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
+    """Every package that the project needs on the image's platform, at its locked version."""
+    data = load_toml(file)
+    if data.get("version") != 1:
+        raise InputError(
+            "not a uv.lock of version 1", "export it: `uv export > requirements.txt`", file=file.name
+        )
+    packages = [table(package) for package in items(data.get("package"))]
+    request = Request(flags={"--force-reinstall"}, weight=SEEN)
+    needed = list(_needed(scope, packages, extras))
+    names = [package.get("name") for package, _ in needed]
+    for package, markers in needed:
+        name, source = str(package.get("name")), table(package, "source")
+        origin, is_alone = origin_of(file, f'name = "{name}"'), names.count(name) == 1
+        if "registry" not in source:
+            places = [str(place) for place in source.values() if place != "."]
+            request.wanted += [Wanted(f"{name} @ {place}", origin) for place in places]
+            continue
+        marker = " or ".join(f"({each})" for each in markers) if all(markers) and not is_alone else ""
+        request.wanted.append(
+            Wanted(f"{name}=={package.get('version')}" + (marker and f"; {marker}"), origin)
+        )
+        if name == "torch":
+            index = Index(str(source["registry"]), origin, True)
+            request.indexes += [index] if index.flavour else []
+    install(scope, request)
+    if "torch" not in names and any(package.get("name") == "torch" for package in packages):
+        groups = [name for root in _roots(packages) for name in table(root, "optional-dependencies")]
+        scope.reading.clues.setdefault("torch", _only_in_extras(file, groups or ["or groups"]))
+
+
+def _roots(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    local = [package for package in packages if {"editable", "virtual"} & set(table(package, "source"))]
+    return [package for package in local if "." in table(package, "source").values()] or local or packages
+
+
+def _needed(
+    scope: Scope, packages: list[dict[str, Any]], extras: Collection[str]
+) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """The packages in reach of the project, each with the markers of the ways that lead to it."""
+    by_name: dict[str, list[int]] = {}
+    for number, package in enumerate(packages):
+        by_name.setdefault(str(package.get("name")), []).append(number)
+    todo = [{**root, "extra": list(extras)} for root in _roots(packages)]
+    markers: dict[int, list[str]] = {}
+    followed = set()
+    while todo:
+        edge = todo.pop()
+        marker = _without_extras(str(edge.get("marker", "")), extras)
+        for number in by_name.get(str(edge.get("name")), ()) if scope.applies(marker) is not False else ():
+            package = packages[number]
+            if any(key in edge and edge[key] != package.get(key) for key in ("version", "source")):
+                continue
+            markers.setdefault(number, []).append(marker)
+            for extra in {"", *map(str, items(edge.get("extra")))}:
+                if (number, extra) not in followed:
+                    followed.add((number, extra))
+                    edges = (
+                        table(package, "optional-dependencies").get(extra)
+                        if extra
+                        else package.get("dependencies")
+                    )
+                    todo += map(table, items(edges))
+    return ((packages[number], list(dict.fromkeys(markers[number]))) for number in sorted(markers))
+
+
+def _without_extras(marker: str, extras: Collection[str]) -> str:
+    """Settles each test of an extra: Poetry's `extra == "cpu"`, and uv's `extra == 'extra-3-app-cpu'`."""
+
+    def settle(found: re.Match[str]) -> str:
+        chosen = any(f"-{found[2]}".endswith(f"-{canonical_name(extra)}") for extra in extras)
+        return f"os_name {'==' if chosen == (found[1] == '==') else '!='} 'posix'"
+
+    return re.sub(r"""extra (==|!=) ['"]([^'"]*)['"]""", settle, marker)
+
+
+def read_python_version(scope: Scope, folder: str) -> None:
+    if "python" not in scope.reading.clues and (
+        file := scope.open(posixpath.join(folder, ".python-version"))
+    ):
+        scope.reading.clues.update(python_clue(file.text.strip(), file.name))

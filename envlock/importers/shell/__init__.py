@@ -1,0 +1,1 @@
+"""A small interpreter for the shell scripts in Dockerfiles."""

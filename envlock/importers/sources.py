@@ -1,0 +1,152 @@
+"""Telling what kind of source `init --from` was given, and reading it."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.containers.engine import Engine
+from envlock.fleet.environment import site_folders
+from envlock.fleet.inventories import GpuNames, hosts_in, read_hosts, read_source
+from envlock.importers.cog import read_cog
+from envlock.importers.conda import read_environment_file
+from envlock.importers.dockerfile.stages import BuildOptions, read_dockerfile
+from envlock.importers.installed import read_image, read_installed, read_python_environment
+from envlock.importers.installs import Request, install
+from envlock.importers.pip import add_requirements
+from envlock.importers.projects import add_project, read_python_version, read_uv_lock
+from envlock.importers.reading import Reading, Scope, Text
+from envlock.model.bases import Reference
+from envlock.model.errors import InputError
+from envlock.model.facts import Facts
+from envlock.model.hardware import Platform
+from envlock.model.snapshot import Snapshot
+
+KINDS = (
+    "give a Dockerfile, requirements, pyproject.toml, uv.lock, environment.yml, cog.yaml, an image, a Python "
+    "environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV inventory"
+)
+# In a project's folder: the first file of each group that is there.
+_PROJECT_FILES = (
+    ("Dockerfile", "Containerfile", "cog.yaml"),
+    ("uv.lock", "requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml"),
+)
+_DOCKERFILE = re.compile(r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+FROM\s", re.IGNORECASE)
+_REQUIREMENT = re.compile(r"-|[\w.-]+(?:\[.*\])?\s*(?:$|[=<>~!;@#])|\S*/\S*")
+
+
+class Importing(NamedTuple):
+    facts: Facts
+    platform: Platform
+    find_engine: Callable[[], Engine | None]
+    build: BuildOptions = BuildOptions()
+    extras: Sequence[str] = ()
+
+    def scope(self, folder: str = "") -> Scope:
+        return Scope(self.facts, self.platform, folder=folder)
+
+
+def read_any(source: str, how: Importing) -> Iterator[Reading]:
+    path = Path(source)
+    try:
+        exists = source == "-" or path.exists()
+    except OSError:
+        exists = False
+    is_interpreter = exists and bool(re.fullmatch(r"python[0-9.]*", path.name)) and path.is_file()
+    if not exists:
+        yield _image(source, how)
+    elif (is_interpreter or path.is_dir()) and (folders := site_folders(path)):
+        scope = how.scope()
+        read_python_environment(scope, path, folders)
+        yield scope.reading
+    elif not path.is_dir():
+        yield from _file(path, how)
+    elif files := [
+        f for names in _PROJECT_FILES for f in [path / n for n in names if (path / n).is_file()][:1]
+    ]:
+        for file in files:
+            yield from _file(file, how)
+    else:
+        yield from _hosts(read_hosts([path], how.facts), source, how)
+
+
+def _image(source: str, how: Importing) -> Reading:
+    """A name with a tag or a digest, or one that the engine has. Any other is a misspelt file."""
+    missing = InputError("there is no such file, folder or local image", KINDS, file=source)
+    try:
+        reference = Reference.parse(source)
+    except InputError:
+        raise missing from None
+    looks_like_file = re.search(r"\.(?:txt|toml|lock|ya?ml|json|csv|xml|in|log)$", source)
+    engine = None if looks_like_file else how.find_engine()
+    if not (reference.tag or reference.digest or (engine and engine.inspect(source))):
+        raise missing
+    scope = how.scope()
+    read_image(scope, source, engine)
+    return scope.reading
+
+
+def _file(path: Path, how: Importing) -> Iterator[Reading]:
+    file = Text("standard input" if str(path) == "-" else str(path), read_source(path))
+    scope = how.scope(str(path.parent))
+    try:
+        if reading := _declared(scope, file, path.name.lower(), how):
+            yield reading
+            return
+    except RecursionError:
+        raise InputError("it nests too deep to be read", file=file.name) from None
+    except InputError as problem:
+        problem.file = problem.file or file.name
+        raise
+    if hosts := hosts_in(file.text, file.name):
+        yield from _hosts(list(map(GpuNames(how.facts).complete, hosts)), file.name, how)
+        return
+    lines = [line for line in map(str.strip, file.text.split("\n")) if line and not line.startswith("#")]
+    if not lines or sum(bool(_REQUIREMENT.match(line)) for line in lines) < 0.8 * len(lines):
+        raise InputError("it is empty, or of no kind that envlock reads", KINDS, file=file.name)
+    yield _requirements(scope, file)
+
+
+def _declared(scope: Scope, file: Text, name: str, how: Importing) -> Reading | None:
+    """The kinds that a name or a first line gives away."""
+    if re.search(r"(?:docker|container)file", name) or _DOCKERFILE.match(file.text):
+        return read_dockerfile(scope, file, how.build)
+    if name == "uv.lock" or re.match(r"version = \d+\n(?:revision|requires-python)", file.text):
+        read_python_version(scope, "")
+        read_uv_lock(scope, file, how.extras)
+    elif name == "pyproject.toml" or re.search(r"(?m)^\[(?:project|tool\.poetry)\]", file.text):
+        read_python_version(scope, "")
+        request = Request()
+        add_project(scope, request, file, how.extras)
+        install(scope, request)
+    elif name.startswith("cog.y") or re.search(
+        r"(?m)^build:\s*\n(?:[ #].*\n|\n)*? +(?:gpu|python_\w+):", file.text
+    ):
+        read_cog(scope, file)
+    elif name.startswith("environment.y") or re.search(r"(?m)^dependencies:", file.text):
+        read_environment_file(scope, file)
+    elif re.search(r"(?:requirements|constraints).*\.(?:txt|in)$", name):
+        return _requirements(scope, file)
+    else:
+        return None
+    return scope.reading
+
+
+def _requirements(scope: Scope, file: Text) -> Reading:
+    request = Request()
+    add_requirements(scope, request, file)
+    install(scope, request)
+    return scope.reading
+
+
+def _hosts(hosts: list[Snapshot], origin: str, how: Importing) -> Iterator[Reading]:
+    """All the hosts, then each distinct software stack among them, the commonest first."""
+    yield Reading(hosts=[(origin, host) for host in hosts])
+    stacks: dict[object, list[Snapshot]] = {}
+    for host in hosts:
+        stacks.setdefault((host.torch, host.python, host.platform), []).append(host)
+    for alike in sorted(stacks.values(), key=len, reverse=True):
+        scope = how.scope()
+        several = len(stacks) > 1 and alike[0].host
+        read_installed(scope, alike[0], f"{origin} ({alike[0].host})" if several else origin)
+        yield scope.reading

@@ -1,0 +1,1 @@
+"""`env.lock.toml` as text: reading, editing and writing it."""

@@ -1,0 +1,1 @@
+"""The steps by which `solve` works out a lock."""

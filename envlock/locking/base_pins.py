@@ -1,0 +1,77 @@
+"""For `solve`: the base and the builder as they really are, each read at most once."""
+
+from collections.abc import Collection
+
+from envlock.catalog.tables import Catalog
+from envlock.model.bases import Base
+from envlock.model.errors import SurroundingsError
+from envlock.model.findings import Finding, note, warning
+from envlock.model.spec.image import ImageSpec
+from envlock.project import Project
+from envlock.solver.search import Keep
+from envlock.solver.wishes import declared_base, names, platform_of
+from envlock.system.progress import Progress
+from envlock.system.settings import Settings
+
+
+def is_pinned(base: Base) -> bool:
+    return base.origin == "config"
+
+
+class BasePins:
+    """`offline` reads nothing. `no_registry` reads only a team's own image, and only from the engine."""
+
+    def __init__(
+        self, project: Project, settings: Settings, progress: Progress, *, offline: bool, no_registry: bool
+    ) -> None:
+        self._project, self._settings, self._progress = project, settings, progress
+        self._offline, self._no_registry = offline, no_registry
+        self._platform = platform_of(project.spec, project.hosts)
+        self._read: dict[str, Base] = {}
+        self.findings: list[Finding] = []
+
+    def was_read(self, base: Base) -> bool:
+        return base.image in self._read
+
+    def own_images(self, facts: Catalog, upgrade: Collection[str]) -> Keep:
+        """The images that the file names. They are read first, since the rest must suit them."""
+        spec, lock = self._project.spec, self._project.document.lock
+        held = (
+            lock if lock and lock.platform == self._platform and not {"image", "all"} & set(upgrade) else None
+        )
+        base = builder = None
+        if spec.image.base:
+            base = self._own(spec.image.base, spec.image, held.base_facts if held else None, facts)
+        if spec.build.builder and spec.build.extensions:
+            wish = ImageSpec(cuda=base.cuda if base else spec.image.cuda, variant="devel")
+            builder = self._own(spec.build.builder, wish, held.builder if held else None, facts)
+        return Keep(base=base, builder=builder)
+
+    def _own(self, name: str, wish: ImageSpec, locked: Base | None, facts: Catalog) -> Base:
+        declared = declared_base(name, wish, self._platform, facts)
+        if locked and names(name, locked) and is_pinned(locked):
+            silent = [key for key in ("cuda", "variant", "distro") if not getattr(locked, key)]
+            return locked._replace(**{key: getattr(declared, key) for key in silent})
+        return self.read(declared, facts, own=True)
+
+    def read(self, base: Base, facts: Catalog, *, own: bool = False) -> Base:
+        if is_pinned(base) or self._offline:
+            return base
+        if base.image not in self._read:
+            self._read[base.image] = self._fetch(base, facts, own)
+        return self._read[base.image]
+
+    def _fetch(self, base: Base, facts: Catalog, own: bool) -> Base:
+        later = f"{base.image} is not pinned by digest"
+        if self._no_registry and not own:
+            self.findings.append(note("base-unpinned", "image", f"{later}; `envlock build` will pin it"))
+            return base
+        from envlock.locking.bases import read_base, read_local_base
+
+        reader = read_local_base if self._no_registry else read_base
+        try:
+            return reader(base, self._platform, facts, self._settings, self._progress) or base
+        except SurroundingsError as problem:
+            fix = "`envlock build` will pin it; or set registry_mirror and solve again"
+            self.findings.append(warning("base-unpinned", "image", f"{later}: {problem.message}", fix))
+            return base

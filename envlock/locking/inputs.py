@@ -1,0 +1,149 @@
+"""Locking and fetching what a build needs besides wheels: uv, Python and apt packages."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from envlock.image.base.config import is_stock
+from envlock.image.base.fetch import contents_of
+from envlock.image.inputs.pythons import fetch_python
+from envlock.image.inputs.uv import fetch_installer
+from envlock.lockfile.disk import replace_text
+from envlock.locking.input_choices import InputChooser, kept_inputs
+from envlock.model.bases import Base
+from envlock.model.build_inputs import UV_PATH
+from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding, error, note, verdict_of, warning
+from envlock.model.lock import Lock
+from envlock.project import Project
+from envlock.system.downloads import copy_file, verified
+from envlock.system.progress import Progress, silent
+from envlock.system.settings import Settings
+
+Locked = tuple[Lock, tuple[Finding, ...]]
+
+
+def lock_build_inputs(
+    project: Project,
+    lock: Lock,
+    previous: Lock | None,
+    settings: Settings,
+    progress: Progress = silent,
+    *,
+    no_registry: bool = False,
+    upgrade: frozenset[str] = frozenset(),
+) -> Locked:
+    """The lock with `build` filled in. What cannot be pinned from here is left pending, with a warning.
+
+    What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python or uv.
+    """
+    chooser = InputChooser(project, lock, settings, progress, offline=no_registry)
+    inputs = chooser.choose(kept_inputs(previous, lock, upgrade))
+    findings = [warning("inputs-unpinned", "image", gap.message, _later(gap)) for gap in chooser.gaps]
+    for base in filter(None, (lock.base_facts, lock.builder)):
+        if base.local_id:
+            message = f"{base.image} is pinned by its id in this machine's engine, and not in a registry"
+            fix = "to build elsewhere, push it and solve again, or carry it with `envlock bundle`"
+            findings.append(note("base-local", "image", message, fix))
+    return lock._replace(build=inputs), tuple(dict.fromkeys(findings))
+
+
+def pin_the_rest(project: Project, settings: Settings, progress: Progress = silent) -> Locked:
+    """The lock with all pinned that `solve` had to leave open. If that is nothing, nothing is contacted."""
+    from envlock.rules.judge import judge
+
+    before = project.full_lock
+    lock = before.with_base(_pinned(before.base_facts, before, project.facts, settings, progress))
+    if lock.builder:
+        lock = lock._replace(builder=_pinned(lock.builder, lock, project.facts, settings, progress))
+    if lock == before and lock.build.uv and not lock.build.pending:
+        return lock, ()
+    # The image's real config may be stricter than what the stack was judged by.
+    findings = judge(lock.stack(project.spec.policy.compat), project.facts).findings
+    if verdict_of(findings) == "fails":
+        raise Refusal(*(finding for finding in findings if finding.severity == "error"))
+    chooser = InputChooser(project, lock, settings, progress, downloads=True)
+    inputs = chooser.choose(kept_inputs(before, lock, frozenset()))
+    if chooser.gaps:
+        raise chooser.gaps[0]
+    message = "what `solve` had left open is now pinned in the lock"
+    pinned = warning("pinned-by-build", "image", message, f"commit {project.document.name}")
+    return lock._replace(build=inputs), (pinned, *(finding for finding in findings if finding.undecided))
+
+
+def pinned_project(
+    project: Project, settings: Settings, progress: Progress = silent
+) -> tuple[Project, tuple[Finding, ...]]:
+    """The project after `pin_the_rest`, whose pins are written into its file."""
+    from envlock.history.saving import save_replaced
+
+    lock, findings = pin_the_rest(project, settings, progress)
+    document = project.document.with_lock(lock)
+    replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project, "build"))
+    return Project(project.path, document), findings
+
+
+def fetch_build_inputs(
+    lock: Lock, folder: Path, settings: Settings, progress: Progress = silent, *, bundle: Path | None = None
+) -> None:
+    """Put each of `lock.build.files`, verified, at its path under `folder`."""
+    if bundle:
+        sources = {
+            path: verified(bundle / path, sha256, "image") for path, sha256 in lock.build.files.items()
+        }
+    else:
+        sources = dict(_downloads(lock, settings, progress))
+    for path, source in sources.items():
+        copy_file(source, folder / path, 0o755 if path == UV_PATH else 0o644)
+
+
+def _downloads(lock: Lock, settings: Settings, progress: Progress) -> Iterator[tuple[str, Path]]:
+    inputs = lock.build
+    if inputs.uv:
+        yield UV_PATH, fetch_installer(inputs.uv, lock.platform, settings)
+    for stage, base in ((inputs.final, lock.base_facts), (inputs.builder, lock.builder)):
+        if stage.python:
+            progress(f"getting Python {stage.python.version}")
+            yield stage.python_path, fetch_python(stage.python, lock.platform, settings)
+        if stage.apt and base:
+            from envlock.image.inputs.apt_files import fetch_debs
+
+            progress(f"getting {len(stage.apt)} apt packages")
+            files = fetch_debs(stage.apt, _archives(base, lock, settings, progress), settings)
+            yield from zip(map(stage.deb_path, stage.apt), files, strict=True)
+
+
+def _archives(base: Base, lock: Lock, settings: Settings, progress: Progress) -> Iterator[str]:
+    from envlock.catalog.tables import Catalog
+    from envlock.image.inputs.apt_files import archive_roots
+
+    # NVIDIA's devel image has the sources of its base image, whose files are far fewer to read.
+    alike = is_stock(base) and is_stock(lock.base_facts) and base.distro == lock.base.distro
+    contents = contents_of(lock.base_facts if alike else base, lock.platform, settings, progress)
+    yield from archive_roots(contents.archives, lock.build.apt_snapshot, Catalog.load(), settings)
+
+
+def _later(gap: SurroundingsError) -> str:
+    return f"`envlock build` pins it{f'; to pin it now, {gap.fix}' if gap.fix else ''}"
+
+
+def _pinned(base: Base, lock: Lock, facts: Facts, settings: Settings, progress: Progress) -> Base:
+    from envlock.locking.bases import read_base, read_local_base
+
+    if base.local_id or (base.digest and base.origin == "config"):
+        return base
+    progress(f"pinning {base.image}")
+    try:
+        found = read_base(base, lock.platform, facts, settings, progress)
+    except SurroundingsError:
+        if local := read_local_base(base, lock.platform, facts, settings, progress):
+            return local
+        raise
+    if found.status == "missing":
+        return read_local_base(base, lock.platform, facts, settings, progress) or _missing(base)
+    return found
+
+
+def _missing(base: Base) -> Base:
+    fix = "run `envlock solve --upgrade image` for a tag that is published"
+    raise Refusal(error("image-tag-missing", "image", f"{base.image} is not in its registry", fix))

@@ -1,0 +1,1 @@
+"""Reading wheels, to judge whether they fit the stack."""

@@ -1,0 +1,215 @@
+"""The audit of a resolved set: each GPU package against torch, the pools and the other wheels."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding, error, note, warning
+from envlock.model.packages import PackageFacts
+from envlock.model.stack import Stack
+from envlock.packages.audit.contents import WheelContents, contents_of, soname_of
+from envlock.packages.audit.facts import facts_of_wheel, measured
+from envlock.packages.index.client import Indexes
+from envlock.packages.resolvers.wheels import Chosen
+from envlock.packages.targets import Target
+from envlock.rules.driver import check_runtimes
+from envlock.rules.packages.bundled import bundled_library
+from envlock.rules.packages.check import check_packages
+from envlock.rules.packages.known import COMPANIONS, from_labels, limits_of
+
+T = TypeVar("T")
+_SHARED = ("libcudnn.so", "libnccl.so")
+_READERS = 10
+
+
+class Audit(NamedTuple):
+    """`faults` are the errors, by the package that has to change. `findings` are those no rule repeats."""
+
+    packages: tuple[PackageFacts, ...]
+    faults: Mapping[str, tuple[Finding, ...]]
+    findings: tuple[Finding, ...]
+
+
+class _Survey(NamedTuple):
+    """`added` are NVIDIA's library wheels that torch did not ask for."""
+
+    packages: Mapping[str, PackageFacts]
+    contents: Mapping[str, WheelContents]
+    added: list[str]
+
+
+def errors_of(package: PackageFacts, stack: Stack, facts: Facts) -> tuple[Finding, ...]:
+    """What the rules hold against one package, the driver's rule included."""
+    alone = stack._replace(packages=(package,))
+    found = list(check_packages(alone, facts))
+    if package.cuda:
+        bare = Stack(packages=(package,), base=stack.base, compat=stack.compat)
+        found += [
+            f._replace(pool=host.pool) for host in stack.hosts for f in check_runtimes(bare, host, facts)
+        ]
+    return tuple(finding for finding in found if finding.severity == "error")
+
+
+def required_by(root: str, wheels: Mapping[str, Chosen]) -> set[str]:
+    """A package and all that it brings in."""
+    children = defaultdict(list)
+    for name, wheel in wheels.items():
+        for parent in wheel.locked.via:
+            children[parent].append(name)
+    found, pending = set(), [root] if root in wheels else []
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += children[name]
+    return found
+
+
+def audit(
+    wheels: Mapping[str, Chosen],
+    requested: Collection[str],
+    stack: Stack,
+    target: Target,
+    indexes: Indexes,
+    facts: Facts,
+) -> Audit:
+    own, contents, added = _survey(wheels, requested, target, indexes, facts)
+    installed = {soname_of(path) for held in contents.values() for path in held.shipped}
+    known = {name for name, package in own.items() if name in COMPANIONS or limits_of(package, facts)}
+    packages = [measured(p, installed, facts) for p in own.values() if p.name in known or _concerns_gpu(p)]
+    for name in filter(bundled_library, wheels):
+        library = from_labels(PackageFacts(name, wheels[name].locked.version, measured=True))
+        if name in requested or (name in added and _stands_alone(library, stack, facts)):
+            packages.append(library)
+
+    result = _judged(packages, {*known, *requested, *added}, stack, facts)
+    faults = dict(result.faults)
+    for culprit, finding in _collisions(contents, added, wheels):
+        faults.setdefault(culprit, (finding,))
+    findings = [*result.findings, *_unread(result.packages, requested)]
+    for name in sorted(own.keys() & contents.keys() & set(requested)):
+        findings += _unmet(own[name], contents[name], installed)
+    return Audit(result.packages, faults, tuple(findings))
+
+
+def _survey(
+    wheels: Mapping[str, Chosen], requested: Collection[str], target: Target, indexes: Indexes, facts: Facts
+) -> _Survey:
+    """What torch brings is taken on trust, and opened only to see which libraries it installs."""
+    torchs = required_by("torch", wheels)
+    libraries = list(filter(bundled_library, wheels))
+    added = [name for name in libraries if name not in torchs]
+    names = [n for n in wheels if n != "torch" and n not in libraries and (n not in torchs or n in requested)]
+    native = [name for name in names if not wheels[name].file.name.endswith("-any.whl")]
+    contents = _read(native, wheels, indexes, binaries=True)
+    own = {}
+    for name in names:
+        held = contents.get(name, WheelContents())
+        own[name] = facts_of_wheel(name, wheels[name].locked.version, held, target)
+    if added or any(measured(package, (), facts).needs for package in own.values()):
+        contents |= _read([*libraries, *({"torch"} & torchs)], wheels, indexes, binaries=False)
+    for library in added:
+        for parent in set(wheels[library].locked.via) & own.keys():
+            own[parent] = _bringing(own[parent], library, contents[library])
+    return _Survey(own, contents, added)
+
+
+def in_parallel(read: Callable[[str], T], names: list[str]) -> dict[str, T]:
+    import sysconfig
+    from concurrent.futures import ThreadPoolExecutor
+
+    # While one thread fills these, Python 3.11 shows the others an empty table, and uv cannot be found.
+    sysconfig.get_config_vars()
+    pool = ThreadPoolExecutor(_READERS)
+    try:
+        return dict(zip(names, pool.map(read, names), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _read(
+    names: list[str], wheels: Mapping[str, Chosen], indexes: Indexes, *, binaries: bool
+) -> dict[str, WheelContents]:
+    return in_parallel(lambda name: contents_of(wheels[name].file, indexes, binaries=binaries), names)
+
+
+def _stands_alone(library: PackageFacts, stack: Stack, facts: Facts) -> bool:
+    """Whether a library that was pulled in has limits of its own. A clash with torch's is the parent's."""
+    torch = stack.torch.cuda if stack.torch else None
+    return bool(limits_of(library, facts)) and not (torch and library.cuda and library.cuda[0] != torch[0])
+
+
+def _concerns_gpu(package: PackageFacts) -> bool:
+    return bool(package.cuda or package.cuda_builds or package.links_torch or package.brings)
+
+
+def _bringing(package: PackageFacts, library: str, contents: WheelContents) -> PackageFacts:
+    shared = {soname for path in contents.shipped if (soname := soname_of(path)).startswith(_SHARED)}
+    if not shared:
+        return package
+    cuda = package.cuda or from_labels(PackageFacts(library)).cuda
+    return package._replace(cuda=cuda, brings=tuple(sorted({*package.brings, *shared})))
+
+
+def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Audit:
+    """A dependency that neither links torch nor is known to matter may never be loaded, so it only warns."""
+    kept, faults, findings = [], {}, []
+    for package in packages:
+        errors = errors_of(package, stack, facts)
+        matters = package.name in essential or package.links_torch or package.brings
+        if matters or not (errors or package.needs):
+            kept.append(package)
+            faults.update({package.name: errors} if errors else {})
+        elif errors:
+            message = f"{errors[0].message}; it is only a dependency, and may never be loaded"
+            findings.append(warning("dependency-mismatch", "libraries", message))
+    together = check_packages(stack._replace(packages=tuple(kept)), facts)
+    if clashes := tuple(f for f in together if f.code == "numpy-too-new"):
+        faults["numpy"] = clashes
+    return Audit(tuple(kept), faults, tuple(findings))
+
+
+def _collisions(
+    contents: Mapping[str, WheelContents], suspects: list[str], wheels: Mapping[str, Chosen]
+) -> Iterator[tuple[str, Finding]]:
+    owners = defaultdict(list)
+    for name, held in contents.items():
+        for path in held.shipped:
+            owners[path].append(name)
+    for path, names in owners.items():
+        if len(names) > 1 and (added := next((name for name in reversed(names) if name in suspects), None)):
+            culprit = next(iter(wheels[added].locked.via), added)
+            kind = bundled_library(added)
+            code = f"{kind}-conflict" if kind in ("cudnn", "nccl") else "library-conflict"
+            message = f"{' and '.join(names)} both install {path}, and one overwrites the other"
+            yield (
+                culprit,
+                error(code, "libraries", message, f"use a build of {culprit} for the same CUDA as the rest"),
+            )
+
+
+def _unread(packages: Iterable[PackageFacts], requested: Collection[str]) -> Iterator[Finding]:
+    """Kernels lie deep in a binary, and reading them means fetching all of it."""
+    names = [
+        p.name
+        for p in packages
+        if p.name in requested and p.name not in COMPANIONS and (p.cuda or p.cuda_builds) and not p.code
+    ]
+    if names:
+        message = f"which GPUs the kernels of {', '.join(names)} are compiled for was not read"
+        yield note(
+            "package-code-unread", "libraries", message, "`envlock validate` reads them, for every pool"
+        )
+
+
+def _unmet(package: PackageFacts, contents: WheelContents, installed: set[str]) -> Iterator[Finding]:
+    """TensorRT's libraries are in no base image."""
+    lacking = [
+        name for name in contents.linked_by_largest if name.startswith("libnvinfer") and name not in installed
+    ]
+    if lacking:
+        message = (
+            f"{package.name} {package.version} loads {', '.join(lacking)}, which no locked wheel installs"
+        )
+        fix = "add its libs wheel from NVIDIA's index (extra_indexes), or use a base that has it"
+        yield warning("package-library-missing", "libraries", message, fix)

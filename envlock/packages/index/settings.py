@@ -1,0 +1,113 @@
+"""Where the indexes are: by envlock's settings, else uv's and pip's, else uv's built-in ones."""
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from envlock.model.errors import InputError, SurroundingsError
+from envlock.packages.resolvers.uv_command import compile_with_uv
+from envlock.system.redact import redact
+from envlock.system.settings import Settings
+
+PYPI, PYTORCH = "pypi", "pytorch"
+
+
+def checked_url(text: str, key: str) -> str:
+    """An http, https or file URL without its last slash. The path of a folder becomes a file URL."""
+    url = text.strip()
+    if "://" not in url and Path(url).expanduser().is_dir():
+        return Path(url).expanduser().resolve().as_uri()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme == "file" or (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        )
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"\s", url):
+        shown = re.sub(r"^.*@", "***@", url) if "@" in url else redact(url)
+        raise InputError(f"{shown!r} is not the URL of an index", "give an http, https or file URL", key=key)
+    return url.rstrip("/")
+
+
+def extra_indexes(settings: Settings) -> dict[str, str]:
+    indexes = {}
+    for entry in settings.extra_indexes:
+        name, _, url = entry.partition("=")
+        name = name.strip().lower()
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name) or name in (PYPI, PYTORCH):
+            fix = f"write each as NAME=URL, with a name other than {PYPI} and {PYTORCH}"
+            raise InputError("an index has no name of its own", fix, key="extra_indexes")
+        indexes[name] = checked_url(url, "extra_indexes")
+    return indexes
+
+
+def pypi_url(settings: Settings) -> str:
+    if settings.index_url:
+        return checked_url(settings.index_url, "index_url")
+    url = _uv_index(settings, configured=True)
+    if (pips := _pip_index()) and url == _uv_index(settings, configured=False):
+        return checked_url(pips, "pip's index-url")
+    return checked_url(url, "uv's default index")
+
+
+def pytorch_url(settings: Settings, suffix: str) -> str:
+    if settings.torch_index:
+        root = checked_url(settings.torch_index, "torch_index")
+        return f"{re.sub(r'/(?:cu[0-9]+|cpu)$', '', root)}/{suffix}"
+    # uv has no command that prints this URL, but its log names the page that it would ask for.
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "in.txt").write_text("torch\n")
+        arguments = ["in.txt", "--torch-backend=cpu", "--offline", "--no-cache", "--verbose"]
+        log = compile_with_uv(arguments, Path(folder), settings).stderr
+    if not (found := re.search(r"(https://\S+)/cpu/torch/", log)):
+        raise SurroundingsError(
+            "this uv does not say where PyTorch's index is", "set ENVLOCK_TORCH_INDEX to the URL above cu126/"
+        )
+    return f"{found[1]}/{suffix}"
+
+
+def _uv_index(settings: Settings, *, configured: bool) -> str:
+    # An empty folder keeps some project's own pyproject.toml out of it.
+    with tempfile.TemporaryDirectory() as folder:
+        done = compile_with_uv(
+            ["-", "--emit-index-url", "--offline"], Path(folder), settings, configured=configured
+        )
+    if not (found := re.search(r"(?m)^--index-url (\S+)", done.stdout)):
+        cause = redact(done.stderr.strip().splitlines()[0]) if done.returncode else "it is set to use none"
+        raise InputError(
+            f"uv names no default index: {cause}", "correct uv's settings, or set ENVLOCK_INDEX_URL"
+        )
+    return found[1]
+
+
+def _pip_index() -> str | None:
+    if url := os.environ.get("PIP_INDEX_URL"):
+        return url
+    own = os.environ.get("PIP_CONFIG_FILE")
+    if own == os.devnull:
+        return None
+    home = Path.home()
+    files = [
+        Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    ]
+    files += [Path("/etc/pip.conf"), home / ".pip/pip.conf"]
+    files += [Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf")]
+    files += [Path(sys.prefix, "pip.conf"), *([Path(own)] if own else [])]
+    return _configured_index([file for file in files if os.access(file, os.R_OK)])
+
+
+def _configured_index(files: list[Path]) -> str | None:
+    import configparser
+
+    parser = configparser.RawConfigParser(strict=False)
+    for file in files:
+        try:
+            parser.read(file, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError):
+            raise InputError("pip's settings cannot be read", "correct the file", file=str(file)) from None
+    keys = ((section, key) for section in ("install", "global") for key in ("index-url", "index_url"))
+    return next(filter(None, (parser.get(section, key, fallback=None) for section, key in keys)), None)

@@ -1,0 +1,111 @@
+"""pip-tools as the resolver. It can resolve only for the interpreter that runs it."""
+
+import importlib.util
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from envlock.model.errors import EnvlockError, InputError
+from envlock.model.hardware import MACHINES
+from envlock.packages.index.client import Indexes, IndexUnreachable
+from envlock.packages.index.pages import write_index
+from envlock.packages.index.settings import PYPI, PYTORCH
+from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
+from envlock.packages.resolvers.uv_command import run_resolver
+from envlock.packages.targets import Target
+from envlock.system.redact import redact
+
+_OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-extras", "--no-emit-options")
+
+
+def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
+    from packaging.version import Version
+
+    _check_target(request.target)
+    # pip takes the highest version of all its indexes, so the family is held to what its pages have.
+    ceilings = [
+        f"{name}<={max(Version(file.version) for file in files).public}"
+        for name, files in request.pages.items()
+        if files
+    ]
+    with tempfile.TemporaryDirectory(prefix="envlock-") as name:
+        folder = Path(name)
+        inputs = {
+            "requirements.in": request.requirements,
+            "constraints.txt": (*request.constraints, *ceilings),
+            "requirements.txt": [f"{name}=={version}" for name, version in request.preferences.items()],
+        }
+        for file, lines in inputs.items():
+            (folder / file).write_text("".join(f"{line}\n" for line in lines))
+        command = [sys.executable, "-m", "piptools", "compile", *_OPTIONS, "-c", "constraints.txt"]
+        command += ["--cache-dir", str(folder / "cache"), "requirements.in"]
+        environment = _environment(request, indexes, folder)
+        done = run_resolver("pip-tools", command, folder, environment, indexes.settings)
+        if done.returncode:
+            raise _failure(done.stderr, indexes)
+        pins = parse_pins((folder / "requirements.txt").read_text())
+    kept = {name: pin for name, pin in pins.items() if name not in request.excluded}
+    return Resolution({name: _resolved(name, pin, request, indexes) for name, pin in kept.items()})
+
+
+def _check_target(target: Target) -> None:
+    if importlib.util.find_spec("piptools") is None:
+        raise InputError("pip-tools is not installed", "install envlock with its pip-tools extra")
+    here = (sys.version_info[:2], sys.implementation.name, sys.platform, platform.machine())
+    if here != (target.python.series, "cpython", "linux", MACHINES[target.platform]):
+        raise InputError(
+            f"pip-tools resolves only for the Python that runs it ({platform.python_version()} on "
+            f"{sys.platform} {platform.machine()}), not for Python {target.python} on {target.platform}",
+            f"use the default resolver, or run envlock with Python {target.python.series} on that platform",
+            key="--resolver",
+        )
+
+
+def _environment(request: Request, indexes: Indexes, folder: Path) -> dict[str, str]:
+    settings = indexes.settings
+    local = write_index(folder / "index", {**(indexes.wheelhouse or {}), **request.pages})
+    urls = (
+        [local] if indexes.wheelhouse is not None else [indexes.url_of(PYPI), local, *indexes.extras.values()]
+    )
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith("PIP_")},
+        **({"PIP_CERT": str(Path(settings.certificates).resolve())} if settings.certificates else {}),
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_INDEX_URL": urls[0],
+        "PIP_EXTRA_INDEX_URL": " ".join(urls[1:]),
+        "PIP_ONLY_BINARY": ":all:",
+        "PIP_NO_INPUT": "1",
+        "PIP_TIMEOUT": str(settings.timeout),
+        "PIP_RETRIES": str(settings.retries),
+    }
+
+
+def _resolved(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolved:
+    from packaging.version import Version
+
+    sources = [(PYTORCH, request.pages[name])] if name in request.pages else []
+    # An older torch from PyPI is how discovery learns that the packages want that release.
+    if not sources or name == "torch":
+        sources.append((indexes.home_of(name), indexes.files(name, indexes.home_of(name))))
+    for index, files in sources:
+        spellings = {pin.version.lower(), str(Version(pin.version))}
+        if found := tuple(file for file in files if file.version in spellings):
+            return Resolved(pin.version, index, found, pin.via)
+    raise Unresolvable(f"pip-tools chose {name} {pin.version}, which the index that it must come from lacks")
+
+
+def _failure(log: str, indexes: Indexes) -> EnvlockError:
+    """pip reports an index that it cannot reach as a package that does not exist, so that is checked."""
+    if found := re.search(r"No matching distribution found for ([\w.-]+)(\S*)", log):
+        files = indexes.files(found[1], indexes.home_of(found[1]))
+        cause = f"no wheel of {found[1]}{found[2]} suits the image"
+        source_only = [found[1]] if files and not any(file.is_wheel for file in files) else []
+        return Unresolvable(cause, source_only, None if files else found[1])
+    lines = [line.strip() for line in redact(log).splitlines() if line.strip()]
+    if "ResolutionImpossible" in log:
+        clash = next((line for line in lines if "Cannot install" in line), "the requirements conflict")
+        return Unresolvable(clash.removeprefix("ERROR: "))
+    return IndexUnreachable(PYPI, f"pip-tools failed: {lines[-1][:600] if lines else 'it did not say why'}")

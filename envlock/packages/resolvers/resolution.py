@@ -1,0 +1,77 @@
+"""What a resolver is asked, and what it answers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from envlock.model.codec import EMPTY
+from envlock.model.errors import Refusal
+from envlock.model.findings import error
+from envlock.model.packages import canonical_name
+from envlock.packages.index.pages import IndexFile
+from envlock.packages.targets import Target
+
+
+class Request(NamedTuple):
+    """`preferences` are versions to keep where they fit; `excluded` names are left out with all they need.
+
+    A package in `pages` comes from those files, which are on PyTorch's index, and from nowhere else.
+    """
+
+    requirements: tuple[str, ...]
+    target: Target
+    constraints: tuple[str, ...] = ()
+    preferences: Mapping[str, str] = EMPTY
+    pages: Mapping[str, Sequence[IndexFile]] = EMPTY
+    excluded: tuple[str, ...] = ()
+
+
+class Resolved(NamedTuple):
+    """One release. `files` are those of its wheels that the resolver saw."""
+
+    version: str
+    index: str  # type: ignore[assignment]
+    files: tuple[IndexFile, ...]
+    via: tuple[str, ...] = ()
+
+
+class Resolution(NamedTuple):
+    """`missing_extras` are the (package, extra) pairs that were asked for and that the release lacks."""
+
+    packages: Mapping[str, Resolved]
+    missing_extras: tuple[tuple[str, str], ...] = ()
+
+
+class Unresolvable(Refusal):
+    """No set of wheels meets the request. `source_only` are the packages that offer only an sdist."""
+
+    def __init__(self, cause: str, source_only: Sequence[str] = (), missing: str | None = None) -> None:
+        self.source_only = tuple(source_only)
+        if source_only:
+            names = ", ".join(f'"{name}"' for name in source_only)
+            fix = f"to compile it in the image, list it under [build] as extensions = [{names}]"
+            super().__init__(error("package-source-only", "python", cause, fix))
+        elif missing:
+            fix = f"check the spelling of {missing}, and the index or wheelhouse in the settings"
+            super().__init__(error("package-not-found", "python", cause, fix))
+        else:
+            super().__init__(error("packages-conflict", "python", cause, "loosen one of these requirements"))
+
+
+class Pin(NamedTuple):
+    version: str
+    via: tuple[str, ...] = ()
+    origin: str | None = None
+
+
+def parse_pins(text: str) -> dict[str, Pin]:
+    """A compiled requirements.txt, with its `# via` and `# from` comments."""
+    pins = {}
+    for name, version, comments in re.findall(
+        r"(?m)^([\w.-]+)(?:\[.*\])?===?(\S+).*((?:\n[ \t]+#.*)*)", text
+    ):
+        via = re.findall(r"(?m)^[ \t]+#(?: via|  ) (\w[\w.-]*)$", comments)
+        origin = re.search(r"# from (\S+)", comments)
+        parents = sorted({canonical_name(parent) for parent in via} - {canonical_name(name)})
+        pins[canonical_name(name)] = Pin(version, tuple(parents), origin[1] if origin else None)
+    return pins

@@ -1,0 +1,1 @@
+"""The rules for capabilities, such as fp8."""

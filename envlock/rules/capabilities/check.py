@@ -1,0 +1,125 @@
+"""Whether a host can use fp8, bf16 or a team's own capability, and which link says no."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from envlock.model.codec import EMPTY
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding, Layer, error, gap
+from envlock.model.hardware import Host
+from envlock.model.lock import Lock
+from envlock.model.spec import Spec
+from envlock.model.stack import Stack
+from envlock.rules.capabilities.links import Case, Contents, Link, Question, links_of
+from envlock.rules.capabilities.table import Capability, Own, find_capability
+
+_LAYERS: Mapping[Question, Layer] = {
+    "hardware": "hardware",
+    "driver": "driver",
+    "libraries": "libraries",
+    "build": "code",
+}
+_COMPILERS = {"gcc", "g++", "build-essential", "clang"}
+
+
+class Answer(NamedTuple):
+    """`blocked_by` is the first link that says no, or else the first that cannot tell."""
+
+    capability: str
+    reply: Literal["yes", "no", "unknown"]
+    blocked_by: Question | None
+    links: tuple[Link, ...]
+
+    @property
+    def blocker(self) -> Link | None:
+        return next((link for link in self.links if link.question == self.blocked_by), None)
+
+    def findings(self, host: Host) -> Iterator[Finding]:
+        if link := self.blocker:
+            layer, on = _LAYERS[link.question], f" on {host.gpu.name}" if host.gpu else ""
+            if self.reply == "no":
+                message = f"{self.capability} is refused{on} by the {link.question}: {link.reason}"
+                yield error("capability-missing", layer, message, link.fix)._replace(pool=host.pool)
+            else:
+                message = f"cannot tell whether {self.capability} works{on}: {link.reason}"
+                yield gap("capability-unknown", layer, message, link.fix)._replace(pool=host.pool)
+
+
+def required_capabilities(spec: Spec, facts: Facts) -> tuple[Capability, ...]:
+    """Those of `policy.capabilities`, whatever their spelling there. An unknown name is an `InputError`."""
+    found = (find_capability(name, facts, spec.capabilities) for name in spec.policy.capabilities)
+    return tuple({capability.name: capability for capability in found}.values())
+
+
+def needs_compiler(spec: Spec, facts: Facts) -> bool:
+    """Whether the image must hold a C compiler and Python's headers for a required capability."""
+    return any(capability.needs_compiler for capability in required_capabilities(spec, facts))
+
+
+def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> Contents:
+    compiler: bool | None = (
+        needs_compiler(spec, facts)
+        or spec.build.torch_compile
+        or any(package.partition("=")[0] in _COMPILERS for package in spec.image.apt)
+        or (stack.base is not None and stack.base.variant == "devel")
+    )
+    if not compiler and (stack.base is None or spec.image.base):
+        compiler = None
+    locked = {name: p.version for name, p in lock.packages.items()} if lock and not lock.stack_only else None
+    return Contents(compiler, locked, spec.torch is False)
+
+
+def answer(
+    name: str, stack: Stack, host: Host, facts: Facts, own: Own = EMPTY, contents: Contents | None = None
+) -> Answer:
+    """The four links. Whatever stops the stack from running on the host at all stops the capability too."""
+    capability = find_capability(name, facts, own)
+    case = Case(capability, stack, host, facts, contents or Contents())
+    return answer_given(case, host_links(stack, host, facts))
+
+
+def answer_given(case: Case, general: Iterable[Link] = ()) -> Answer:
+    """As `answer`, with the host's `host_links` worked out once for many capabilities."""
+    links = {link.question: link for link in links_of(case)}
+    for link in general:
+        if links[link.question].reply != "no" and (
+            link.reply == "no" or links[link.question].reply != "unknown"
+        ):
+            links[link.question] = link
+    reply: Literal["no", "unknown"]
+    for reply in ("no", "unknown"):
+        if blocker := next((link for link in links.values() if link.reply == reply), None):
+            return Answer(case.capability.name, reply, blocker.question, tuple(links.values()))
+    return Answer(case.capability.name, "yes", None, tuple(links.values()))
+
+
+def host_links(stack: Stack, host: Host, facts: Facts) -> tuple[Link, ...]:
+    """What the general rules hold against the stack on this host, as links."""
+    from envlock.rules.judge import judge
+
+    return tuple(
+        Link(_question_of(finding), "unknown" if finding.undecided else "no", finding.message, finding.fix)
+        for finding in judge(stack._replace(hosts=(host,)), facts).findings
+        if finding.severity == "error" or finding.undecided
+    )
+
+
+def _question_of(finding: Finding) -> Question:
+    if finding.code in ("gpu-too-new", "gpu-dropped") or finding.layer in ("toolkit", "code"):
+        return "build"
+    if finding.layer in ("driver", "image"):
+        return "driver"
+    return "hardware" if finding.layer == "hardware" else "libraries"
+
+
+def required_findings(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> Iterator[Finding]:
+    """What `policy.capabilities` holds against a stack, complete or partial, beyond the general rules.
+
+    With the `lock`, a team's `min_packages` are judged too.
+    """
+    if not spec.policy.capabilities:
+        return
+    contents = contents_of(spec, stack, facts, lock)
+    for capability in required_capabilities(spec, facts):
+        for host in stack.hosts or (Host(),):
+            yield from answer_given(Case(capability, stack, host, facts, contents)).findings(host)

@@ -1,0 +1,1 @@
+"""Reading the names that people give to GPUs, images and torch builds."""

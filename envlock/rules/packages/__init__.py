@@ -1,0 +1,1 @@
+"""The rules for GPU packages other than torch."""

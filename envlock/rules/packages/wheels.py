@@ -1,0 +1,107 @@
+"""Which of a package's releases have a wheel for the stack."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding, error, gap
+from envlock.model.hardware import MACHINES, Platform
+from envlock.model.packages import PackageFacts, admits
+from envlock.model.stack import Stack
+from envlock.model.torch_builds import TorchBuild
+from envlock.model.versions import Dotted
+from envlock.rules.names.torch import find_build
+from envlock.rules.packages.known import COMPANIONS, Row, is_exact, release_rows
+
+
+class Wheels(NamedTuple):
+    """One release's wheels for one machine. The last Python may stand for all later ones."""
+
+    glibc: Dotted
+    pythons: tuple[Dotted, ...]
+    and_later: bool
+
+    @classmethod
+    def parse(cls, cell: str) -> "Wheels":
+        glibc, *pythons = cell.removesuffix("+").replace(":", " ").split()
+        return cls(Dotted(glibc), tuple(map(Dotted, pythons)), cell.endswith("+"))
+
+    def __str__(self) -> str:
+        return f"{self.glibc}: {' '.join(map(str, self.pythons))}{'+' * self.and_later}"
+
+    def serve(self, python: Dotted) -> bool:
+        return python.series in self.pythons or (self.and_later and python.series > self.pythons[-1])
+
+
+def from_torchs_index(package: PackageFacts, torch: TorchBuild | None, facts: Facts) -> bool:
+    """A companion comes from the index of torch's suffix, if the torch that it was released with is there."""
+    if package.name not in COMPANIONS or not torch or torch.on_pypi:
+        return False
+    return not _never_built(package, torch.suffix, torch.platform, facts)
+
+
+def _never_built(companion: PackageFacts, suffix: str | None, platform: Platform, facts: Facts) -> bool:
+    release = (companion.version or "").partition("+")[0]
+    own = [build.version for build in facts.torch_builds if getattr(build, companion.name) == release]
+    return bool(own) and find_build(own[-1], suffix, platform, facts).published == "no"
+
+
+def wheel_rows_of(package: PackageFacts, facts: Facts) -> list[Row]:
+    """Newest first. What was read from the index just now replaces the shipped row of its release."""
+    return list({row["version"]: row for row in release_rows(package, facts, "package_wheels")}.values())
+
+
+def obstacle(package: PackageFacts, row: Row, stack: Stack, facts: Facts) -> str | None:
+    """Why no wheel of a release installs. Of builds elsewhere, only the companions' Pythons are PyPI's."""
+    release = package._replace(version=row["version"])
+    elsewhere = "+" in (package.version or "") or from_torchs_index(release, stack.torch, facts)
+    cell, python, glibc = row[MACHINES[stack.platform]], stack.python_in_use, stack.glibc_in_use
+    if elsewhere and not (cell and package.name in COMPANIONS):
+        return None
+    if not cell:
+        return f"has no wheel for {stack.platform}"
+    wheels = Wheels.parse(cell)
+    if python and not wheels.serve(python):
+        last = "and later" if wheels.and_later else f"to {wheels.pythons[-1]}"
+        return f"has wheels for Python {wheels.pythons[0]} {last}, not {python.series}"
+    if glibc and wheels.glibc > glibc and not elsewhere:
+        return f"needs glibc {wheels.glibc}, and the image has {glibc}"
+    return None
+
+
+def check_wheels(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
+    """A wheel that the solver chose does install, and may come from a team's own index."""
+    chosen = package.measured and not stack.takes_newest
+    rows = wheel_rows_of(package, facts) if is_exact(package) and not chosen else []
+    suffix = re.search(r"\+(cu[0-9]{2,3})$", package.version or "")
+    if (
+        package.name in COMPANIONS
+        and suffix
+        and not chosen
+        and _never_built(package, suffix[1], stack.platform, facts)
+    ):
+        yield error("no-wheel", "python", f"{package.label} was never published", "use another release")
+    elif rows and (reason := obstacle(package, rows[0], stack, facts)):
+        # A stack that compiles may build it from its source.
+        kind = gap if stack.builds_extension else error
+        yield kind("no-wheel", "python", f"{package.label} {reason}", "use another release, or compile it")
+
+
+def has_download(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
+    """Whether its source release fetches a wheel that its makers built for this stack, as flash-attn's do."""
+    torch, base, python, glibc = stack.torch, stack.base, stack.python_in_use, stack.glibc_in_use
+    if not (is_exact(package) and torch and torch.version and torch.cuda) or stack.platform != "linux/amd64":
+        return False
+    # Its setup script asks for nvcc before it downloads.
+    if base and base.image and base.variant != "devel" and not stack.toolkit:
+        return False
+    return any(
+        row["package"] == package.name
+        and admits(row["versions"], package.version or "")
+        and admits(row["torch"], str(torch.version))
+        and admits(row["cuda"], str(torch.cuda))
+        and (not python or admits(row["python"], str(python.series)))
+        and (not glibc or glibc >= Dotted(row["glibc"]))
+        for row in facts.rows("package_downloads")
+    )

@@ -1,0 +1,1 @@
+"""What differs between two locks, and safe ways from one to the other."""

@@ -1,0 +1,222 @@
+"""What a change of lock means for those who run it, the gravest first."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding
+from envlock.model.hardware import Host
+from envlock.model.lock import Lock
+from envlock.model.stack import Stack
+from envlock.model.versions import Dotted
+from envlock.rules.capabilities.check import answer_given, contents_of, host_links
+from envlock.rules.capabilities.links import Case
+from envlock.rules.capabilities.table import all_capabilities
+from envlock.rules.code import how_it_runs
+from envlock.rules.judge import findings_of
+from envlock.upgrade.elements import Side, aligned
+
+Kind = Literal[
+    "driver-floor",
+    "drivers-refused",
+    "pool-lost",
+    "pool-removed",
+    "pool-added",
+    "rollout-order",
+    "library",
+    "gpu-support",
+    "capability-gained",
+    "capability-lost",
+    "size",
+]
+
+
+class Consequence(NamedTuple):
+    kind: Kind
+    message: str
+
+
+def consequences(old: Side, new: Side, facts: Facts) -> tuple[Consequence, ...]:
+    old = aligned(old, new)
+    return (
+        *_driver_floor(old.lock.driver_floor, new.lock.driver_floor),
+        *_refused_drivers(old, new, facts),
+        *_pools(old, new, facts),
+        *_libraries(old.lock, new.lock),
+        *_gpu_support(old.lock, new.lock, facts),
+        *_capabilities(old, new, facts),
+        *_size(old.lock, new.lock),
+    )
+
+
+def _driver_floor(old: Dotted, new: Dotted) -> Iterator[Consequence]:
+    if old != new:
+        before, after = (old, new) if old.major == new.major else (old.major, new.major)
+        verb = "rises" if new > old else "falls"
+        yield Consequence("driver-floor", f"the driver floor {verb} from {before} to {after}")
+
+
+def _refused_drivers(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
+    """A base's gate can shut out drivers that are above the floor."""
+    if old.lock.base == new.lock.base:
+        return
+    gpus = {host.gpu for host in old.lock.hosts} & {host.gpu for host in new.lock.hosts}
+    above = [each.branch for each in facts.driver_branches if each.branch >= new.lock.driver_floor.major]
+
+    def lost(host: Host) -> bool:
+        return bool(first_error(new.stack, host, facts)) and not first_error(old.stack, host, facts)
+
+    if refused := [str(b) for b in above if any(lost(Host(gpu, Dotted(str(b)), "any")) for gpu in gpus)]:
+        yield Consequence(
+            "drivers-refused", f"the new base rules out driver{'s' * (len(refused) > 1)} {listed(refused)}"
+        )
+
+
+def first_error(stack: Stack, host: Host, facts: Facts) -> Finding | None:
+    """Why the stack does not run on this host in particular."""
+    findings = findings_of(stack._replace(hosts=(host,)), facts)
+    return next((finding for finding in findings if finding.severity == "error" and finding.pool), None)
+
+
+def _title(host: Host) -> str:
+    return f"pool {host.pool} ({host.gpu.name})" if host.gpu else f"pool {host.pool}"
+
+
+def _pools(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
+    before, after = ({(host.pool, host.gpu): host for host in side.lock.hosts} for side in (old, new))
+    stack = new.stack
+    for key, host in before.items():
+        now = after.get(key)
+        if problem := first_error(stack, now or host, facts):
+            if not first_error(old.stack, host, facts):
+                yield Consequence("pool-lost", f"{_title(host)} is lost: {problem.message}")
+        elif now is None:
+            yield Consequence(
+                "pool-removed", f"{_title(host)} leaves the file, and could still run the image"
+            )
+        elif now.driver != host.driver and first_error(stack, host, facts):
+            message = f"{_title(host)} must be on driver {now.driver} before it gets this image"
+            yield Consequence("rollout-order", message)
+    for key, host in after.items():
+        if key not in before:
+            yield Consequence("pool-added", f"{_title(host)} is added")
+
+
+def library_versions(lock: Lock) -> dict[str, str | None]:
+    """As locked where the packages are, else as the catalog has them."""
+    build = lock.torch_build
+    if build is None:
+        return {}
+    locked = {name.rpartition("-cu")[0]: package.version for name, package in lock.packages.items()}
+    return {
+        "CUDA": str(build.cuda) if build.cuda else None,
+        "cuDNN": locked.get("nvidia-cudnn") or build.cudnn,
+        "NCCL": locked.get("nvidia-nccl") or build.nccl,
+    }
+
+
+def _libraries(old: Lock, new: Lock) -> Iterator[Consequence]:
+    after = library_versions(new)
+    for name, was in library_versions(old).items():
+        if was and (now := after.get(name)) and now != was:
+            short = [".".join(version.split(".")[:2]) for version in (was, now)]
+            was, now = short if short[0] != short[1] else (was, now)
+            yield Consequence("library", f"{name} {was} becomes {now}")
+
+
+def _generations_served(lock: Lock, facts: Facts) -> list[str] | None:
+    if not (lock.torch_build and (code := lock.torch_build.code)):
+        return None
+    served = (
+        each.name for arch, each in facts.generations.items() if how_it_runs(code, arch, None, facts).runs
+    )
+    return [name for name in dict.fromkeys(served) if "Jetson" not in name]
+
+
+def _gpu_support(old: Lock, new: Lock, facts: Facts) -> Iterator[Consequence]:
+    before, after = _generations_served(old, facts), _generations_served(new, facts)
+    if before is not None and after is not None:
+        if dropped := [name for name in before if name not in after]:
+            yield Consequence("gpu-support", f"torch no longer runs on {listed(dropped)} GPUs")
+        if added := [name for name in after if name not in before]:
+            yield Consequence("gpu-support", f"torch now runs on {listed(added)} GPUs")
+
+
+def listed(words: Iterable[str]) -> str:
+    """a, b and c."""
+    *rest, last = words
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def capability_replies(side: Side, host: Host, facts: Facts) -> dict[str, str]:
+    """yes, no or unknown for each capability."""
+    stack = side.stack
+    contents, general = contents_of(side.spec, stack, facts, side.lock), host_links(stack, host, facts)
+    return {
+        capability.name: answer_given(Case(capability, stack, host, facts, contents), general).reply
+        for capability in all_capabilities(facts, side.spec.capabilities).values()
+    }
+
+
+def _replies_by_pool(side: Side, facts: Facts) -> dict[str, dict[str, str]]:
+    """For each capability, the gravest reply among each pool's GPUs. Pools that run nothing are left out."""
+    known: dict[Host, dict[str, str]] = {}
+    replies: dict[str, dict[str, str]] = {}
+    for host in side.lock.hosts:
+        kind = host._replace(pool="any")
+        if kind not in known:
+            known[kind] = (
+                {} if first_error(side.stack, kind, facts) else capability_replies(side, kind, facts)
+            )
+        for name, reply in known[kind].items():
+            pools = replies.setdefault(name, {})
+            pools[host.pool or ""] = min(reply, pools.get(host.pool or "", "yes"))  # no < unknown < yes
+    return replies
+
+
+def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
+    before, after = _replies_by_pool(old, facts), _replies_by_pool(new, facts)
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name in (name for name in after if name in before):
+        was, now = before[name], after[name]
+        elsewhere = "yes" if "yes" in was.values() else "no"
+        turns: dict[str, list[str]] = {}
+        for pool, reply in now.items():
+            if (reply == "yes") != (was.get(pool, elsewhere if reply == "yes" else reply) == "yes"):
+                turns.setdefault(reply, []).append(pool)
+        for reply, pools in turns.items():
+            where = "" if len(pools) == len(now) else f" on pool{'s' * (len(pools) > 1)} {listed(pools)}"
+            groups.setdefault((reply, where), []).append(name)
+    for (reply, where), names in sorted(groups.items()):
+        one = len(names) == 1
+        if reply == "yes":
+            yield Consequence("capability-gained", f"{listed(names)} become{'s' * one} usable{where}")
+        else:
+            state = "usable" if reply == "no" else "known to be usable"
+            yield Consequence(
+                "capability-lost", f"{listed(names)} {'is' if one else 'are'} no longer {state}{where}"
+            )
+
+
+def _downloads(lock: Lock) -> dict[str, int | None]:
+    return {package.sha256: package.size for package in lock.packages.values()}
+
+
+def _size(old: Lock, new: Lock) -> Iterator[Consequence]:
+    """From the compressed sizes of what differs, and only where all of them are known."""
+    if old.stack_only or new.stack_only:
+        return
+    before, after = _downloads(old), _downloads(new)
+    sizes = [(size, 1) for key, size in after.items() if key not in before]
+    sizes += [(size, -1) for key, size in before.items() if key not in after]
+    if any(size is None for size, _ in sizes):
+        return
+    growth = sum((size or 0) * sign for size, sign in sizes)
+    aside = ""
+    if old.base.size is not None and new.base.size is not None:
+        growth += new.base.size - old.base.size
+    elif old.base_image != new.base_image:
+        aside = ", the base aside"
+    if abs(growth) >= 10**6:
+        amount = f"{abs(growth) / 1e9:.1f} GB" if abs(growth) >= 10**9 else f"{abs(growth) / 1e6:.0f} MB"
+        yield Consequence("size", f"{amount} {'more' if growth > 0 else 'less'} to pull{aside}")

@@ -1,0 +1,60 @@
+"""Two files compared: what follows from the difference first, then the difference by element."""
+
+from typing import NamedTuple
+
+from envlock.lockfile.document import Document
+from envlock.model.facts import Facts
+from envlock.model.findings import Finding, in_order, warning
+from envlock.model.identity import inputs_digest
+from envlock.rules.judge import findings_of
+from envlock.rules.names.gpus import hosts_of
+from envlock.upgrade.consequences import Consequence, consequences
+from envlock.upgrade.elements import Move, Side, moves
+
+
+class Diff(NamedTuple):
+    """`findings` are those that the new side has and the old one had not."""
+
+    old: str
+    new: str
+    elements: tuple[str, ...]
+    consequences: tuple[Consequence, ...]
+    changes: tuple[Move, ...]
+    findings: tuple[Finding, ...]
+
+
+def diff_sides(old: Side, new: Side, facts: Facts, names: tuple[str, str] = ("before", "after")) -> Diff:
+    moved = moves(old, new)
+    known = {(finding.code, finding.pool, finding.severity) for finding in findings_of(old.stack, facts)}
+    fresh = (
+        finding
+        for finding in findings_of(new.stack, facts)
+        if finding.severity == "error" or (finding.code, finding.pool, finding.severity) not in known
+    )
+    elements = tuple(move.element for move in moved)
+    return Diff(*names, elements, consequences(old, new, facts), moved, in_order(fresh))
+
+
+def is_stale(document: Document) -> bool:
+    return document.lock is not None and document.lock.inputs != inputs_digest(document.spec)
+
+
+def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:
+    """Compare two locks. A file with no lock differs in nothing, and says so.
+
+    The old side's pools are those that it was solved for, so that an edit of the pools shows even though it
+    came before the solve. The new side's are those that it states.
+    """
+    if old.lock is None or new.lock is None:
+        message = f"{(new if old.lock else old).name} has no [lock], so there is nothing to compare"
+        problem = warning("lock-missing", "image", message, "run `envlock solve`")
+        return Diff(old.name, new.name, (), (), (), (problem,))
+    lock, stale = new.lock, is_stale(new)
+    if stale and old.text != new.text:
+        lock = lock._replace(hosts=hosts_of(new, facts))
+    diff = diff_sides(Side(old.spec, old.lock), Side(new.spec, lock), facts, (old.name, new.name))
+    if not stale:
+        return diff
+    message = f"{new.name} has changed since it was solved, so more may move than is shown"
+    problem = warning("lock-stale", "image", message, "run `envlock solve`")
+    return diff._replace(findings=in_order((problem, *diff.findings)))

@@ -1,0 +1,1 @@
+"""Ordering an upgrade as steps of one element each."""

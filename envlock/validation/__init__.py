@@ -1,0 +1,1 @@
+"""Running the probe in an image, and judging what it saw."""

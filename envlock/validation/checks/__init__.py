@@ -1,0 +1,1 @@
+"""The checks that turn the probe's observations into findings."""

@@ -1,0 +1,63 @@
+"""Whether each package's GPU code covers every pool, and not only the host that validates."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from envlock.containers.engine import Engine
+from envlock.model.facts import Facts
+from envlock.model.findings import gap
+from envlock.model.hardware import Host
+from envlock.model.stack import Stack
+from envlock.rules.forward import working_driver
+from envlock.validation.report import Outcome, Report, of_step, outcome
+
+if TYPE_CHECKING:
+    from envlock.binaries.contents import Binary
+
+NAME = "GPU code"
+
+
+class Scanner:
+    """Reads what the probe found GPU code in, once for all hosts. With no engine it cannot."""
+
+    def __init__(self, engine: Engine | None, image: str) -> None:
+        self._engine = engine
+        self._image = image
+        self._read: dict[str, tuple[Binary, ...]] = {}
+
+    def check(self, report: Report, stack: Stack, here: Sequence[Host], facts: Facts) -> Outcome:
+        step, started = report.step("gpu-code"), time.monotonic()
+        if not step.ok:
+            return of_step(NAME, "code", step)
+        holders: Mapping[str, str] = step.data["holders"]
+        names = ", ".join(sorted(set(holders.values())))
+        if not holders:
+            return outcome(NAME, "code", "no package beside torch's own holds any", (), step.seconds)
+        if self._engine is None:
+            message = f"the GPU code of {names} was not read: no engine here has the image"
+            unread = gap(
+                "gpu-code-unread", "code", message, "pull the image on this machine, and validate again"
+            )
+            return outcome(NAME, "code", "not read", [unread])
+
+        from envlock.binaries.coverage import judge_binaries
+
+        binaries = [
+            binary for path, name in holders.items() for binary in self._binaries(self._engine, path, name)
+        ]
+        hosts = [host._replace(driver=working_driver(stack, host, facts)) for host in (*stack.hosts, *here)]
+        detail = f"{names}: judged for each pool's GPUs"
+        return outcome(
+            NAME, "code", detail, judge_binaries(binaries, hosts, facts), round(time.monotonic() - started, 3)
+        )
+
+    def _binaries(self, engine: Engine, path: str, package: str) -> tuple["Binary", ...]:
+        from envlock.binaries.scan import scan_tar
+
+        if path not in self._read:
+            with engine.export(self._image, path) as stream:
+                self._read[path] = tuple(
+                    binary._replace(package=package) for binary in scan_tar(stream, path)
+                )
+        return self._read[path]

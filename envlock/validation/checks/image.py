@@ -1,0 +1,101 @@
+"""Whether the image, and what is installed in it, is the lock's."""
+
+from collections.abc import Iterator, Mapping
+
+from envlock.containers import labels
+from envlock.model.findings import Finding, Layer, error, warning
+from envlock.model.lock import Lock
+from envlock.model.versions import Dotted
+from envlock.validation.report import Outcome, Report, of_step, outcome
+
+REBUILD = "run `envlock build`, and make changes in the lock's file, not in the image"
+
+
+def layer_of(package: str) -> Layer:
+    if package.startswith("nvidia-"):
+        return "libraries"
+    return "framework" if package == "torch" else "python"
+
+
+def not_the_locks(found: str | None, lock_id: str) -> Finding:
+    origin = f"was built from the lock {found[7:19]}" if found else "was not built by envlock"
+    message = f"the image {origin}, and this lock is {lock_id[7:19]}"
+    return error(
+        "image-not-locked", "image", message, "run `envlock build`, or name this lock's image with --image"
+    )
+
+
+def check_image(report: Report, lock: Lock, lock_id: str) -> Outcome:
+    step = report.step("image")
+    if not step.ok:
+        return of_step("image", "image", step)
+    findings = [] if step.data["lock_id"] == lock_id else [not_the_locks(step.data["lock_id"], lock_id)]
+    python = step.data["python"]
+    if lock.python and not Dotted(".".join(python.split(".")[:2])).starts_with(lock.python.series):
+        message = f"the image has Python {python}, and the lock has {lock.python}"
+        findings.append(error("python-not-locked", "python", message, REBUILD))
+    return outcome("image", "image", f"lock {lock_id[7:19]}, Python {python}", findings, step.seconds)
+
+
+def installed_packages(report: Report) -> dict[str, str]:
+    """The version that an import would find, by name."""
+    return {name: version for name, version, _ in reversed(report.step("image").data.get("packages", ()))}
+
+
+def check_packages(report: Report, lock: Lock) -> Outcome:
+    step = report.step("image")
+    if not step.ok:
+        return of_step("packages", "python", step)
+    detail = f"{len(installed_packages(report))} installed, as locked"
+    return outcome("packages", "python", detail, _differences(step.data["packages"], lock))
+
+
+def _differences(packages: list[list[str]], lock: Lock) -> Iterator[Finding]:
+    compiled = {extension.name: extension.version for extension in lock.extensions.sources}
+    locked: Mapping[str, str | None] = {**{name: p.version for name, p in lock.packages.items()}, **compiled}
+    first: dict[str, str] = {}
+    for name, version, folder in packages:
+        first.setdefault(name, folder)
+        if name not in locked:
+            yield error(
+                "package-unlocked", layer_of(name), f"{name} {version} is installed and not locked", REBUILD
+            )
+        elif folder != first[name]:
+            message = f"{name} in {first[name]} hides the one in {folder}"
+            if folder.startswith(f"{labels.VENV}/"):
+                yield error("package-swapped", layer_of(name), message, "take its folder out of PYTHONPATH")
+        elif not _same_version(version, locked[name], any_local=name in compiled):
+            message = f"the image has {name} {version}, and the lock has {locked[name]}"
+            yield error("package-swapped", layer_of(name), message, REBUILD)
+    for name in sorted(locked.keys() - first.keys()):
+        yield error("package-missing", layer_of(name), f"{name} is locked and not installed", REBUILD)
+
+
+def _same_version(found: str, locked: str | None, *, any_local: bool) -> bool:
+    """An extension's build may add a local part to the version that its source states."""
+    if locked is None or found == locked:
+        return True
+    from packaging.utils import canonicalize_version
+
+    return canonicalize_version(found.partition("+")[0] if any_local else found) == canonicalize_version(
+        locked.partition("+")[0] if any_local else locked
+    )
+
+
+def check_files(report: Report, *, deep: bool, as_built: bool) -> Outcome:
+    """In the very image that `build` made, a difference is the wheel's own or a declared step's."""
+    step = report.step("files")
+    if not step.ok:
+        return of_step("files", "python", step)
+    findings = []
+    for name, changed in sorted(step.data["changed"].items()):
+        more = changed["count"] - len(changed["files"])
+        files = ", ".join(changed["files"]) + (f" and {more} more" if more else "")
+        message = f"{name} has files that differ from its RECORD: {files}"
+        if as_built:
+            fix = "if none of image.steps changes them, the wheel's RECORD is wrong"
+            findings.append(warning("package-modified", layer_of(name), message, fix))
+        else:
+            findings.append(error("package-modified", layer_of(name), message, REBUILD))
+    how = "by hash" if deep else "by size, and by hash up to 1 MiB"
+    return outcome("files", "python", f"{step.data['intact']} as installed, {how}", findings, step.seconds)

@@ -1,0 +1,173 @@
+"""`build`: from the lock to an image."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from envlock.image.build.records import BuiltImage, load_build, save_build
+from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.model.bases import Reference
+from envlock.model.errors import InputError
+from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
+from envlock.project import File, Project
+from envlock.system.progress import Progress, silent
+from envlock.system.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from envlock.containers.engine import Engine, ImageInfo
+    from envlock.workflows.build_context import Plan
+
+
+class Built(NamedTuple):
+    """If the verdict is `fails`, the image was removed and `tag` is null. `differing` comes from `verify`."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    lock_id: str
+    tag: str | None
+    id: str
+    size: int
+    engine: str
+    pushed: str | None = None
+    differing: tuple[str, ...] = ()
+
+
+class Prepared(NamedTuple):
+    """A build context. `indexes` are those that its build has to reach."""
+
+    findings: tuple[Finding, ...]
+    lock_id: str
+    context: str
+    indexes: tuple[str, ...]
+
+
+def build(
+    file: File = DEFAULT_FILE,
+    *,
+    tag: str | None = None,
+    network: str | None = None,
+    push: bool = False,
+    verify: bool = False,
+    no_cache: bool = False,
+    bundle: File | None = None,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> Built:
+    """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare."""
+    from envlock.containers.engine import Engine
+    from envlock.image.build.compare import compare
+    from envlock.image.build.context import passing_context
+    from envlock.image.build.run import built, find_builder, parse_network
+    from envlock.workflows.build_context import buildable, fill_context, plan_build, with_images
+
+    tag, network = _checked_tag(tag, push), None if network is None else parse_network(network)
+    project, settings = buildable(file), settings or load_settings()
+    engine = Engine.find(settings)
+    builder = find_builder(engine)
+    plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
+    project, secrets = plan.project, plan.secrets
+    network = network or ("none" if bundle else "host" if secrets.on_loopback else None)
+    options = [f"--network={network}"] * bool(network) + ["--no-cache"] * (no_cache or verify)
+    findings, differing = [*plan.findings, *_base_health(plan, offline=network == "none")], tuple[str, ...]()
+    with passing_context(project.path) as context:
+        fill_context(plan, context, progress)
+        once = partial(built, builder, context, project.lock.platform, secrets, options, progress)
+        with once() as image:
+            findings += _inspect(project, engine, image, context, progress)
+            if verify and verdict_of(findings) != "fails":
+                with once() as second:
+                    differing, outcome = compare(engine, image, second, builder.rewrites_timestamps)
+                findings.append(outcome)
+            tag = None if verdict_of(findings) == "fails" else tag or project.default_tag
+            if tag:
+                engine.tag(image.id, tag)
+    pushed = _keep(project, BuiltImage(tag, image.id), engine, push, progress).pushed if tag else None
+    return Built(
+        verdict_of(findings),
+        in_order(findings),
+        project.lock_id,
+        tag,
+        image.id,
+        image.size,
+        str(engine),
+        pushed,
+        differing,
+    )
+
+
+def prepare(
+    file: File = DEFAULT_FILE,
+    *,
+    out: File,
+    bundle: File | None = None,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> Prepared:
+    """Write a whole build context for another builder. Nothing inspects what that builder makes."""
+    from envlock.image.build.context import kept_context
+    from envlock.workflows.build_context import buildable, fill_context, plan_build
+
+    with kept_context(Path(out)) as context:
+        plan = plan_build(buildable(file), bundle, settings or load_settings(), progress)
+        fill_context(plan, context, progress)
+    return Prepared(plan.findings, plan.project.lock_id, str(out), plan.index_names)
+
+
+def built_image(project: Project) -> BuiltImage | None:
+    """What `build` last made of this lock, in this folder."""
+    return load_build(project.state_dir, project.lock_id)
+
+
+def _checked_tag(tag: str | None, push: bool) -> str | None:
+    if tag is None and push:
+        raise InputError("--push needs a name in a registry", "add --tag REGISTRY/NAME:TAG")
+    if tag is None:
+        return None
+    reference = Reference.parse(tag)
+    if reference.digest:
+        raise InputError("an image cannot be named by a digest", "use NAME:TAG", key="--tag")
+    return str(reference._replace(tag=reference.tag or "latest"))
+
+
+def _base_health(plan: "Plan", offline: bool) -> tuple[Finding, ...]:
+    from envlock.locking.bases import base_health, base_life
+
+    lock, facts = plan.project.lock, plan.project.facts
+    if offline or plan.bundle:
+        return base_life(lock, facts)
+    return base_health(lock, facts, plan.settings._replace(retries=0, timeout=min(plan.settings.timeout, 5)))
+
+
+def _inspect(
+    project: Project, engine: "Engine", image: "ImageInfo", context: Path, progress: Progress
+) -> Iterator[Finding]:
+    if not (extensions := project.lock.extensions.sources):
+        return
+    from envlock.image.extensions.check import judge_installed, read_installed
+    from envlock.image.render.files import source_path
+    from envlock.locking.extensions import unmet_requirements
+
+    progress("inspecting the extensions")
+    found = read_installed(engine, image.id, [extension.name for extension in extensions])
+    for extension in extensions:
+        if installed := found[extension.name]:
+            sources = [path.name for path in (context / source_path(extension)).rglob("*")]
+            yield from judge_installed(extension.name, installed, sources, project.stack, project.facts)
+            yield from unmet_requirements(project, project.lock, extension.name, installed.requires)
+        else:
+            message = f"{extension.source} was locked as {extension.name}, and built a wheel of another name"
+            yield error("extension-misnamed", "code", message, "state its name in its pyproject.toml")
+
+
+def _keep(
+    project: Project, image: BuiltImage, engine: "Engine", push: bool, progress: Progress
+) -> BuiltImage:
+    """The record is written before a push too, since that may fail and the image is still there."""
+    if (earlier := built_image(project)) and earlier.id == image.id:
+        image = image._replace(pushed=earlier.pushed)
+    save_build(project.state_dir, project.lock_id, image)
+    if push:
+        image = image._replace(pushed=f"{image.tag}@{engine.push(image.tag, progress)}")
+        save_build(project.state_dir, project.lock_id, image)
+    return image

@@ -1,0 +1,136 @@
+"""Everything that a build reads: the lock pinned in full, the images, and the context."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.containers.engine import Engine
+from envlock.image.base.fetch import engine_name, vanished
+from envlock.image.build.context import place_wheel, write_files
+from envlock.image.build.secrets import Secrets, site_secrets
+from envlock.image.build.trees import copy_file, copy_tree, list_tree, make_folder
+from envlock.image.render.files import DRIVER_FOLDERS, copy_path, source_path
+from envlock.image.render.layers import install_steps
+from envlock.locking.extensions import changed_sources, sources_of
+from envlock.locking.inputs import fetch_build_inputs, pinned_project
+from envlock.model.bases import Base, Reference
+from envlock.model.codec import EMPTY
+from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.findings import Finding, error, note, warning
+from envlock.packages.index.client import Indexes
+from envlock.project import File, Project
+from envlock.system.progress import Progress
+from envlock.system.settings import Settings
+from envlock.workflows.render import rendered_files
+
+
+class Plan(NamedTuple):
+    """A project whose lock is pinned in full. `images` renames those that come from a mirror or a bundle."""
+
+    project: Project
+    settings: Settings
+    findings: tuple[Finding, ...]
+    bundle: Path | None = None
+    images: Mapping[str, str] = EMPTY
+
+    @property
+    def index_names(self) -> tuple[str, ...]:
+        """The indexes that the build itself has to reach."""
+        steps = () if self.settings.wheelhouse else install_steps(self.project.lock)
+        return tuple(sorted({step.index_name for step in steps if step.packages}))
+
+    @property
+    def secrets(self) -> Secrets:
+        indexes = Indexes(self.settings, self.project.lock.suffix)
+        return site_secrets({name: indexes.url_of(name) for name in self.index_names}, self.settings)
+
+
+def buildable(file: File) -> Project:
+    """The project, after the checks that need no engine or network."""
+    project = Project(file)
+    if project.full_lock.extensions.sources and (changed := changed_sources(project)):
+        raise Refusal(*changed)
+    for number, copy in enumerate(project.spec.image.copy):
+        if not (project.folder / copy.from_).exists():
+            message, fix = f"there is no {copy.from_}", "give the path from the lock file's folder"
+            raise project.document.invalid(("image", "copy", number), message, fix)
+    return project
+
+
+def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> Plan:
+    """Pin what `solve` left open, and write that into the file."""
+    if bundle is not None:
+        from envlock.workflows.bundle import open_bundle
+
+        opened = open_bundle(bundle, project.lock, settings, progress)
+        return Plan(project, opened.settings, (), opened.folder, opened.images)
+    project, findings = pinned_project(project, settings, progress)
+    return Plan(project, settings, findings)
+
+
+def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
+    """Have the engine hold the very images that the lock names."""
+    lock, images = plan.project.lock, dict(plan.images)
+    findings = list(plan.findings)
+    for base in filter(None, (lock.base_facts, lock.builder)):
+        name = images.get(base.image) or _fetched(base, plan, engine, progress)
+        if Reference.parse(name).name != Reference.parse(base.image).name:
+            images[base.image] = name
+        if base.image == lock.base_image and lock.torch:
+            findings += _library_path(plan.project, engine.require(name).env)
+    return plan._replace(images=images, findings=tuple(dict.fromkeys(findings)))
+
+
+def _fetched(base: Base, plan: Plan, engine: Engine, progress: Progress) -> str:
+    try:
+        name = engine_name(base, plan.project.lock.platform, engine, plan.settings, progress)
+    except SurroundingsError as problem:
+        if "manifest unknown" in problem.message or problem.message.endswith(": not found"):
+            raise Refusal(vanished(base)) from None
+        raise
+    if not base.local_id:
+        return name
+    if (named := engine.inspect(base.image)) is None or named.id != base.local_id:
+        message = f"{base.image} no longer names the image that was locked, {base.local_id}"
+        fix = "tag the locked image with that name again, or run `envlock solve --upgrade image`"
+        raise Refusal(error("base-moved", "image", message, fix))
+    return base.image
+
+
+def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Finding]:
+    own = project.spec.image.env.get("LD_LIBRARY_PATH")
+    given = inherited.get("LD_LIBRARY_PATH", "") if own is None else own
+    folders = [folder for folder in given.split(":") if folder and folder not in DRIVER_FOLDERS]
+    cuda = [f for f in folders if f.startswith("/usr/local/cuda") or f.rstrip("/").endswith("-linux-gnu")]
+    if own is not None and cuda:
+        message = (
+            f"image.env puts {':'.join(cuda)} on LD_LIBRARY_PATH, where it can hide torch's own libraries"
+        )
+        yield warning("library-path-hides-torch", "libraries", message, "remove it from image.env")
+    if own is None and (dropped := [folder for folder in folders if folder not in cuda]):
+        message = f"the base's LD_LIBRARY_PATH has {':'.join(dropped)}, which the image leaves out"
+        fix = "if the image needs it and it holds no CUDA library, set LD_LIBRARY_PATH in image.env"
+        yield note("library-path-dropped", "libraries", message, fix)
+
+
+def fill_context(plan: Plan, folder: Path, progress: Progress) -> None:
+    project, settings = plan.project, plan.settings
+    write_files(rendered_files(project, plan.images), folder)
+    for name in project.lock.build.files:
+        # Podman writes a hash of each mounted folder, with its mode, into the image's history.
+        make_folder((folder / name).parent)
+    fetch_build_inputs(project.lock, folder, settings, progress, bundle=plan.bundle)
+    indexes = Indexes(settings, project.lock.suffix)
+    for step in install_steps(project.lock):
+        make_folder(folder / step.wheels)
+        for name, package in step.packages.items() if settings.wheelhouse else ():
+            place_wheel(Path(indexes.locate(name, package)), folder / step.wheels / package.file)
+    sources = sources_of(project, settings, plan.bundle / "sources" if plan.bundle else None)
+    for extension in project.lock.extensions.sources:
+        sources.place(extension, folder / source_path(extension))
+    for number, copy in enumerate(project.spec.image.copy, 1):
+        source, target = project.folder / copy.from_, folder / copy_path(number, copy)
+        if source.is_dir():
+            copy_tree(source, list_tree(source), target)
+        else:
+            copy_file(source, target)

@@ -1,0 +1,90 @@
+"""Comparing points, files and git revisions."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.catalog.tables import Catalog
+from envlock.history import git
+from envlock.history.points import Stored
+from envlock.history.saving import points_of, raw_text
+from envlock.lockfile.disk import DEFAULT_FILE, read_document
+from envlock.lockfile.document import MAX_BYTES, Document, parse_document
+from envlock.model.errors import InputError, suggest
+from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
+from envlock.project import STATE_DIR, File
+from envlock.upgrade.consequences import Consequence, listed
+from envlock.upgrade.diff import Diff, diff_documents
+from envlock.upgrade.elements import Move
+
+
+class OneElement(NamedTuple):
+    """A diff, judged: it fails if more than one element moved, or if the new side does not run."""
+
+    verdict: Verdict
+    old: str
+    new: str
+    elements: tuple[str, ...]
+    consequences: tuple[Consequence, ...]
+    changes: tuple[Move, ...]
+    findings: tuple[Finding, ...]
+
+
+def _of_point(stored: Stored) -> Document:
+    return parse_document(stored.point.text, f"point {stored.point.name}")
+
+
+def _of_revision(path: Path, reference: str) -> Document | None:
+    revision, _, name = reference.partition(":")
+    if not (commit := git.commit_of(path.parent, revision)):
+        return None
+    data = git.file_at(path.parent, commit, name or f"./{path.name}")
+    if data is None:
+        raise InputError(f"the git revision {revision} has no {name or path.name}")
+    if len(data) > MAX_BYTES:
+        raise InputError(f"larger than the limit of {MAX_BYTES // 2**20} MiB", file=reference)
+    return parse_document(data.decode(errors="replace"), f"{revision}:{name or path.name}")
+
+
+def find_document(file: File, reference: str) -> Document:
+    """A point, else a file, else a git revision (`REV` or `REV:PATH`)."""
+    path, points = Path(file), points_of(file)
+    if stored := points.lookup(reference):
+        return _of_point(stored)
+    if reference and "\0" not in reference and len(reference) < 250 and (other := Path(reference)).exists():
+        return read_document(other / path.name if other.is_dir() else other)
+    if document := _of_revision(path, reference):
+        return document
+    names = [entry.name for entry in points.store.entries()[-20:]]
+    message = f"{reference[:100]!r} is not a point, a file or a git revision"
+    raise InputError(message, suggest(reference, names) if names else None)
+
+
+def _previous(path: Path) -> Document:
+    if stored := points_of(path).last_replaced(raw_text(path)):
+        return _of_point(stored)
+    if document := _of_revision(path, "HEAD"):
+        return document
+    if stored := next(points_of(path).newest_first(), None):
+        return _of_point(stored)
+    raise InputError(f"there is no earlier state of {path}", "name a point, a file or a git revision")
+
+
+def diff(file: File = DEFAULT_FILE, *, old: str | None = None, new: str | None = None) -> Diff:
+    """`new` defaults to the file; `old` to what the last `solve` or `rollback` replaced, else git's HEAD."""
+    path = Path(file)
+    after = read_document(path) if new is None else find_document(path, new)
+    before = _previous(path) if old is None else find_document(path, old)
+    return diff_documents(before, after, Catalog.load(path.parent / STATE_DIR))
+
+
+def one_element(found: Diff) -> OneElement:
+    """A lock that is missing or stale could hide a move, so it fails too."""
+    hiding = ("lock-missing", "lock-stale")
+    findings = [f._replace(severity="error") if f.code in hiding else f for f in found.findings]
+    if len(found.elements) > 1:
+        message = f"{len(found.elements)} elements moved together: {listed(found.elements)}"
+        fix = (
+            "move one at a time, so that a failure has one suspect; `envlock plan --to FILE` gives the order"
+        )
+        findings.insert(0, error("several-elements", "image", message, fix))
+    return OneElement(verdict_of(findings), *found._replace(findings=in_order(findings)))

@@ -1,0 +1,90 @@
+"""`outdated`: what is newer, and what stands in the way."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.model.findings import Finding, Layer, note
+from envlock.project import File, Project
+from envlock.system.progress import Progress, silent
+from envlock.system.settings import Settings, load_settings
+from envlock.upgrade.elements import Side, requirements_of
+from envlock.upgrade.outdated import (
+    Update,
+    driver_updates,
+    image_update,
+    python_update,
+    torch_update,
+    torch_update_offline,
+)
+
+
+class Outdated(NamedTuple):
+    """The stack's elements, each package that the file asks for, and any other that has a newer release."""
+
+    elements: tuple[Update, ...]
+    not_checked: tuple[str, ...]
+
+
+def _torch_with_packages(project: Project, side: Side, settings: Settings, progress: Progress) -> Update:
+    """Only a resolver can tell which torch the packages allow."""
+    from envlock.locking.pipeline import relock
+
+    solved = relock(project, upgrade=("torch",), no_registry=True, settings=settings, progress=progress)
+    assert solved.document.lock and solved.document.lock.torch_build
+    return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
+
+
+def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
+    """What torch brings moves with torch, and is left out."""
+    from envlock.locking.packages import newest_versions
+
+    lock, asked = project.lock, requirements_of(project.spec)
+    for name, found in sorted(newest_versions(project.spec, lock, settings, project.facts).items()):
+        locked = lock.packages[name]
+        if name in asked or (found.newest != locked.version and not locked.via_torch):
+            yield Update(name, locked.version, found.fitting, found.newest, found.held_by)
+
+
+def outdated(
+    file: File = DEFAULT_FILE,
+    *,
+    stack_only: bool = False,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> Outdated:
+    """The stack is held against the catalog and, unless `stack_only`, the packages against the index."""
+    project = Project(file)
+    side, facts = Side(project.spec, project.lock), project.facts
+    offline = stack_only or side.lock.stack_only
+    settings = settings or load_settings()
+    updates = [*driver_updates(side, facts), image_update(side, facts)]
+    if side.lock.torch and (offline or not side.spec.python.packages):
+        updates.append(torch_update_offline(side, facts))
+    elif side.lock.torch:
+        updates.append(_torch_with_packages(project, side, settings, progress))
+    updates.append(python_update(side, facts))
+    if side.spec.python.packages and not offline:
+        updates += _package_updates(project, settings)
+    return Outdated(tuple(updates), ("packages",) if offline and side.spec.python.packages else ())
+
+
+def held_back(
+    project: Project, elements: Collection[str], settings: Settings, *, offline: bool
+) -> list[Finding]:
+    """For `solve --upgrade`: what keeps each freed element from its newest. `solve` itself tells of torch."""
+    side, facts = Side(project.spec, project.lock), project.facts
+    updates = [image_update(side, facts), python_update(side, facts)]
+    if not offline and any(element in side.lock.packages for element in elements):
+        updates += _package_updates(project, settings)
+    reasons = {
+        update.element: f"{update.element} is {update.locked}, not {update.newest}: {update.held_by}"
+        for update in updates
+        if update.held_by
+    }
+    for element in ("gpu", "driver", "arch"):
+        reasons[element] = f"{element} follows the pools: edit those, or see `envlock outdated`"
+    layers: dict[str, Layer] = {"image": "image", "gpu": "hardware", "driver": "driver", "arch": "toolkit"}
+    return [
+        note("upgrade-blocked", layers.get(e, "python"), reasons[e]) for e in sorted(elements) if e in reasons
+    ]

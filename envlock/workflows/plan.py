@@ -1,0 +1,130 @@
+"""`plan`: order an upgrade, and take its next step."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envlock.history.saving import points_of
+from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.lockfile.document import Document
+from envlock.locking.pipeline import relock
+from envlock.model.errors import InputError, Refusal
+from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of, warning
+from envlock.project import File, Project, lock_findings
+from envlock.rules.packages.known import COMPANIONS
+from envlock.solver.conflicts import Conflict, NoSolution
+from envlock.solver.search import policy_findings
+from envlock.system.progress import Progress, silent
+from envlock.system.settings import Settings
+from envlock.upgrade.consequences import consequences
+from envlock.upgrade.elements import Side
+from envlock.upgrade.migration import Migration, migrations
+from envlock.upgrade.plan.steps import Step, gpu_packages, legs, without_packages
+from envlock.workflows.diff import find_document
+from envlock.workflows.plan_apply import Applied, Solving, take_step
+
+
+class Plan(NamedTuple):
+    """With no way to the target there are no steps, and `conflict` and `findings` say why."""
+
+    verdict: Verdict
+    target: str
+    steps: tuple[Step, ...]
+    migrations: tuple[Migration, ...]
+    findings: tuple[Finding, ...]
+    not_checked: tuple[str, ...] = ()
+    conflict: Conflict | None = None
+    applied: Applied | None = None
+
+
+def _latest(project: Project, how: Solving) -> tuple[Project, list[Finding]]:
+    solved = relock(project, upgrade=("all",), **how._asdict())
+    held = (f"torch {each.builds[0]} is out of reach: {each.reason}" for each in solved.passed_over[:1])
+    notes = [note("plan-held-back", "framework", message) for message in held]
+    return Project(project.path, solved.document), [*solved.findings, *notes]
+
+
+def _target(project: Project, document: Document, how: Solving) -> tuple[Project, list[Finding]]:
+    """A target that is not solved yet is solved here, offline unless packages bear on its stack."""
+    target = Project(project.path, document)
+    if not target.staleness:
+        findings = in_order(lock_findings(target, target.stack))
+        if verdict_of(findings) == "fails":
+            raise Refusal(*findings)
+        return target, list(findings)
+    known = (*project.lock.audit, *gpu_packages(target.spec, project.facts))
+    tied = {each.name for each in known if each.cuda or each.needs}
+    offline = how.stack_only or not (tied.difference(COMPANIONS) or target.spec.build.extensions)
+    if document.lock is None:
+        # It gets the torch and the base of a first solve, and the rest stays as it is here.
+        target = Project(project.path, document._replace(lock=project.lock))
+    freed = () if document.lock else ("torch", "image")
+    solved = relock(target, upgrade=freed, **how._replace(stack_only=offline)._asdict())
+    return Project(project.path, solved.document), list(solved.findings)
+
+
+def _impossible(target: str, problem: Refusal) -> Plan:
+    first = problem.findings[0]
+    message = f"the upgrade to {target} cannot be done, in any order: the target itself does not work"
+    conflict = problem.conflict if isinstance(problem, NoSolution) else None
+    findings = (error("plan-impossible", first.layer, message), *problem.findings)
+    return Plan("fails", target, (), (), findings, conflict=conflict)
+
+
+def _cautions(old: Side, new: Side, project: Project) -> Iterator[Finding]:
+    for consequence in consequences(old, new, project.facts):
+        if consequence.kind == "pool-lost":
+            message = f"the target leaves hosts behind: {consequence.message}"
+            yield warning("plan-pool-lost", "hardware", message, "give them an image of their own")
+    for pool in new.spec.pools:
+        if pool.driver is None:
+            message = "its driver is not stated, so no step is checked against it"
+            yield warning("plan-driver-unknown", "driver", message, "add `driver`")._replace(pool=pool.name)
+
+
+def plan(
+    file: File = DEFAULT_FILE,
+    *,
+    to: File | None = None,
+    latest: bool = False,
+    apply: bool = False,
+    stack_only: bool = False,
+    no_registry: bool = False,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> Plan:
+    """The steps to a file, point or git revision, or with `latest` to the newest that the file allows."""
+    if latest == (to is not None):
+        raise InputError("name the target in one way", "give --to FILE, or --latest")
+    project = Project(file)
+    how = Solving(stack_only or project.lock.stack_only, no_registry, settings, progress)
+    name = "the latest" if to is None else str(to)
+    document = None if to is None else find_document(file, name)
+    try:
+        target, findings = _target(project, document, how) if document else _latest(project, how)
+    except Refusal as problem:
+        return _impossible(name, problem)
+
+    old, new, facts = Side(project.spec, project.lock), Side(target.spec, target.lock), project.facts
+    if old.lock.stack_only or new.lock.stack_only:
+        old, new = without_packages(old, facts), without_packages(new, facts)
+        if errors := [f for f in policy_findings(new.spec, new.stack, facts) if f.severity == "error"]:
+            return _impossible(name, Refusal(*errors))
+    route, points = legs(old, new, facts), points_of(file)
+    steps = tuple(
+        leg.step._replace(rollback_point=points.free_name(leg.step.rollback_point)) for leg in route
+    )
+    findings += _cautions(old, new, project)
+    findings += [finding for step in steps for finding in step.diff.findings if finding.undecided]
+    applied = None
+    if apply and route:
+        applied, more = take_step(project, route[0], target if len(route) == 1 else None, how)
+        findings += more
+    return Plan(
+        verdict_of(findings),
+        name,
+        steps,
+        migrations(old, new, facts),
+        in_order(finding for finding in findings if finding.code not in ("minor-compat", "packages-dropped")),
+        ("packages",) if steps and (old.spec.python.packages or new.spec.python.packages) else (),
+        applied=applied,
+    )

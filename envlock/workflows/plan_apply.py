@@ -1,0 +1,113 @@
+"""`plan --apply`: make the file what one step of a plan leads to."""
+
+from typing import NamedTuple
+
+from envlock.history.saving import points_of
+from envlock.lockfile.disk import replace_text
+from envlock.lockfile.document import Document
+from envlock.lockfile.editor import with_spec
+from envlock.locking.pipeline import relock
+from envlock.model.errors import Refusal
+from envlock.model.findings import Finding, error, warning
+from envlock.model.identity import inputs_digest
+from envlock.model.lock import Lock
+from envlock.model.spec import Spec
+from envlock.project import Project
+from envlock.system.progress import Progress
+from envlock.system.settings import Settings
+from envlock.upgrade.consequences import listed
+from envlock.upgrade.diff import Diff, diff_documents
+from envlock.upgrade.elements import Side
+from envlock.upgrade.plan.steps import Leg
+from envlock.workflows.record import full_point, image_of
+
+
+class Solving(NamedTuple):
+    """The options that `solve` has too."""
+
+    stack_only: bool
+    no_registry: bool
+    settings: Settings | None
+    progress: Progress
+
+
+class Applied(NamedTuple):
+    """The first step, as it came out once its packages were resolved."""
+
+    diff: Diff
+    rollback_point: str
+
+
+def _pinned(after: Side, present: Lock) -> Spec:
+    """The step's file with no freedom in what the step moves."""
+    spec, lock = after
+    torch = spec.torch
+    if torch and lock.torch and (lock.torch, lock.suffix) != (present.torch, present.suffix):
+        torch = torch._replace(version=f"=={lock.torch}", suffix=lock.suffix)
+    versions = {name: package.version for name, package in present.packages.items()}
+    pins = [
+        f"{name}=={package.version.partition('+')[0]}"
+        for name, package in lock.packages.items()
+        if package.version != versions.get(name) and name != "torch" and not name.startswith("nvidia-")
+    ]
+    version = spec.python.version if lock.python == present.python else lock.python
+    python = spec.python._replace(version=version, packages=(*spec.python.packages, *pins))
+    return spec._replace(torch=torch, python=python)
+
+
+def _solved(project: Project, after: Side, how: Solving) -> Document:
+    """Solved once with pins, to get there, and again as the file will stand, which keeps what is locked."""
+    top, lock, wanted = with_spec(project.document, after.spec), project.lock, after.lock
+    pinned = _pinned(after, lock)
+    lock = lock.with_base(wanted.base_facts)._replace(
+        builder=wanted.builder, build=wanted.build, extensions=wanted.extensions
+    )
+    document = top._replace(lock=lock)
+    for spec in [after.spec] if pinned == after.spec else [pinned, after.spec]:
+        document = relock(Project(project.path, document._replace(spec=spec)), **how._asdict()).document
+    assert document.lock
+    return top.with_lock(document.lock)
+
+
+def _next_document(
+    project: Project, leg: Leg, target: Project | None, how: Solving
+) -> tuple[Document, str | None]:
+    """The new file and, if the step had to take packages along, why."""
+    if target and not target.lock.stack_only and target.lock.inputs == inputs_digest(leg.after.spec):
+        return with_spec(project.document, leg.after.spec).with_lock(target.lock), None
+    try:
+        return _solved(project, leg.after, how), None
+    except Refusal as problem:
+        if (wider := leg.with_packages()) == leg.after:
+            raise
+        return _solved(project, wider, how), problem.message
+
+
+def take_step(
+    project: Project, leg: Leg, target: Project | None, how: Solving
+) -> tuple[Applied, list[Finding]]:
+    """`target` is given for the last step, which takes its lock as it stands."""
+    old, elements = project.document, leg.step.elements
+    new, reason = _next_document(project, leg, target, how)
+    if new.text == old.text:
+        message = f"solving here does not move {listed(elements)} to where the target has it"
+        raise Refusal(error("plan-stuck", "image", message, "solve the target again, on this machine"))
+    diff, findings = diff_documents(old, new, project.facts), []
+    if others := [name for name in diff.elements if name not in elements]:
+        why = reason or "the packages do not resolve otherwise"
+        message = f"{listed(others)} had to move with {listed(elements)}: {why}"
+        findings.append(warning("plan-moved-together", "python", message))
+
+    points = points_of(project.path)
+    point = full_point(project, leg.step.rollback_point, "replaced", image_of(project))
+    if "validation" in point.lacks:
+        message = "the state before this step was never validated, so a failure may be older than the step"
+        findings.append(warning("plan-unproven", "image", message, "build and validate after each step"))
+    names = [point.name]
+
+    def save() -> None:
+        names[0] = points.free_name(point.name)
+        points.add(point._replace(name=names[0]))
+
+    replace_text(project.path, old.text, new.text, save)
+    return Applied(diff, names[0]), findings

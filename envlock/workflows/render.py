@@ -1,0 +1,125 @@
+"""`render`: the Dockerfile and hashed requirements."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from envlock.image.render.files import render_files
+from envlock.image.render.layers import HEADER, OWN_FOLDER, PYLOCK
+from envlock.image.render.template import Override
+from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.model.codec import EMPTY
+from envlock.model.errors import InputError
+from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of, warning
+from envlock.model.lock import Lock
+from envlock.project import File, Project
+from envlock.system.files import decode_pasted, read_bytes, write_atomically
+from envlock.system.settings import Settings, load_settings
+
+State = Literal["written", "unchanged", "removed", "stale"]
+
+
+class RenderedFile(NamedTuple):
+    path: str
+    state: State
+
+
+class Rendered(NamedTuple):
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    lock_id: str
+    files: tuple[RenderedFile, ...]
+
+
+def render(
+    file: File = DEFAULT_FILE,
+    *,
+    out: File | None = None,
+    pylock: bool = False,
+    check: bool = False,
+    force: bool = False,
+    settings: Settings | None = None,
+) -> Rendered:
+    """Write the files into `out`, by default beside the lock. With `check`, only say which are stale."""
+    project = Project(file)
+    folder = project.folder if out is None else Path(out)
+    if folder.exists() and not folder.is_dir():
+        raise InputError("is not a folder", "name a folder with --out", file=str(folder))
+    texts: dict[str, str | None] = dict(rendered_files(project))
+    if pylock:
+        texts[PYLOCK] = _pylock(project.lock, folder, settings or load_settings())
+    for pattern in ("*.txt", "*.sha256"):
+        for path in sorted((folder / OWN_FOLDER).glob(pattern)):
+            texts.setdefault(f"{OWN_FOLDER}/{path.name}", None)
+    changed = {name: text for name, text in texts.items() if _on_disk(folder / name) != text}
+    findings = list(_unpinned(project.lock))
+    if check:
+        message, fix = "{} is not what the lock renders", "run `envlock render`"
+        findings += [error("render-stale", "image", message.format(folder / name), fix) for name in changed]
+    else:
+        _write(changed, folder, force)
+
+    def state(name: str) -> State:
+        if name not in changed:
+            return "unchanged"
+        return "stale" if check else "removed" if changed[name] is None else "written"
+
+    files = tuple(RenderedFile(str(folder / name), state(name)) for name in texts)
+    return Rendered(verdict_of(findings), in_order(findings), project.lock_id, files)
+
+
+def rendered_files(project: Project, images: Mapping[str, str] = EMPTY) -> dict[str, str]:
+    """Each file's text, by its path. Offline, and the same on every machine."""
+    override = None
+    if name := project.spec.build.template:
+        path = project.folder / name
+        if not path.is_file():
+            raise project.document.invalid(("build", "template"), f"there is no file {name}")
+        override = Override(str(path), decode_pasted(read_bytes(path, 2**20)))
+    return render_files(project.spec, project.full_lock, project.facts, override, images)
+
+
+def _on_disk(path: Path) -> str | None:
+    """A checkout may have changed the line endings, which makes nothing stale."""
+    return decode_pasted(read_bytes(path, 2**26)) if path.exists() else None
+
+
+def _write(texts: Mapping[str, str | None], folder: Path, force: bool) -> None:
+    for name in texts:
+        old = _on_disk(folder / name)
+        if old and not (force or name.startswith(OWN_FOLDER) or HEADER in old.partition("\n")[0]):
+            fix = "render elsewhere with --out DIR, or replace it with --force"
+            raise InputError(
+                "envlock did not write this file, and left it alone", fix, file=str(folder / name)
+            )
+    for name, text in texts.items():
+        if text is None:
+            (folder / name).unlink()
+        else:
+            write_atomically(folder / name, text)
+
+
+def _unpinned(lock: Lock) -> Iterator[Finding]:
+    fix = "`envlock build` pins it; render again afterwards"
+    for base in filter(None, (lock.base_facts, lock.builder)):
+        if not (base.digest or base.local_id):
+            yield warning("base-unpinned", "image", f"{base.image} is not pinned by digest yet", fix)
+    if lock.build.pending:
+        yield warning("inputs-unpinned", "image", "part of what the build installs is not pinned yet", fix)
+
+
+def _pylock(lock: Lock, folder: Path, settings: Settings) -> str:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from envlock.image.render.pylock import pylock_text
+    from envlock.packages.index.client import Indexes
+
+    indexes = Indexes(settings, lock.suffix)
+
+    def locate(name: str) -> str:
+        place = str(indexes.locate(name, lock.packages[name]))
+        return place if "://" in place else os.path.relpath(place, folder)
+
+    with ThreadPoolExecutor(8) as pool:
+        return pylock_text(lock, dict(zip(lock.packages, pool.map(locate, lock.packages), strict=True)))

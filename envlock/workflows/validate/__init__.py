@@ -1,0 +1,1 @@
+"""`validate`, on this host or through a scheduler."""

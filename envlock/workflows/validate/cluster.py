@@ -1,0 +1,197 @@
+"""Validation through a scheduler: jobs out, records and snapshots back."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from envlock.containers.engine import Engine
+from envlock.image.build.records import load_build
+from envlock.model.bases import Reference
+from envlock.model.codec import encode
+from envlock.model.errors import InputError, SurroundingsError, suggest
+from envlock.model.findings import Finding, gap, warning
+from envlock.model.identity import canonical_json
+from envlock.model.snapshot import Snapshot, SnapshotGpu
+from envlock.model.validation import ValidationRecord
+from envlock.model.wording import some_of
+from envlock.probe.plan import Plan
+from envlock.project import Project
+from envlock.system.files import write_atomically
+from envlock.system.process import Ran
+from envlock.system.progress import Progress
+from envlock.system.settings import Settings
+from envlock.validation.checks.gpu_code import Scanner
+from envlock.validation.checks.image import installed_packages
+from envlock.validation.local import unreported
+from envlock.validation.record import bare_record
+from envlock.validation.report import Report, outcome, read_report
+from envlock.validation.schedulers.jobs import Job, Order, Reply, Scheduler
+from envlock.validation.schedulers.kubernetes import Kubernetes
+from envlock.validation.schedulers.slurm import Slurm
+from envlock.workflows.validate.subjects import judged, subject_for
+
+_SCHEDULERS: dict[str, Callable[[Order, float], Scheduler]] = {"slurm": Slurm, "kubernetes": Kubernetes}
+_SELECTORS = {
+    "slurm": 'slurm.partition = "NAME"',
+    "kubernetes": 'kubernetes.node_selector = { "KEY" = "VALUE" }',
+}
+
+
+class Gathered(NamedTuple):
+    records: list[ValidationRecord]
+    findings: list[Finding]
+    unanswered: list[str]
+    snapshots: list[str]
+
+
+class Cluster:
+    def __init__(
+        self, project: Project, on: str, image: str | None, plan: Plan, seconds: float, settings: Settings
+    ) -> None:
+        if on not in _SCHEDULERS:
+            raise InputError(f"there is no scheduler {on!r}", suggest(on, _SCHEDULERS))
+        self._project, self._on, self._settings = project, on, settings
+        run = f"envlock-{project.lock_id[7:15]}-{os.urandom(4).hex()}"
+        image = _image_for_nodes(project, image, on)
+        self._order = Order(
+            run, image, plan, seconds, project.folder, settings.driver_dir, not project.spec.image.user
+        )
+        self.scheduler: Scheduler = _SCHEDULERS[on](self._order, settings.timeout)
+
+    def jobs(self, only: str | None, all_hosts: bool) -> list[Job]:
+        pools, jobs = self._project.spec.pools, []
+        for number, pool in enumerate(pools):
+            if only not in (None, pool.name):
+                continue
+            if len(pools) > 1 and not self.scheduler.selects(pool):
+                message = f"nothing tells {self._on} which hosts are pool {pool.name}'s"
+                raise self._project.document.invalid(
+                    ("pools", number), message, f"add {_SELECTORS[self._on]}"
+                )
+            listed = all_hosts or (self._on == "slurm" and pool.slurm.nodes)
+            found = self.scheduler.nodes(pool) if listed else [Job(pool)]
+            if not all_hosts:
+                found = sorted(found, key=lambda job: bool(job.unavailable))[:1]
+            jobs += found or [Job(pool, None, "no host matches it")]
+        return jobs
+
+    def validate(
+        self, only: str | None, all_hosts: bool, capabilities: tuple[str, ...], progress: Progress
+    ) -> Gathered:
+        jobs = self.jobs(only, all_hosts)
+        ready = [job for job in jobs if not job.unavailable]
+        progress(f"submitting {len(ready)} jobs as {self._order.run}")
+        replies = self.scheduler.run(ready, progress) if ready else []
+        replies += [Reply(job, silence=job.unavailable) for job in jobs if job.unavailable]
+        reports = [read_report(reply.output) for reply in replies]
+        if all(report and report.no_gpu for report in reports):
+            message = f"no job was given a GPU: {reports[0] and reports[0].no_gpu}"
+            raise SurroundingsError(
+                message, "check the pools' GPU resource, and the nodes' container runtime"
+            )
+        gathered, scanner = Gathered([], [], [], []), self._scanner()
+        for reply, report in zip(replies, reports, strict=True):
+            self._gather(reply, report, capabilities, scanner, gathered)
+        gathered.findings.extend(_by_hosts(gathered.records))
+        if any(not record.image_id and "@" not in record.image for record in gathered.records):
+            message = f"{self._order.image} has no digest, so `promote` will not count these records"
+            gathered.findings.append(
+                warning("image-not-pinned", "image", message, "name it with @sha256:...")
+            )
+        return gathered
+
+    def _gather(
+        self,
+        reply: Reply,
+        report: Report | None,
+        capabilities: tuple[str, ...],
+        scanner: Scanner,
+        into: Gathered,
+    ) -> None:
+        pool, node = reply.job.pool.name, reply.node or reply.job.node
+        image, image_id = self._order.image, reply.image
+        if image_id and image_id.startswith("@"):
+            image, image_id = image if "@" in image else Reference.parse(image).name + image_id, None
+        subject = subject_for(self._project, self._order.plan, image, image_id, capabilities)._replace(
+            pool=pool
+        )
+        last_words = Ran(1, reply.output, "").complaint if reply.output.strip() else "it printed nothing"
+        if report and not report.no_gpu:
+            record = judged(subject, report._replace(host=node or report.host), self._on, scanner)
+            into.records.append(record)
+            if record.gpus or record.driver:
+                into.snapshots.append(self._save(_snapshot_of(record, report, pool)))
+        elif (refusal := unreported(reply.output, last_words)).code != "probe-failed":
+            into.records.append(
+                bare_record(subject, node or "unknown", self._on, [outcome("start", "image", "", [refusal])])
+            )
+        else:
+            why = f"it was given no GPU ({report.no_gpu})" if report else reply.silence or last_words
+            fix = "look at the queue and the host; --timeout sets how long to wait"
+            message = f"{node} never answered: {why}" if node else f"no host answered: {why}"
+            silent = gap("host-unanswered", "hardware", message, fix)._replace(pool=pool)
+            into.findings.append(silent)
+            into.unanswered.append(node or f"pool {pool}")
+            if node and self._order.plan.device == "cuda":
+                into.snapshots.append(
+                    self._save(Snapshot(host=node, pool=pool, route="probe", findings=(silent,)))
+                )
+
+    def _scanner(self) -> Scanner:
+        """With this machine's copy of the image, if it has one."""
+        built = load_build(self._project.state_dir, self._project.lock_id)
+        image = self._order.image
+        pushed = built and built.pushed and built.pushed.partition("@")[2] == image.partition("@")[2]
+        try:
+            engine = Engine.find(self._settings)
+            info = None if image.startswith("/") else engine.inspect(built.id if built and pushed else image)
+        except SurroundingsError:
+            return Scanner(None, image)
+        return Scanner(engine, info.id) if info else Scanner(None, image)
+
+    def _save(self, snapshot: Snapshot) -> str:
+        name = re.sub(r"[^\w.-]|^\.", "_", snapshot.host or "unknown")
+        path = self._project.state_dir / "snapshots" / f"{name}.json"
+        write_atomically(path, canonical_json(encode(snapshot)))
+        return str(path)
+
+
+def _image_for_nodes(project: Project, asked: str | None, on: str) -> str:
+    """By digest where one is known, with no tag beside it, which Apptainer refuses."""
+    if asked and asked.startswith("/") and on == "slurm":
+        return asked
+    built = load_build(project.state_dir, project.lock_id)
+    name = (built.pushed if built and asked in (None, built.tag) else None) or asked
+    if name is None:
+        fix = "run `envlock build --tag REGISTRY/NAME --push`, or name an image with --image"
+        raise InputError("the cluster needs an image that its nodes can pull", fix)
+    reference = Reference.parse(name)
+    return str(reference._replace(tag=None) if reference.digest else reference)
+
+
+def _snapshot_of(record: ValidationRecord, report: Report, pool: str) -> Snapshot:
+    return Snapshot(
+        host=record.host,
+        pool=pool,
+        taken=record.when,
+        route="probe",
+        driver=record.driver,
+        driver_cuda=record.versions.driver_api,
+        gpus=tuple(SnapshotGpu(*gpu) for gpu in record.gpus),
+        packages=installed_packages(report),
+        all_packages=report.step("image").ok,
+        image=record.image,
+        image_lock_id=report.step("image").data.get("lock_id"),
+        lock_id=record.lock_id,
+    )
+
+
+def _by_hosts(records: Sequence[ValidationRecord]) -> Iterator[Finding]:
+    """Each finding once, with the hosts that have it."""
+    hosts: dict[Finding, list[str]] = {}
+    for record in records:
+        for finding in (*record.findings, *(record.workload.findings if record.workload else ())):
+            hosts.setdefault(finding, []).append(record.host)
+    for finding, names in hosts.items():
+        yield finding._replace(message=f"{some_of(names)}: {finding.message}")

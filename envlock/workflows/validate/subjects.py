@@ -1,0 +1,74 @@
+"""What a validation here and one on a cluster share: the image, the pool and the judging."""
+
+from envlock.containers.engine import Engine, ImageInfo
+from envlock.fleet.pools import pool_of
+from envlock.image.build.records import load_build
+from envlock.model.bases import Reference
+from envlock.model.errors import SurroundingsError
+from envlock.model.facts import Facts
+from envlock.model.hardware import Host
+from envlock.model.lock import Lock
+from envlock.model.validation import ValidationRecord
+from envlock.probe.plan import Plan
+from envlock.project import Project
+from envlock.system.progress import Progress
+from envlock.validation.checks.gpu_code import Scanner
+from envlock.validation.checks.host import Seen, seen_in
+from envlock.validation.record import Subject, record_of
+from envlock.validation.report import Report
+
+
+def local_image(
+    project: Project, engine: Engine, asked: str | None, progress: Progress
+) -> tuple[str, ImageInfo]:
+    """The named image, else the lock's last build. One that names its registry is pulled if need be."""
+    built = None if asked else load_build(project.state_dir, project.lock_id)
+    name = asked or (built.tag if built else project.default_tag)
+    if info := (built and engine.inspect(built.id)) or engine.inspect(name):
+        return name, info
+    remote = (built.pushed if built else None) or (name if asked and Reference.parse(name).registry else None)
+    if remote:
+        return remote, engine.pull(remote, project.lock.platform, progress)
+    raise SurroundingsError(
+        f"{engine.kind} has no image {name}", "pull it" if asked else "run `envlock build`"
+    )
+
+
+def subject_for(
+    project: Project, plan: Plan, image: str, image_id: str | None, capabilities: tuple[str, ...]
+) -> Subject:
+    built = load_build(project.state_dir, project.lock_id)
+    digest = image.partition("@")[2]
+    pushed = bool(built and digest and digest == (built.pushed or "").partition("@")[2])
+    if built and pushed:
+        image_id = built.id
+    as_built = built is not None and built.id == image_id
+    return Subject(
+        project.spec,
+        project.lock,
+        project.lock_id,
+        project.facts,
+        plan,
+        image,
+        image_id,
+        as_built,
+        capabilities,
+    )
+
+
+def pool_in(seen: Seen, lock: Lock, facts: Facts, asked: str | None) -> Host | None:
+    """The pool of the GPU that ran the checks, as `drift` would assign it."""
+    gpu = seen.hosts(facts)[0].gpu if seen.gpus else None
+    pools = [host for host in lock.hosts if asked in (None, host.pool)]
+    return pool_of(gpu, seen.driver, pools) if gpu else None
+
+
+def judged(subject: Subject, report: Report, access: str | None, scanner: Scanner) -> ValidationRecord:
+    seen, lock, facts = seen_in(report), subject.lock, subject.facts
+    pool = pool_in(seen, lock, facts, subject.pool)
+    hosts = seen.hosts(facts)
+    covered = pool and (not pool.driver or not seen.driver or seen.driver.reaches(pool.driver))
+    code = scanner.check(
+        report, lock.stack(subject.spec.policy.compat), hosts[1:] if covered else hosts, facts
+    )
+    return record_of(subject, report, access, pool, code)
