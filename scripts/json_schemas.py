@@ -24,7 +24,11 @@ _PLAIN = {bool: "boolean", int: "integer", float: "number", NoneType: "null"}
 def _records() -> dict[str, type]:
     """Every record by name, for annotations whose imports are deferred to keep start-up short."""
     modules = [each.name for each in walk_packages(envlock.__path__, "envlock.")]
-    lazy = [name for name in modules if name.startswith(("envlock.api", "envlock.solver"))]
+    lazy = [
+        name
+        for name in modules
+        if name.startswith(("envlock.workflows", "envlock.solver", "envlock.upgrade"))
+    ]
     return {
         name: value
         for module in map(import_module, lazy)

@@ -3,7 +3,12 @@ import pytest
 from envlock.catalog.tables import Catalog
 from tests.support.cli import Cli
 
-pytest_plugins = ["tests.support.engine", "tests.support.registry", "tests.support.bases"]
+pytest_plugins = [
+    "tests.support.engine",
+    "tests.support.registry",
+    "tests.support.bases",
+    "tests.support.driver",
+]
 
 
 @pytest.fixture(autouse=True)

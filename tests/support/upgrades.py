@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from envlock.history.origin import current_origin
 from envlock.history.records import save_record
 from envlock.image.build.records import BuiltImage, save_build
@@ -10,6 +12,7 @@ from envlock.model.validation import ValidationRecord, Workload, WorkloadRun
 from envlock.model.versions import Dotted
 from envlock.project import Project
 from tests.support.images import succeed
+from tests.support.index import Index
 from tests.support.wheels import LINUX, make_companion, make_library, make_torch, make_wheel
 
 GPUS = {"a100": ("NVIDIA A100-SXM4-80GB", "8.0"), "h100": ("NVIDIA H100 80GB HBM3", "9.0")}
@@ -86,3 +89,11 @@ def workload(times=(0.100, 0.101, 0.099, 0.102, 0.100), loss=0.5, pool="a100", c
     runs = tuple(WorkloadRun({"loss": loss}, (seconds,) * 3) for seconds in times)
     gpu = GPUS[pool.partition("-")[0]][0]
     return Workload(command, gpu, runs, (), f"{pool}-01", pool, Dotted("580.95.05"))
+
+
+@pytest.fixture(name="index")
+def releases_index(tmp_path_factory, monkeypatch):
+    """A loopback index with several releases of torch and of other packages."""
+    with Index(tmp_path_factory.mktemp("index") / "root") as served:
+        publish_releases(served)
+        yield served.use(monkeypatch)

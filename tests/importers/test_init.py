@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from envlock.project import Project
 from tests.support.bases import derive
 
-SAMPLES = Path(__file__).with_name("samples")
+SAMPLES = Path(__file__).parents[1] / "fleet" / "samples"
 INDEX = "https://wheels.example/pytorch/whl"
 UV_LOCK = f"""
 version = 1

@@ -36,10 +36,10 @@ def test_the_references_commands_exist():
 
 def test_the_reference_lists_every_finding():
     sources = [
-        *ROOT.glob("envlock/history/*.py"),
+        *ROOT.glob("envlock/history/**/*.py"),
         *(
-            ROOT / f"envlock/api/{name}.py"
-            for name in ("diffs", "planning", "plan_steps", "promoting", "recording", "rollbacks")
+            ROOT / f"envlock/workflows/{name}.py"
+            for name in ("diff", "plan", "plan_apply", "promote", "record", "rollback")
         ),
     ]
     codes = {

@@ -5,13 +5,11 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.support.fatbins import fatbin, library
 from tests.support.images import publish
-from tests.support.tools import need_tool
 from tests.support.wheels import LINUX, make_wheel
 
 POOLS = """
@@ -27,31 +25,6 @@ name = "ampere"
 gpus = ["A100"]
 driver = "560.35.03"
 """
-
-
-@pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    """Makes a driver's folder that holds the stand-in libcuda, as `driver(SM=80, FAULT="hang")`."""
-
-    def make(**macros):
-        folder = tmp_path_factory.mktemp("driver")
-        folder.chmod(0o755)
-        (folder / "lib64").mkdir()
-        values = {
-            "DRIVER": "580.95.05",
-            "GPU": "NVIDIA H100 80GB HBM3",
-            "SM": 90,
-            "INIT": 0,
-            "FAULT": "",
-            **macros,
-        }
-        flags = [f"-D{name}={json.dumps(value)}" for name, value in values.items()]
-        target, source = folder / "lib64" / "libcuda.so.1", Path(__file__).with_name("libcuda.c")
-        subprocess.run([need_tool("gcc"), "-shared", "-fPIC", *flags, "-o", target, source], check=True)
-        shutil.copy(target, target.with_name("libnvidia-ml.so.1"))
-        return folder
-
-    return make
 
 
 @pytest.fixture(scope="session")
