@@ -1,12 +1,7 @@
 """Dispatch, JSON output and exit codes.
 
-A command is a module in `commands/`, imported only when it is run. Its docstring is its help, and it has:
-
-    EXAMPLE                         one or more command lines
-    configure(parser)               its flags
-    run(args) -> a named tuple      what `--json` prints, as in `schemas/`; its `verdict` or
-                                    `exit_code` sets the exit code
-    show(result, out)               the same for people
+A command is a module in `commands/`, imported only when it is run. Its docstring is its help,
+`EXAMPLE` holds one or more command lines, and `COMMAND` is its `Command`.
 """
 
 import argparse
@@ -15,15 +10,17 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
 from envlock import __version__
+from envlock.cli.command import Command
 from envlock.cli.output import Output, error_report
-from envlock.model.errors import EXIT_CODES, EnvlockError, InputError, SurroundingsError, suggest
+from envlock.model.errors import EnvlockError, InputError, SurroundingsError, suggest
 
 COMMANDS = {
     "init": "write a first file, from flags, this host or what you already have",
@@ -74,15 +71,18 @@ def parser_for(name: str) -> Parser:
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=110),
         allow_abbrev=False,
     )
-    command.configure(parser)
+    command.COMMAND.configure(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    parser.add_argument(
+        "--verbose", action="store_true", help="show each process and request on standard error"
+    )
     return parser
 
 
 def _overview() -> str:
     commands = "\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())
     return (
-        "usage: envlock COMMAND [--help] [--json]\n\n"
+        "usage: envlock COMMAND [--help] [--json] [--verbose]\n\n"
         "Solve, build and prove one PyTorch image for a fleet of mixed NVIDIA GPUs.\n\n"
         f"commands:\n{commands}\n\n"
         "example:\n  envlock init --gpu A100 --driver 535\n"
@@ -97,14 +97,36 @@ def _dispatch(argv: Sequence[str], out: Output) -> int:
     if argv[0] in ("-V", "--version"):
         out.line(f"envlock {__version__}")
         return 0
-    command = load_command(argv[0])
+
+    command: Command[object] = load_command(argv[0]).COMMAND
     args = parser_for(argv[0]).parse_args(argv[1:])
-    result = command.run(args)
+    with _verbose() if args.verbose else nullcontext():
+        result = command.run(args)
+
     if args.json:
         out.json(result)
     else:
-        getattr(args, "show", command.show)(result, out)
-    return int(getattr(result, "exit_code", EXIT_CODES[getattr(result, "verdict", "works")]))
+        # A flag such as `diff --markdown` may choose another way to show the result.
+        vars(args).get("show", command.show)(result, out)
+    return command.exit_code(result)
+
+
+@contextmanager
+def _verbose() -> Iterator[None]:
+    """Print what the library logs, for the length of the block."""
+    import logging
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("+ %(message)s"))
+    logger = logging.getLogger("envlock")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _report(problem: EnvlockError, argv: Sequence[str], out: Output) -> int:

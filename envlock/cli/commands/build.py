@@ -7,6 +7,7 @@ after its extensions have been inspected.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, progress
 from envlock.model.errors import InputError
@@ -75,3 +76,10 @@ def show(result: Built | Prepared, out: Output) -> None:
         rows += [("size", f"{result.size / 1e6:,.0f} MB"), ("engine", result.engine)]
         out.table((name, value) for name, value in rows if value)
         out.line("next: `envlock validate`, on a host with a GPU")
+
+
+def exit_code(result: Built | Prepared) -> int:
+    return by_verdict(result) if isinstance(result, Built) else 0
+
+
+COMMAND = Command(configure, run, show, exit_code)

@@ -6,6 +6,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.workflows.bundle import DEFAULT_BUNDLE, Bundled, bundle
@@ -42,3 +43,6 @@ def show(result: Bundled, out: Output) -> None:
     if result.verdict == "works":
         out.line(f"{result.path} holds all that the lock needs, and every hash is right")
         out.line(f"next: envlock build --bundle {result.path} --network none")
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -6,6 +6,7 @@ The links: the hardware has it, the driver allows it, the libraries have a path,
 from argparse import ArgumentParser, Namespace
 
 from envlock.cli.capabilities import add_subject, heading, status, when_and_where
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.output import Output
 from envlock.workflows.can import Matrix, can
 
@@ -44,3 +45,6 @@ def show(result: Matrix, out: Output) -> None:
         out.line(f"use: {row.use}")
     expected = result.verdict == "works" and any(cell.status == "expected" for cell in row.cells)
     out.verdict(result.verdict, "expected by the rules, not tried on every pool" if expected else "")
+
+
+COMMAND = Command(configure, run, show, by_verdict)

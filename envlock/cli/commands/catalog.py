@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from envlock.catalog.age import SOURCES
 from envlock.catalog.lookup import Fact
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.bases import NVIDIA_CUDA
@@ -107,3 +108,6 @@ def _show_update(result: CatalogUpdate, out: Output) -> None:
 
 def _days(days: int) -> str:
     return "today" if days <= 0 else f"{days} day{'s' * (days != 1)}"
+
+
+COMMAND = Command(configure, run, show, always_zero)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output
 from envlock.cli.runs import show_runs
@@ -63,3 +64,6 @@ def show(result: Checked, out: Output) -> None:
         show_runs(result.runs, out)
     out.findings(result.findings)
     out.verdict(result.verdict, f"not checked: {', '.join(result.not_checked)}" if result.not_checked else "")
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import NamedTuple
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.main import COMMANDS, parser_for
 from envlock.cli.output import Output
 
@@ -75,3 +76,6 @@ def _fish(commands: dict[str, dict[str, list[str]]]) -> str:
             if option or offered:
                 lines.append(f'complete -c envlock -n "__fish_seen_subcommand_from {name}"{option}{offered}')
     return "\n".join(lines)
+
+
+COMMAND = Command(configure, run, show, always_zero)

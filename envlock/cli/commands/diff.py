@@ -6,6 +6,7 @@ last solve or rollback replaced, else to git's HEAD.
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.diffs import markdown, show_diff
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
@@ -49,3 +50,10 @@ def show(result: Diff | OneElement, out: Output) -> None:
 def show_markdown(result: Diff | OneElement, out: Output) -> None:
     for line in markdown(_as_diff(result)):
         out.line(line)
+
+
+def exit_code(result: Diff | OneElement) -> int:
+    return by_verdict(result) if isinstance(result, OneElement) else 0
+
+
+COMMAND = Command(configure, run, show, exit_code)

@@ -8,6 +8,7 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.fleet.drift import Difference, Drift, PoolDrift, some_of
@@ -80,3 +81,6 @@ def _told(each: Difference, everything: bool) -> list[str]:
     ]
     wrapper = textwrap.TextWrapper(COLUMNS, subsequent_indent="    ", break_on_hyphens=False)
     return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import IO
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.explain.causes import Cause
@@ -91,3 +92,6 @@ def _show_cause(number: int, cause: Cause, out: Output) -> None:
         out.line(f"   look at: {cause.look_first}")
         out.line(f"   fix: {cause.fix}")
     out.line()
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.points import Origin
@@ -68,3 +69,10 @@ def show(result: History | DamagedHistory, out: Output) -> None:
         )
     if isinstance(result, DamagedHistory):
         out.findings(result.findings)
+
+
+def exit_code(result: History | DamagedHistory) -> int:
+    return by_verdict(result) if isinstance(result, DamagedHistory) else 0
+
+
+COMMAND = Command(configure, run, show, exit_code)

@@ -8,6 +8,7 @@ Nothing is run. The file keeps today's versions, and the exit code is the verdic
 import sys
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.errors import InputError
@@ -92,3 +93,6 @@ def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
     rows += [(value.key, value.value or "cannot be told", value.origin) for value in result.values]
     rows += [("packages", str(len(result.packages)), "")] * bool(result.packages)
     return [(key, value, out.paint(origin, "dim")) for key, value, origin in rows]
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envlock.binaries.contents import Binary, BinaryRun
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.hardware import parse_platform
@@ -177,3 +178,10 @@ def _counted(number: int, noun: str) -> str:
 
 def _size(size: int) -> str:
     return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.1f} KiB"
+
+
+def exit_code(result: Contents | Inspection) -> int:
+    return by_verdict(result) if isinstance(result, Inspection) else 0
+
+
+COMMAND = Command(configure, run, show, exit_code)

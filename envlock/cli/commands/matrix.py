@@ -6,6 +6,7 @@ It fails only if a capability in policy.capabilities does.
 from argparse import ArgumentParser, Namespace
 
 from envlock.cli.capabilities import add_subject, heading, status, when_and_where
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.output import Output
 from envlock.workflows.can import Cell, Matrix, Row, matrix
 
@@ -60,3 +61,6 @@ def _threshold(row: Row) -> str:
 
 def _trial(cell: Cell, where: str) -> str:
     return f"pool {cell.pool}: {'failed' if cell.status == 'failed' else 'verified'} {where}"
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.bases import NVIDIA_CUDA
@@ -49,3 +50,6 @@ def show(result: Outdated, out: Output) -> None:
         out.table(held, indent="  ")
     if result.not_checked:
         out.line(f"not checked: {', '.join(result.not_checked)}")
+
+
+COMMAND = Command(configure, run, show, always_zero)

@@ -6,6 +6,7 @@ starts from wherever the file is.
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.commands import solve
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file, add_sources, settings_of
@@ -103,3 +104,6 @@ def show(result: Plan, out: Output) -> None:
         out.line(f"{count} to {result.target}; --apply takes the next{packages}")
     elif result.verdict != "fails":
         out.line(f"nothing to do: no element differs from {result.target}")
+
+
+COMMAND = Command(configure, run, show, by_verdict)

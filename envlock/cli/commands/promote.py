@@ -7,6 +7,7 @@ fleet   all of that still holds; the image is tagged golden, and becomes the nex
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.commands import rollback
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, Style, progress
@@ -65,3 +66,6 @@ def show(result: Promotion, out: Output) -> None:
     out.verdict(
         result.verdict, f"{'promoted to' if result.verdict == 'works' else 'stopped at'} {result.stage}"
     )
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -5,6 +5,7 @@ A point that lacks an image or a validation is kept, and marked. Record the same
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, progress
 from envlock.workflows.record import Recorded, record
@@ -36,3 +37,6 @@ def show(result: Recorded, out: Output) -> None:
     if point.validated_on:
         out.line(f"validated on: {', '.join(point.validated_on)}")
     out.findings(result.findings)
+
+
+COMMAND = Command(configure, run, show, always_zero)

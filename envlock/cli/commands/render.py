@@ -6,6 +6,7 @@ The files that the Dockerfile copies go into envlock.d/ beside them.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output
 from envlock.workflows.render import Rendered, render
@@ -33,3 +34,6 @@ def run(args: Namespace) -> Rendered:
 def show(result: Rendered, out: Output) -> None:
     out.table((file.state, file.path) for file in result.files)
     out.findings(result.findings)
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -6,6 +6,7 @@ of points and step times. The exit code is 0 once the page is written, whatever 
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
 from envlock.workflows.report.page import DEFAULT_PAGE, Report, report
@@ -44,3 +45,6 @@ def show(result: Report, out: Output) -> None:
     out.line(f"wrote {result.path}; it shows {shown}")
     if result.left_out:
         out.line(out.paint("not on it: " + ", ".join(_HOW[part] for part in result.left_out), "dim"))
+
+
+COMMAND = Command(configure, run, show, always_zero)

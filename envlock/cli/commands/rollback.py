@@ -5,6 +5,7 @@ What is overwritten is saved first. The exit code says whether today's hosts can
 
 from argparse import ArgumentParser, Namespace
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
@@ -46,3 +47,6 @@ def show(result: RolledBack, out: Output) -> None:
     out.findings(finding for finding in result.findings if finding.code != "minor-compat")
     if result.verdict != "works":
         out.verdict(result.verdict, "for the restored lock on today's hosts")
+
+
+COMMAND = Command(configure, run, show, by_verdict)

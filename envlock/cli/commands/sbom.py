@@ -7,6 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
 from envlock.workflows.sbom import Sbom, sbom
@@ -32,3 +33,6 @@ def show(result: Sbom, out: Output) -> None:
     else:
         out.line(result.text.rstrip())
     Output(sys.stderr).findings(result.findings)
+
+
+COMMAND = Command(configure, run, show, always_zero)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.model.codec import encode
@@ -98,3 +99,6 @@ def _details(gpu: SnapshotGpu) -> Iterator[str]:
         yield f"{gpu.memory_mib} MiB"
     if gpu.mig is not None:
         yield f"MIG on {' '.join(gpu.mig_devices)}".strip() if gpu.mig else "MIG off"
+
+
+COMMAND = Command(configure, run, show, always_zero)

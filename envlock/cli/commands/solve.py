@@ -4,6 +4,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, NamedTuple
 
+from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.cli.runs import show_runs
@@ -139,3 +140,6 @@ def _gate(lock: Lock) -> str:
     branches = ", ".join(dict.fromkeys(re.findall(r"driver>=([0-9]+)", gate)))
     listed = f", or a data-center GPU on {branches}" if branches else ""
     return f" (the base's gate wants one that reports CUDA {first[1]}{listed})"
+
+
+COMMAND = Command(configure, run, show, by_verdict)

@@ -6,6 +6,7 @@ No GPU is exit 3. `--no-gpu` checks the image's contents only: it is partial, an
 from argparse import ArgumentParser, Namespace
 from statistics import median
 
+from envlock.cli.command import Command
 from envlock.cli.flags import add_file, settings_of
 from envlock.cli.output import Output, Style, status
 from envlock.containers.gpu_access import ROUTES
@@ -127,3 +128,10 @@ def _show_hosts(result: Validated, out: Output) -> None:
     out.table(rows[:_LISTED_HOSTS], ("host", "pool", "GPU", "driver", "result", "failed checks"))
     if rows[_LISTED_HOSTS:]:
         out.line(f"and {len(rows) - _LISTED_HOSTS} more; --json lists them all")
+
+
+def exit_code(result: Validated | JobSpecs) -> int:
+    return result.exit_code if isinstance(result, Validated) else 0
+
+
+COMMAND = Command(configure, run, show, exit_code)
