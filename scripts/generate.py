@@ -59,7 +59,7 @@ def _commands() -> Iterator[str]:
     for name in COMMANDS:
         command, rows = load_command(name), []
         for action in parser_for(name)._actions:
-            if action.dest not in ("help", "json"):
+            if action.dest not in ("help", "json", "verbose"):
                 value = "|".join(map(str, action.choices or ())) or str(action.metavar or action.dest.upper())
                 usage = [", ".join(action.option_strings), value if action.nargs != 0 else ""]
                 rows.append(_row(f"`{' '.join(filter(None, usage))}`", (action.help or "") % vars(action)))

@@ -151,7 +151,7 @@ class Engine:
                     finally:
                         # tarfile does not always notice that a stream was cut short.
                         if not tar.read(1) and (code := process.wait()):
-                            raise self.failure(args[0], Ran(code, "", err.read().decode(errors="replace")))
+                            raise self.failure(args[0], Ran(code, b"", err.read()))
 
     def pull(self, image: str, platform: str | None = None, progress: Progress = silent) -> ImageInfo:
         if self.kind == "podman" and not Reference.parse(image).registry:

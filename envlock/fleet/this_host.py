@@ -5,7 +5,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from datetime import UTC, datetime
@@ -18,10 +17,12 @@ from envlock.fleet.environment import read_environment, read_small
 from envlock.fleet.pasted.reader import read_pasted
 from envlock.fleet.pasted.values import cuda_of_number, driver_in, one_line, platform_of, version_in
 from envlock.model.codec import decode
+from envlock.model.errors import SurroundingsError
 from envlock.model.findings import gap
 from envlock.model.identity import digest_of
 from envlock.model.snapshot import ContainerToolkit, Snapshot, SnapshotGpu
 from envlock.model.versions import Dotted
+from envlock.system.process import execute
 
 GpuRoute = Literal["auto", "cuda-python", "nvidia-smi"]
 
@@ -121,17 +122,14 @@ def _program(name: str, *folders: str) -> str | None:
 
 def _output(*command: str) -> str:
     """What a program prints of the whole host, whichever GPUs the caller has chosen to use."""
-    names = {**os.environ, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    names.pop("CUDA_VISIBLE_DEVICES", None)
+    all_gpus = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": None}
     try:
-        ran = subprocess.run(
-            command, capture_output=True, stdin=subprocess.DEVNULL, timeout=PATIENCE, env=names
-        )
-    except subprocess.TimeoutExpired:
-        raise _NoAnswer(f"no answer in {PATIENCE} s") from None
-    except OSError as problem:
-        raise _NoAnswer(problem.strerror) from None
-    return (ran.stdout or ran.stderr).decode(errors="replace")
+        ran = execute(command, env=all_gpus, timeout=PATIENCE)
+    except SurroundingsError as problem:
+        raise _NoAnswer(problem.message) from None
+    if ran.timed_out:
+        raise _NoAnswer(f"no answer in {PATIENCE} s")
+    return ran.out or ran.err
 
 
 def _version_of(name: str, pattern: str, *folders: str) -> str | None:

@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
+from envlock.model.errors import SurroundingsError
+from envlock.system.process import execute
+
 
 def _ask(folder: Path, *arguments: str) -> bytes | None:
-    import subprocess
-
     try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
+        ran = execute(["git", *arguments], cwd=folder, timeout=30)
+    except (SurroundingsError, ValueError):
         return None
-    return None if done.returncode else done.stdout
+    return None if ran.code else ran.stdout
 
 
 def _line(folder: Path, *arguments: str) -> str | None:

@@ -1,7 +1,7 @@
 """HTTP with deadlines and retries. Credentials follow no redirect to another host and reach no message."""
 
 import hashlib
-import re
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +16,7 @@ from envlock import __version__
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
 from envlock.system.downloads import cache_path, local_path, replacing, verified
+from envlock.system.redact import shown
 from envlock.system.settings import Settings
 from envlock.system.tls import TrustingAdapter
 
@@ -24,11 +25,7 @@ _PASSING = {408, 429, 500, 502, 503, 504}
 _LONGEST_WAIT = 10.0
 _MOST_REDIRECTS = 10
 _SLOWEST_RATE = 10_000  # bytes a second; a reply that drips more slowly has stalled
-
-
-def shown(url: str) -> str:
-    """A URL without its user, password and query, even where a badly quoted password makes it invalid."""
-    return re.sub(r"(?s)^(\w+://)?.*@", r"\1***@", url).partition("?")[0]
+_log = logging.getLogger(__name__)
 
 
 class HttpError(SurroundingsError):
@@ -170,6 +167,7 @@ class Http:
             raise SurroundingsError(f"the CA bundle {certificates} does not exist", "set ENVLOCK_CA_BUNDLE")
         try:
             for _ in range(_MOST_REDIRECTS):
+                _log.debug("%s %s", method, shown(url))
                 response = self._session.request(
                     method,
                     url,

@@ -1,33 +1,85 @@
-"""Running an engine's client: with a deadline, line by line, and never leaving it behind."""
+"""The one runner of child processes. It logs each, gives it a deadline, and never leaves it behind."""
 
+import logging
 import os
+import shlex
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from envlock.model.errors import SurroundingsError
+from envlock.system.redact import shown
 
+Process = subprocess.Popen[bytes]
 OnLine = Callable[[str], None]
-Stop = Callable[["subprocess.Popen[bytes]"], None]
+Stop = Callable[[Process], None]
+# Changes to envlock's own environment. None removes a variable.
+Variables = Mapping[str, str | None]
+
 _KEPT_BYTES = 32 * 2**20
+_LOGGED_CHARACTERS = 200
+_log = logging.getLogger(__name__)
 
 
 class Ran(NamedTuple):
     """How a process ended. Of very long output only the end is kept."""
 
     code: int
-    out: str
-    err: str
+    stdout: bytes
+    stderr: bytes
     timed_out: bool = False
 
     @property
+    def out(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def err(self) -> str:
+        return self.stderr.decode(errors="replace")
+
+    @property
     def complaint(self) -> str:
-        """Its last words."""
+        """The last line of its error output, or else of its output."""
         lines = [line.strip() for line in (self.err.strip() or self.out).splitlines()]
         said = [line for line in lines if line and "--help'" not in line]
         return said[-1] if said else f"exit status {self.code}"
+
+
+def spawn(
+    argv: Sequence[str],
+    *,
+    stdin: bool = False,
+    stdout: IO[bytes] | int = subprocess.PIPE,
+    stderr: IO[bytes] | int = subprocess.PIPE,
+    env: Variables | None = None,
+    cwd: Path | None = None,
+    own_session: bool = False,
+) -> Process:
+    """Start a process that the caller must end. With `own_session`, Ctrl-C does not reach it."""
+    _log.debug("run %s", shlex.join(map(_logged_word, argv)))
+    changed = {**os.environ, **(env or {})}
+    try:
+        return subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            env={name: value for name, value in changed.items() if value is not None},
+            cwd=cwd,
+            start_new_session=own_session,
+        )
+    except OSError as problem:
+        raise SurroundingsError(f"cannot run {argv[0]}: {problem.strerror}") from None
+
+
+def _logged_word(word: str) -> str:
+    """An argument without the credentials of a URL, and cut short if it is a whole script."""
+    before, scheme_end, rest = word.partition("://")
+    safe = before + scheme_end + shown(rest)
+    return safe if len(safe) <= _LOGGED_CHARACTERS else f"{safe[:_LOGGED_CHARACTERS]}..."
 
 
 @contextmanager
@@ -35,24 +87,15 @@ def started(
     argv: Sequence[str],
     *,
     stdin: bool = False,
-    env: Mapping[str, str] | None = None,
+    env: Variables | None = None,
+    cwd: Path | None = None,
     stop: Stop | None = None,
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """A process with piped output, which is killed if it outlives the block.
+) -> Iterator[Process]:
+    """Start a process with piped output, and kill it if it outlives the block.
 
     `stop` first asks it to go, and is then the only way in which Ctrl-C reaches it.
     """
-    try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**os.environ, **(env or {})},
-            start_new_session=stop is not None,
-        )
-    except OSError as problem:
-        raise SurroundingsError(f"cannot run {argv[0]}: {problem.strerror}") from None
+    process = spawn(argv, stdin=stdin, env=env, cwd=cwd, own_session=stop is not None)
     try:
         yield process
     finally:
@@ -64,7 +107,7 @@ def started(
             process.wait()
 
 
-def terminate(process: "subprocess.Popen[bytes]") -> None:
+def terminate(process: Process) -> None:
     """A `Stop` that gives a process time to tidy up."""
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
@@ -78,21 +121,26 @@ def execute(
     timeout: float | None = None,
     on_out: OnLine | None = None,
     on_err: OnLine | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Variables | None = None,
+    cwd: Path | None = None,
     stop: Stop | None = None,
 ) -> Ran:
-    out, err, timed_out = bytearray(), bytearray(), False
-    with started(argv, stdin=stdin is not None, env=env, stop=stop) as process:
+    """Run a process to its end, or to the timeout. `on_out` and `on_err` get each line as it comes."""
+    out = bytearray()
+    err = bytearray()
+    with started(argv, stdin=stdin is not None, env=env, cwd=cwd, stop=stop) as process:
         readers = [_thread(_drain, process.stdout, out, on_out), _thread(_drain, process.stderr, err, on_err)]
         if stdin is not None:
             _thread(_feed, process.stdin, stdin)
+
         # Popen.wait polls when given a timeout, which would add up to 50 ms to every call.
         waiter = _thread(process.wait)
         waiter.join(timeout)
         timed_out = waiter.is_alive()
+
     for reader in readers:
         reader.join(5)
-    return Ran(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"), timed_out)
+    return Ran(process.returncode, bytes(out), bytes(err), timed_out)
 
 
 def _thread(work: Callable[..., object], *args: object) -> threading.Thread:

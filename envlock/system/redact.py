@@ -11,3 +11,8 @@ def redact(text: str) -> str:
     return re.sub(
         r"(?i)([?&][\w-]*(?:token|signature|sig|key|credential|password)=)[^&\s\"']+", r"\1***", text
     )
+
+
+def shown(url: str) -> str:
+    """A URL without its user, password and query, even where a badly quoted password makes it invalid."""
+    return re.sub(r"(?s)^(\w+://)?.*@", r"\1***@", url).partition("?")[0]

@@ -199,7 +199,7 @@ def probed_with(engine, monkeypatch):
 
 def test_the_images_gate_is_a_failure_and_no_other_route_is_tried(monkeypatch):
     said = "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.8, please update"
-    engine = Scripted(Ran(125, "", said))
+    engine = Scripted(Ran(125, b"", said.encode()))
 
     probed = probed_with(engine, monkeypatch)
 
@@ -208,8 +208,8 @@ def test_the_images_gate_is_a_failure_and_no_other_route_is_tried(monkeypatch):
 
 
 def test_cdi_follows_a_broken_gpus_flag_with_a_warning(monkeypatch):
-    report = Ran(0, MARKER + json.dumps({"host": "h", "seconds": 1, "steps": {}}), "")
-    engine = Scripted(Ran(125, "", "nvidia-container-cli: ldcache error"), report)
+    report = Ran(0, (MARKER + json.dumps({"host": "h", "seconds": 1, "steps": {}})).encode(), b"")
+    engine = Scripted(Ran(125, b"", b"nvidia-container-cli: ldcache error"), report)
 
     probed = probed_with(engine, monkeypatch)
 

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from envlock.containers.engine import Engine
-from envlock.system.process import execute, terminate
+from envlock.system.process import Process, execute, terminate
 
 
-def stop_podman(process: "subprocess.Popen[bytes]") -> None:
+def stop_podman(process: Process) -> None:
     """End the running step, so that the build fails by itself and removes what it made."""
     for pid in _descendants(process.pid):
         with suppress(OSError, subprocess.TimeoutExpired):

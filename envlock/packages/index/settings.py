@@ -62,7 +62,7 @@ def pytorch_url(settings: Settings, suffix: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "in.txt").write_text("torch\n")
         arguments = ["in.txt", "--torch-backend=cpu", "--offline", "--no-cache", "--verbose"]
-        log = compile_with_uv(arguments, Path(folder), settings).stderr
+        log = compile_with_uv(arguments, Path(folder), settings).err
     if not (found := re.search(r"(https://\S+)/cpu/torch/", log)):
         raise SurroundingsError(
             "this uv does not say where PyTorch's index is", "set ENVLOCK_TORCH_INDEX to the URL above cu126/"
@@ -76,8 +76,8 @@ def _uv_index(settings: Settings, *, configured: bool) -> str:
         done = compile_with_uv(
             ["-", "--emit-index-url", "--offline"], Path(folder), settings, configured=configured
         )
-    if not (found := re.search(r"(?m)^--index-url (\S+)", done.stdout)):
-        cause = redact(done.stderr.strip().splitlines()[0]) if done.returncode else "it is set to use none"
+    if not (found := re.search(r"(?m)^--index-url (\S+)", done.out)):
+        cause = redact(done.err.strip().splitlines()[0]) if done.code else "it is set to use none"
         raise InputError(
             f"uv names no default index: {cause}", "correct uv's settings, or set ENVLOCK_INDEX_URL"
         )

@@ -16,6 +16,7 @@ from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
 from envlock.packages.resolvers.uv_command import run_resolver
 from envlock.packages.targets import Target
+from envlock.system.process import Variables
 from envlock.system.redact import redact
 
 _OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-extras", "--no-emit-options")
@@ -44,8 +45,8 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         command += ["--cache-dir", str(folder / "cache"), "requirements.in"]
         environment = _environment(request, indexes, folder)
         done = run_resolver("pip-tools", command, folder, environment, indexes.settings)
-        if done.returncode:
-            raise _failure(done.stderr, indexes)
+        if done.code:
+            raise _failure(done.err, indexes)
         pins = parse_pins((folder / "requirements.txt").read_text())
     kept = {name: pin for name, pin in pins.items() if name not in request.excluded}
     return Resolution({name: _resolved(name, pin, request, indexes) for name, pin in kept.items()})
@@ -64,14 +65,14 @@ def _check_target(target: Target) -> None:
         )
 
 
-def _environment(request: Request, indexes: Indexes, folder: Path) -> dict[str, str]:
+def _environment(request: Request, indexes: Indexes, folder: Path) -> Variables:
     settings = indexes.settings
     local = write_index(folder / "index", {**(indexes.wheelhouse or {}), **request.pages})
     urls = (
         [local] if indexes.wheelhouse is not None else [indexes.url_of(PYPI), local, *indexes.extras.values()]
     )
     return {
-        **{name: value for name, value in os.environ.items() if not name.startswith("PIP_")},
+        **{name: None for name in os.environ if name.startswith("PIP_")},
         **({"PIP_CERT": str(Path(settings.certificates).resolve())} if settings.certificates else {}),
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_INDEX_URL": urls[0],

@@ -16,7 +16,8 @@ from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.pages import IndexFile, file_name, write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
-from envlock.packages.resolvers.uv_command import Finished, compile_with_uv
+from envlock.packages.resolvers.uv_command import compile_with_uv
+from envlock.system.process import Ran
 from envlock.system.redact import redact
 
 
@@ -31,7 +32,7 @@ def resolve_with_uv(request: Request, indexes: Indexes) -> Resolution:
     with tempfile.TemporaryDirectory(prefix="envlock-") as folder:
         session = _Session(request, indexes, Path(folder))
         done = session.compile(_preferences(request.preferences), "pylock.toml")
-        entries = tomllib.loads(done.stdout).get("packages", [])
+        entries = tomllib.loads(done.out).get("packages", [])
         versions = {entry["name"]: entry["version"] for entry in entries}
         key = json.dumps(
             [request.requirements, request.target, request.excluded, list(indexes.extras), entries],
@@ -39,7 +40,7 @@ def resolve_with_uv(request: Request, indexes: Indexes) -> Resolution:
         )
         graph = remembered(Graph, key, lambda: session.graph(versions))
     packages = {entry["name"]: _resolved(entry, graph, request, indexes) for entry in entries}
-    missing = re.findall(r"`([\w.-]+)[^`]*` does not have an extra named `([^`]+)`", done.stderr)
+    missing = re.findall(r"`([\w.-]+)[^`]*` does not have an extra named `([^`]+)`", done.err)
     return Resolution(packages, tuple((canonical_name(name), extra) for name, extra in missing))
 
 
@@ -68,12 +69,12 @@ class _Session:
         (self._folder / name).write_text("".join(f"{line}\n" for line in lines))
         return name
 
-    def compile(self, preferences: Iterable[str], output: str, *options: str) -> Finished:
+    def compile(self, preferences: Iterable[str], output: str, *options: str) -> Ran:
         """uv reads its preferences from the file that it is about to write."""
         options = (*self._arguments, "--output-file", self._write(output, preferences), *options)
         done = compile_with_uv(list(options), self._folder, self._indexes.settings, self._variables)
-        if done.returncode:
-            raise _failure(done.stderr, self._indexes)
+        if done.code:
+            raise _failure(done.err, self._indexes)
         return done
 
     def graph(self, versions: Mapping[str, str]) -> Graph:
@@ -84,7 +85,7 @@ class _Session:
             done = self.compile(pins, "requirements.txt", *options, *cached)
         except EnvlockError:
             done = self.compile(pins, "requirements.txt", *options)
-        found = parse_pins(done.stdout)
+        found = parse_pins(done.out)
         homes = {name: home for name, pin in found.items() if (home := self._home(pin))}
         return Graph({name: pin.via for name, pin in found.items()}, homes)
 

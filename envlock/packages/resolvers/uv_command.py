@@ -1,15 +1,14 @@
 """Running `uv pip compile`, for the target and the indexes that envlock names and no others."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envlock.model.errors import SurroundingsError
+from envlock.system.process import Ran, Variables, execute
 from envlock.system.settings import Settings
 
-Finished = subprocess.CompletedProcess[str]
 # These say how to reach an index. uv's other variables would change the answer.
 _KEPT = (
     "UV_CACHE_DIR",
@@ -31,15 +30,15 @@ def compile_with_uv(
     variables: Mapping[str, str] | None = None,
     *,
     configured: bool = False,
-) -> Finished:
+) -> Ran:
     """With `configured`, the user's uv.toml and variables apply."""
     from uv import find_uv_bin
 
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name != "RUST_LOG" and (configured or name in _KEPT or not name.startswith("UV_"))
-    }
+    ignored = [name for name in os.environ if name.startswith("UV_") and name not in _KEPT]
+    environment: dict[str, str | None] = {"RUST_LOG": None}
+    if not configured:
+        environment |= dict.fromkeys(ignored)
+
     seconds = str(max(1, round(settings.timeout)))
     environment |= {"UV_HTTP_TIMEOUT": seconds, "UV_HTTP_RETRIES": str(settings.retries), "UV_NO_WRAP": "1"}
     environment |= {"UV_HTTP_CONNECT_TIMEOUT": str(min(10, int(seconds))), **(variables or {})}
@@ -51,23 +50,11 @@ def compile_with_uv(
 
 
 def run_resolver(
-    name: str, command: Sequence[str], folder: Path, environment: Mapping[str, str], settings: Settings
-) -> Finished:
+    name: str, command: Sequence[str], folder: Path, environment: Variables, settings: Settings
+) -> Ran:
     limit = 60 + 20 * settings.timeout
-    try:
-        return subprocess.run(
-            command,
-            cwd=folder,
-            env=environment,
-            input="",
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=limit,
-        )
-    except subprocess.TimeoutExpired:
-        raise SurroundingsError(
-            f"{name} did not finish in {limit:.0f} s", "check the index, or raise ENVLOCK_TIMEOUT"
-        ) from None
-    except OSError as problem:
-        raise SurroundingsError(f"cannot run {name}: {problem.strerror}", "reinstall envlock") from None
+    ran = execute(command, cwd=folder, env=environment, timeout=limit)
+    if ran.timed_out:
+        fix = "check the index, or raise ENVLOCK_TIMEOUT"
+        raise SurroundingsError(f"{name} did not finish in {limit:.0f} s", fix)
+    return ran

@@ -17,7 +17,7 @@ from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.spec.pools import Pool
 from envlock.probe.plan import command_for
 from envlock.system.files import shipped
-from envlock.system.process import execute
+from envlock.system.process import Process, execute, spawn
 from envlock.system.progress import Progress
 from envlock.validation.local import PROJECT, PYTHON
 from envlock.validation.schedulers.jobs import Job, Order, Reply
@@ -124,7 +124,7 @@ class Slurm:
             replies.get(n, Reply(job, silence="time ran out before its turn")) for n, job in enumerate(jobs)
         ]
 
-    def _cancel(self, running: dict[int, "subprocess.Popen[bytes]"]) -> None:
+    def _cancel(self, running: dict[int, Process]) -> None:
         """scancel lets the node's script remove its container; a signal to srun would not."""
         try:
             deadline = time.monotonic() + 15
@@ -168,12 +168,10 @@ def _for_enroot(image: str) -> str:
     return (image.replace("/", "#", 1) if Reference.parse(image).registry else image).replace("@", ":")
 
 
-def _start(command: list[str], log: Path) -> "subprocess.Popen[bytes]":
+def _start(command: list[str], log: Path) -> Process:
     """In a session of its own, so that Ctrl-C reaches envlock, which cancels, and not srun."""
     with log.open("wb") as out, log.with_suffix(".err").open("wb") as err:
-        return subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-        )
+        return spawn(command, stdout=out, stderr=err, own_session=True)
 
 
 def _reply(job: Job, log: Path) -> Reply:

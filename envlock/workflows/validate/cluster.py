@@ -116,7 +116,9 @@ class Cluster:
         subject = subject_for(self._project, self._order.plan, image, image_id, capabilities)._replace(
             pool=pool
         )
-        last_words = Ran(1, reply.output, "").complaint if reply.output.strip() else "it printed nothing"
+        last_words = (
+            Ran(1, reply.output.encode(), b"").complaint if reply.output.strip() else "it printed nothing"
+        )
         if report and not report.no_gpu:
             record = judged(subject, report._replace(host=node or report.host), self._on, scanner)
             into.records.append(record)
