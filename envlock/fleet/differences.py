@@ -12,6 +12,7 @@ from envlock.model.lock import Lock
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
+from envlock.model.wording import some_of
 from envlock.rules.judge import judge
 
 
@@ -142,8 +143,7 @@ def of_packages(host: Snapshot, locked: Locked) -> Iterator[Departure]:
         message = f"Python is {host.python.series}, not {lock.python.series}"
         yield Departure(error("python-differs", "python", message, fix), _UNPROVEN)
     if changes := list(_changes(host.packages, host.all_packages, lock)):
-        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
-        yield Departure(error("packages-differ", "python", ", ".join(changes[:3]) + more, fix), _UNPROVEN)
+        yield Departure(error("packages-differ", "python", some_of(changes), fix), _UNPROVEN)
 
 
 def _changes(packages: Mapping[str, str], complete: bool, lock: Lock) -> Iterator[str]:

@@ -9,6 +9,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Layer, Severity, Verdict, note, verdict_of
 from envlock.model.snapshot import Snapshot
 from envlock.model.versions import Dotted
+from envlock.model.wording import some_of
 
 
 class HostGroup(NamedTuple):
@@ -151,11 +152,6 @@ def _differences(kinds: dict[_Kind, list[str]]) -> tuple[Difference, ...]:
 def _gravity(difference: Difference) -> tuple[bool, bool, bool, int]:
     breaks = "fail" in difference.consequence
     return difference.severity != "error", not breaks, not difference.undecided, -len(difference.hosts)
-
-
-def some_of(hosts: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(hosts) - most:,} more" if len(hosts) > most else ""
-    return ", ".join(hosts[:most]) + rest
 
 
 def _as_finding(each: Difference) -> Finding:

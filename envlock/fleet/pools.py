@@ -9,6 +9,7 @@ from envlock.model.facts import Facts
 from envlock.model.hardware import Gpu, Host
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.versions import Dotted
+from envlock.model.wording import some_of
 from envlock.rules.names.gpus import find_gpu
 
 # A cloud instance type, or a generation.
@@ -103,8 +104,7 @@ def _as_written(gpu: SnapshotGpu, facts: Facts) -> str:
 
 
 def _origin(origins: Sequence[str]) -> str:
-    first, *others = dict.fromkeys(origins)
-    return f"{first} and {len(others)} more" if others else first
+    return some_of(list(dict.fromkeys(origins)), 1)
 
 
 def _about_floor(hosts: Sequence[Snapshot], drivers: Sequence[Dotted]) -> str | None:

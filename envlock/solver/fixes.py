@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
+from envlock.model.wording import listed
 from envlock.solver.edits import Edit, Problem
 from envlock.solver.search import distinct_hosts
 
@@ -180,12 +181,7 @@ def _share(part: Part, parts: Sequence[Part]) -> str:
         divided = sum(pool in other.gpus for other in parts) > 1
         names += [f"{pool}'s {gpu}" for gpu in gpus] if divided else [pool]
     gets = part.torch if part.torch and part is not parts[0] else _gets(part)
-    return f"{_listed(names)} {'gets' if len(names) == 1 else 'get'} {gets}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f"{listed(names)} {'gets' if len(names) == 1 else 'get'} {gets}"
 
 
 def _edit_words(edits: Sequence[Edit]) -> list[str]:
@@ -196,5 +192,5 @@ def _edit_words(edits: Sequence[Edit]) -> list[str]:
     words += [f'set {key} = "{value}"' if value else f"remove {key}" for key, value in values.items()]
     for driver in dict.fromkeys(edit.value for edit in edits if edit.pool):
         pools = [edit.pool for edit in edits if edit.pool and edit.value == driver]
-        words.append(f"move pool{'s' if len(pools) > 1 else ''} {_listed(pools)} to driver {driver}")
+        words.append(f"move pool{'s' if len(pools) > 1 else ''} {listed(pools)} to driver {driver}")
     return words

@@ -9,6 +9,7 @@ from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
+from envlock.model.wording import size_in_words
 from envlock.rules.capabilities.check import answer_given, contents_of, host_links
 from envlock.rules.capabilities.links import Case
 from envlock.rules.capabilities.table import all_capabilities
@@ -218,5 +219,5 @@ def _size(old: Lock, new: Lock) -> Iterator[Consequence]:
     elif old.base_image != new.base_image:
         aside = ", the base aside"
     if abs(growth) >= 10**6:
-        amount = f"{abs(growth) / 1e9:.1f} GB" if abs(growth) >= 10**9 else f"{abs(growth) / 1e6:.0f} MB"
+        amount = size_in_words(abs(growth))
         yield Consequence("size", f"{amount} {'more' if growth > 0 else 'less'} to pull{aside}")

@@ -11,6 +11,7 @@ from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, progress
 from envlock.model.errors import InputError
+from envlock.model.wording import size_in_words
 from envlock.system.progress import silent
 from envlock.workflows.build import Built, Prepared, build, prepare
 
@@ -73,7 +74,7 @@ def show(result: Built | Prepared, out: Output) -> None:
         out.verdict(result.verdict, "no image was kept")
     else:
         rows = [("image", result.tag), ("id", result.id), ("lock", result.lock_id), ("pushed", result.pushed)]
-        rows += [("size", f"{result.size / 1e6:,.0f} MB"), ("engine", result.engine)]
+        rows += [("size", size_in_words(result.size)), ("engine", result.engine)]
         out.table((name, value) for name, value in rows if value)
         out.line("next: `envlock validate`, on a host with a GPU")
 

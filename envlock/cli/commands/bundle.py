@@ -9,6 +9,7 @@ from pathlib import Path
 from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
+from envlock.model.wording import size_in_words
 from envlock.workflows.bundle import DEFAULT_BUNDLE, Bundled, bundle
 
 EXAMPLE = """envlock bundle --out /media/trainer
@@ -37,7 +38,7 @@ def run(args: Namespace) -> Bundled:
 
 
 def show(result: Bundled, out: Output) -> None:
-    rows = ((part.name, str(part.files), f"{part.bytes / 1e6:.1f} MB") for part in result.parts)
+    rows = ((part.name, str(part.files), size_in_words(part.bytes)) for part in result.parts)
     out.table(rows, ("part", "files", "size"))
     out.findings(result.findings)
     if result.verdict == "works":

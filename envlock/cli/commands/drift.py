@@ -11,7 +11,8 @@ from functools import partial
 from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
-from envlock.fleet.drift import Difference, Drift, PoolDrift, some_of
+from envlock.fleet.drift import Difference, Drift, PoolDrift
+from envlock.model.wording import some_of
 from envlock.workflows.drift import drift
 
 EXAMPLE = """envlock drift snapshots/

@@ -15,6 +15,7 @@ from envlock.cli.flags import add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.hardware import parse_platform
 from envlock.model.versions import parse_driver, parse_python
+from envlock.model.wording import size_in_words
 from envlock.workflows.inspect import Contents, Inspection, inspect
 
 EXAMPLE = """\
@@ -87,7 +88,7 @@ def show(result: Contents | Inspection, out: Output) -> None:
 
 def _show_one(binary: Binary, out: Output) -> None:
     kind = " for ".join(filter(None, (_KINDS.get(binary.kind, binary.kind), binary.machine)))
-    out.line(f"{out.paint(binary.path, 'bold')}: {kind}, {_size(binary.size)}")
+    out.line(f"{out.paint(binary.path, 'bold')}: {kind}, {size_in_words(binary.size)}")
     facts = {
         "built with": binary.cuda and f"CUDA {binary.cuda}",
         "PTX version": binary.ptx_isa,
@@ -104,7 +105,7 @@ def _show_one(binary: Binary, out: Output) -> None:
             _CODE[target.kind],
             target.arch.sm if target.kind == "sass" else target.arch.compute,
             str(target.entries),
-            _size(target.size),
+            size_in_words(target.size),
             f"{target.size / binary.size:.1%}",
         )
         for target in binary.targets
@@ -151,7 +152,12 @@ def _cost_rows(binaries: Sequence[Binary]) -> Iterator[tuple[str, ...]]:
     for kind, words in _CODE.items():
         for arch in sorted({target.arch for target in targets if target.kind == kind}):
             sizes = [target.size for target in targets if (target.kind, target.arch) == (kind, arch)]
-            yield words, arch.sm if kind == "sass" else arch.compute, str(len(sizes)), _size(sum(sizes))
+            yield (
+                words,
+                arch.sm if kind == "sass" else arch.compute,
+                str(len(sizes)),
+                size_in_words(sum(sizes)),
+            )
 
 
 def _run_rows(runs: Sequence[BinaryRun]) -> Iterator[tuple[str, ...]]:
@@ -174,10 +180,6 @@ def _abi(binary: Binary) -> str | None:
 
 def _counted(number: int, noun: str) -> str:
     return f"{number or 'no'} {noun}{'s' * (number != 1)}"
-
-
-def _size(size: int) -> str:
-    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.1f} KiB"
 
 
 def exit_code(result: Contents | Inspection) -> int:

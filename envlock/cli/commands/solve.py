@@ -11,7 +11,7 @@ from envlock.cli.runs import show_runs
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, strict_verdict
 from envlock.model.lock import Lock
-from envlock.model.wording import some_of
+from envlock.model.wording import size_in_words, some_of
 from envlock.workflows.check import Checked, check_lock
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def _choices(lock: Lock) -> list[tuple[str, str]]:
     torch, base = lock.torch_build, lock.base_facts
     source = "PyPI" if torch and torch.on_pypi else "PyTorch's index"
     size = sum(package.size or 0 for package in lock.packages.values())
-    count = f"{len(lock.packages)}, each with its hash" + (f" ({size / 1e9:.1f} GB)" if size >= 1e8 else "")
+    count = f"{len(lock.packages)}, each with its hash" + (f" ({size_in_words(size)})" if size >= 1e8 else "")
     rows = {
         "torch": torch and f"{torch.label}, from {source}",
         "base": base.image + (f"@{base.digest[:19]}" if base.digest else ""),
