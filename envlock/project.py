@@ -1,5 +1,8 @@
 """One `env.lock.toml` with what commands need around it."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from functools import cached_property
 from pathlib import Path
 

@@ -1,5 +1,8 @@
 """The start of a compressed fatbin entry. nvcc 12 uses LZ4 blocks by default, and nvcc 13 Zstandard."""
 
+# Optional modules are imported where they are used.
+# ruff: noqa: PLC0415
+
 import sys
 
 from envlock.binaries.window import Corrupt

@@ -1,5 +1,8 @@
 """A file on a server, read in pieces by HTTP range requests."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import io
 import re
 from typing import TYPE_CHECKING

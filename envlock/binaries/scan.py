@@ -4,6 +4,9 @@ A damaged file that was asked for, or a damaged wheel, is an `InputError`. In a 
 `Binary` of kind "unreadable" among the rest, and files that have nothing to do with CUDA are left out.
 """
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import os
 import re
 import stat

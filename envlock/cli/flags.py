@@ -2,10 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from envlock.system.settings import Settings
+from envlock.system.settings import Settings, load_settings
 
 
 def add_file(parser: ArgumentParser) -> None:
@@ -23,8 +21,6 @@ def add_sources(parser: ArgumentParser) -> None:
     parser.add_argument("--wheelhouse", metavar="DIR", help="a folder of wheels, in place of every index")
 
 
-def settings_of(args: Namespace) -> "Settings":
+def settings_of(args: Namespace) -> Settings:
     """The machine's settings, overridden by any flag named after one of them."""
-    from envlock.system.settings import Settings, load_settings
-
     return load_settings(**{key: getattr(args, key, None) for key in Settings._fields})

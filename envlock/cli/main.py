@@ -4,6 +4,9 @@ A command is a module in `commands/`, imported only when it is run. Its docstrin
 `EXAMPLE` holds one or more command lines, and `COMMAND` is its `Command`.
 """
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import argparse
 import atexit
 import gc

@@ -1,5 +1,8 @@
 """Docker or Podman, through its command line, so that the user's contexts and credentials apply."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import json
 import os
 import re

@@ -4,6 +4,9 @@ It runs as a process of its own: a sick GPU can hang these calls, and cuInit in 
 break every child that it later forks.
 """
 
+# Optional modules are imported where they are used.
+# ruff: noqa: PLC0415
+
 import json
 import sys
 from contextlib import suppress

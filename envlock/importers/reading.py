@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.markers import Marker
+
 from envlock.fleet.pasted.values import one_line
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
@@ -115,8 +117,6 @@ class Scope:
         """A PEP 508 marker on the image's platform. None if it hangs on an unknown Python version."""
         if not marker:
             return True
-        from packaging.markers import Marker
-
         known = self.reading.value("python")
         system = {
             "os_name": "posix",

@@ -1,5 +1,8 @@
 """Others' TOML and YAML, whose values may be of any shape."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import re
 import tomllib
 from functools import lru_cache

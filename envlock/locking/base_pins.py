@@ -1,5 +1,8 @@
 """For `solve`: the base and the builder as they really are, each read at most once."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Collection
 
 from envlock.catalog.tables import Catalog

@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from envlock.containers.engine import ImageInfo
-from envlock.containers.registry.client import wrong_platform
+from envlock.containers.registry.client import Registry, RegistryError, wrong_platform
+from envlock.containers.registry.hosts import pull_name
 from envlock.image.base.config import base_from_config, base_from_contents, is_stock, made_by_nvidia
 from envlock.image.base.fetch import contents_of, find_local, vanished
 from envlock.model.bases import NVIDIA_CUDA, Base, Reference
@@ -26,8 +27,6 @@ def read_base(
 
     A base of the user's own that only the engine has is pinned by its id, and no registry is asked.
     """
-    from envlock.containers.registry.client import Registry, RegistryError
-
     reference = Reference.parse(base.image)
     own = reference.name != NVIDIA_CUDA and not base.digest
     local = find_local(base.image, settings) if own else None
@@ -109,9 +108,6 @@ def base_life(lock: Lock, facts: Facts) -> tuple[Finding, ...]:
 
 
 def _tag_health(base: Base, settings: Settings) -> list[Finding]:
-    from envlock.containers.registry.client import Registry
-    from envlock.containers.registry.hosts import pull_name
-
     if not base.digest:
         return []
     registry = Registry(base.image, settings)

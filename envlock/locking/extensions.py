@@ -3,20 +3,24 @@
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from packaging.requirements import Requirement
+
+from envlock.image.extensions.flags import flag_findings
+from envlock.image.extensions.sources import Pinned, Sources
+from envlock.image.render.layers import layer_of
 from envlock.model.errors import InputError
 from envlock.model.extensions import Extensions, source_kind
 from envlock.model.findings import Finding, error
 from envlock.model.lock import Lock
-from envlock.model.packages import LockedPackage
+from envlock.model.packages import LockedPackage, canonical_name
 from envlock.model.spec.python import requirement_name
+from envlock.packages.index.client import Indexes
+from envlock.packages.resolvers.wheels import resolve
+from envlock.packages.targets import target_of
 from envlock.project import Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
-
-if TYPE_CHECKING:
-    from envlock.image.extensions.sources import Pinned, Sources
 
 
 def extension_requirements(
@@ -72,16 +76,13 @@ def save_sources(project: Project, folder: Path, settings: Settings, progress: P
             shutil.copyfile(archive, folder / archive.name)
 
 
-def sources_of(project: Project, settings: Settings, saved: Path | None = None) -> "Sources":
-    from envlock.image.extensions.sources import Sources
-    from envlock.packages.index.client import Indexes
-
+def sources_of(project: Project, settings: Settings, saved: Path | None = None) -> Sources:
     return Sources(project.folder, {project.path.resolve()}, Indexes(settings), saved)
 
 
 def _pin_all(
     project: Project, previous: Lock | None, upgrade: frozenset[str], settings: Settings, progress: Progress
-) -> list["Pinned"]:
+) -> list[Pinned]:
     locked = previous.extensions.sources if previous and "all" not in upgrade else ()
     kept = {extension.source: extension for extension in locked if extension.name not in upgrade}
     pins: dict[str, Pinned] = {}
@@ -107,11 +108,6 @@ def _build_requirements(
     settings: Settings,
 ) -> dict[str, LockedPackage]:
     """Torch's layer is mounted into the build stage; the rest of what torch imports is installed there."""
-    from envlock.image.render.layers import layer_of
-    from envlock.packages.index.client import Indexes
-    from envlock.packages.resolvers.wheels import resolve
-    from envlock.packages.targets import target_of
-
     old = previous.extensions if previous and "all" not in upgrade else Extensions()
     kept = {name: package for name, package in old.requires.items() if name not in upgrade}
     same = previous and (previous.python, previous.base_facts, previous.packages)
@@ -128,9 +124,7 @@ def _build_requirements(
     return {name: pin._replace(via=(), via_torch=False) for name, pin in sorted((imported | chosen).items())}
 
 
-def _findings(project: Project, lock: Lock, pins: Sequence["Pinned"]) -> Iterator[Finding]:
-    from envlock.image.extensions.flags import flag_findings
-
+def _findings(project: Project, lock: Lock, pins: Sequence[Pinned]) -> Iterator[Finding]:
     variables = {f"build.env.{name}": value for name, value in project.spec.build.env.items()}
     yield from flag_findings("the build stage", variables)
     for extension, metadata in pins:
@@ -145,11 +139,6 @@ def _findings(project: Project, lock: Lock, pins: Sequence["Pinned"]) -> Iterato
 
 
 def unmet_requirements(project: Project, lock: Lock, name: str, needs: Iterable[str]) -> Iterator[Finding]:
-    from packaging.requirements import Requirement
-
-    from envlock.model.packages import canonical_name
-    from envlock.packages.targets import target_of
-
     markers = {**target_of(lock.stack(), project.facts).markers, "extra": ""}
     compiled = {extension.name for extension in lock.extensions.sources}
     for need in dict.fromkeys(map(Requirement, needs)):

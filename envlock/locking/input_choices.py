@@ -3,6 +3,7 @@
 from envlock.containers.engine import Engine
 from envlock.image.base.config import is_stock
 from envlock.image.base.fetch import contents_of, engine_name
+from envlock.image.inputs.apt import resolve_apt
 from envlock.image.inputs.pythons import fetch_python, find_python
 from envlock.image.inputs.stages import Wishes, needs_of, presumed_contents
 from envlock.image.inputs.uv import choose_installer
@@ -125,8 +126,6 @@ class InputChooser:
             raise SurroundingsError("the distro's archive was not asked", "leave out --no-registry")
         if not (base.digest or base.local_id):
             raise SurroundingsError("the image itself is not pinned")
-        from envlock.image.inputs.apt import resolve_apt
-
         engine = Engine.find(self._settings)
         image = engine_name(base, self._lock.platform, engine, self._settings, self._progress)
         self._progress(f"asking apt for {', '.join(stage.apt_wanted)}")

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from envlock.catalog.tables import Catalog
+from envlock.history.saving import save_replaced
 from envlock.image.base.config import is_stock
 from envlock.image.base.fetch import contents_of
+from envlock.image.inputs.apt_files import archive_roots, fetch_debs
 from envlock.image.inputs.pythons import fetch_python
 from envlock.image.inputs.uv import fetch_installer
 from envlock.lockfile.disk import replace_text
+from envlock.locking.bases import read_base, read_local_base
 from envlock.locking.input_choices import InputChooser, kept_inputs
 from envlock.model.bases import Base
 from envlock.model.build_inputs import UV_PATH
@@ -16,6 +20,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.project import Project
+from envlock.rules.judge import judge
 from envlock.system.downloads import copy_file, verified
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
@@ -50,8 +55,6 @@ def lock_build_inputs(
 
 def pin_the_rest(project: Project, settings: Settings, progress: Progress = silent) -> Locked:
     """The lock with all pinned that `solve` had to leave open. If that is nothing, nothing is contacted."""
-    from envlock.rules.judge import judge
-
     before = project.full_lock
     lock = before.with_base(_pinned(before.base_facts, before, project.facts, settings, progress))
     if lock.builder:
@@ -75,8 +78,6 @@ def pinned_project(
     project: Project, settings: Settings, progress: Progress = silent
 ) -> tuple[Project, tuple[Finding, ...]]:
     """The project after `pin_the_rest`, whose pins are written into its file."""
-    from envlock.history.saving import save_replaced
-
     lock, findings = pin_the_rest(project, settings, progress)
     document = project.document.with_lock(lock)
     replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project, "build"))
@@ -106,17 +107,12 @@ def _downloads(lock: Lock, settings: Settings, progress: Progress) -> Iterator[t
             progress(f"getting Python {stage.python.version}")
             yield stage.python_path, fetch_python(stage.python, lock.platform, settings)
         if stage.apt and base:
-            from envlock.image.inputs.apt_files import fetch_debs
-
             progress(f"getting {len(stage.apt)} apt packages")
             files = fetch_debs(stage.apt, _archives(base, lock, settings, progress), settings)
             yield from zip(map(stage.deb_path, stage.apt), files, strict=True)
 
 
 def _archives(base: Base, lock: Lock, settings: Settings, progress: Progress) -> Iterator[str]:
-    from envlock.catalog.tables import Catalog
-    from envlock.image.inputs.apt_files import archive_roots
-
     # NVIDIA's devel image has the sources of its base image, whose files are far fewer to read.
     alike = is_stock(base) and is_stock(lock.base_facts) and base.distro == lock.base.distro
     contents = contents_of(lock.base_facts if alike else base, lock.platform, settings, progress)
@@ -128,8 +124,6 @@ def _later(gap: SurroundingsError) -> str:
 
 
 def _pinned(base: Base, lock: Lock, facts: Facts, settings: Settings, progress: Progress) -> Base:
-    from envlock.locking.bases import read_base, read_local_base
-
     if base.local_id or (base.digest and base.origin == "config"):
         return base
     progress(f"pinning {base.image}")

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from envlock.catalog.tables import Catalog
+from envlock.catalog.update.torch_wheels import read_torch_build
 from envlock.model.errors import InputError, Refusal
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding
@@ -13,6 +14,7 @@ from envlock.model.packages import LockedPackage, PackageFacts, canonical_name, 
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
+from envlock.packages.alternatives import with_tried_fix
 from envlock.packages.attempt import Attempt, Job, Outcome
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.audit.run import in_parallel
@@ -68,8 +70,6 @@ def choose_packages(
     chooser = Chooser(job)
     outcome = chooser.choose(chain([first], stacks))
     if outcome is None:
-        from envlock.packages.alternatives import with_tried_fix
-
         raise with_tried_fix(chooser, first) if chooser.refusal else Refusal(chooser.no_wheel())
     if stale := tuple(stale_for_want_of_wheels(job, outcome)):
         raise Refusal(*stale)
@@ -82,8 +82,6 @@ def _with_torch_read(outcome: Outcome, job: Job) -> Stack:
     torch = outcome.stack.torch
     if torch is None or (torch.sass is not None and torch.ptx is not None):
         return outcome.stack
-    from envlock.catalog.update.torch_wheels import read_torch_build
-
     file = outcome.wheels["torch"].file
     job.progress(f"reading the arch list of {file.name}")
     try:

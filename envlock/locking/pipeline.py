@@ -1,5 +1,8 @@
 """Working out a project's new lock. Nothing is written here."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import NamedTuple

@@ -1,5 +1,8 @@
 """Every way a command can stop, and its exit code."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable
 
 from envlock.model.findings import Finding

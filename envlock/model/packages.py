@@ -1,5 +1,8 @@
 """Python packages: the files that are locked, and what is known of their GPU needs."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import re
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne

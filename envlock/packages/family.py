@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from envlock.binaries.archives import open_wheel
 from envlock.model.errors import InputError
 from envlock.model.packages import admits, release_of
 from envlock.model.torch_builds import TorchBuild
@@ -76,8 +77,6 @@ def _built_for(file: IndexFile) -> str | None:
 
 @lru_cache
 def _stated_suffix(path: str, _written: int) -> str | None:
-    from envlock.binaries.archives import open_wheel
-
     with open_wheel(path) as wheel:
         try:
             text = wheel.head("torch/version.py", 2**12).decode(errors="replace")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from packaging.version import InvalidVersion, Version
+
 from envlock.model.errors import Refusal
 from envlock.model.facts import Facts
 from envlock.model.findings import error
@@ -25,8 +27,6 @@ _PYTHONS = [Dotted(f"3.{minor}") for minor in (12, 11, 13, 10, 14, 9, 15, 8, 7)]
 
 def by_release(files: Iterable[IndexFile], specifier: str = "") -> dict[str, list[IndexFile]]:
     """Newest first. Pre-releases and yanked files count only for an exact version."""
-    from packaging.version import InvalidVersion, Version
-
     exact = is_exact(PackageFacts("", specifier))
     releases: dict[str, list[IndexFile]] = {}
     for file in files:

@@ -5,6 +5,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
+from packaging.tags import compatible_tags, cpython_tags
+
 from envlock.model.facts import Facts
 from envlock.model.hardware import DEFAULT_PLATFORM, MACHINES, Platform
 from envlock.model.packages import admits
@@ -92,8 +94,6 @@ def target_of(stack: Stack, facts: Facts) -> Target:
 @cache
 def _ranks(target: Target) -> tuple[Mapping[tuple[str, str], int], Mapping[str, int]]:
     """The (interpreter, ABI) pairs and the platforms that install, in the order in which pip prefers them."""
-    from packaging.tags import compatible_tags, cpython_tags
-
     machine, version = MACHINES[target.platform], target.python.series
     platforms = []
     for minor in range(target.glibc.series[1], 4, -1):

@@ -1,5 +1,8 @@
 """The stacks that satisfy the file and pass the rules, best first."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
@@ -28,8 +29,6 @@ def cached(sha256: str) -> Path | None:
 
 def local_path(location: str | Path) -> Path | None:
     """The path that a location names; None for one on a server."""
-    from urllib.parse import unquote, urlsplit
-
     if str(location).startswith("file:"):
         return Path(unquote(urlsplit(str(location)).path))
     return None if "://" in str(location) else Path(location)

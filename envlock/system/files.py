@@ -1,5 +1,8 @@
 """Reading users' files, and writing so that no reader ever sees half of one."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

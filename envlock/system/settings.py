@@ -1,6 +1,7 @@
 """Machine settings: what differs from site to site, and so never enters the lock."""
 
 import os
+import tomllib
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -67,8 +68,6 @@ def load_settings(**flags: object) -> Settings:
 def _from_file(path: Path) -> Settings:
     if not path.exists():
         return Settings()
-    import tomllib
-
     try:
         return decode(Settings, tomllib.loads(read_bytes(path, 2**20).decode("utf-8-sig")))
     except Invalid as problem:

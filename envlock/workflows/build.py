@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from envlock.containers.engine import Engine, ImageInfo
+from envlock.image.build.compare import compare
+from envlock.image.build.context import kept_context, passing_context
 from envlock.image.build.records import BuiltImage, load_build, save_build
+from envlock.image.build.run import built, find_builder, parse_network
+from envlock.image.extensions.check import judge_installed, read_installed
+from envlock.image.render.files import source_path
 from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.locking.bases import base_health, base_life
+from envlock.locking.extensions import unmet_requirements
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-
-if TYPE_CHECKING:
-    from envlock.containers.engine import Engine, ImageInfo
-    from envlock.workflows.build_context import Plan
+from envlock.workflows.build_context import Plan, buildable, fill_context, plan_build, with_images
 
 
 class Built(NamedTuple):
@@ -55,12 +60,6 @@ def build(
     progress: Progress = silent,
 ) -> Built:
     """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare."""
-    from envlock.containers.engine import Engine
-    from envlock.image.build.compare import compare
-    from envlock.image.build.context import passing_context
-    from envlock.image.build.run import built, find_builder, parse_network
-    from envlock.workflows.build_context import buildable, fill_context, plan_build, with_images
-
     tag, network = _checked_tag(tag, push), None if network is None else parse_network(network)
     project, settings = buildable(file), settings or load_settings()
     engine = Engine.find(settings)
@@ -105,9 +104,6 @@ def prepare(
     progress: Progress = silent,
 ) -> Prepared:
     """Write a whole build context for another builder. Nothing inspects what that builder makes."""
-    from envlock.image.build.context import kept_context
-    from envlock.workflows.build_context import buildable, fill_context, plan_build
-
     with kept_context(Path(out)) as context:
         plan = plan_build(buildable(file), bundle, settings or load_settings(), progress)
         fill_context(plan, context, progress)
@@ -130,9 +126,7 @@ def _checked_tag(tag: str | None, push: bool) -> str | None:
     return str(reference._replace(tag=reference.tag or "latest"))
 
 
-def _base_health(plan: "Plan", offline: bool) -> tuple[Finding, ...]:
-    from envlock.locking.bases import base_health, base_life
-
+def _base_health(plan: Plan, offline: bool) -> tuple[Finding, ...]:
     lock, facts = plan.project.lock, plan.project.facts
     if offline or plan.bundle:
         return base_life(lock, facts)
@@ -140,14 +134,10 @@ def _base_health(plan: "Plan", offline: bool) -> tuple[Finding, ...]:
 
 
 def _inspect(
-    project: Project, engine: "Engine", image: "ImageInfo", context: Path, progress: Progress
+    project: Project, engine: Engine, image: ImageInfo, context: Path, progress: Progress
 ) -> Iterator[Finding]:
     if not (extensions := project.lock.extensions.sources):
         return
-    from envlock.image.extensions.check import judge_installed, read_installed
-    from envlock.image.render.files import source_path
-    from envlock.locking.extensions import unmet_requirements
-
     progress("inspecting the extensions")
     found = read_installed(engine, image.id, [extension.name for extension in extensions])
     for extension in extensions:
@@ -160,9 +150,7 @@ def _inspect(
             yield error("extension-misnamed", "code", message, "state its name in its pyproject.toml")
 
 
-def _keep(
-    project: Project, image: BuiltImage, engine: "Engine", push: bool, progress: Progress
-) -> BuiltImage:
+def _keep(project: Project, image: BuiltImage, engine: Engine, push: bool, progress: Progress) -> BuiltImage:
     """The record is written before a push too, since that may fail and the image is still there."""
     if (earlier := built_image(project)) and earlier.id == image.id:
         image = image._replace(pushed=earlier.pushed)

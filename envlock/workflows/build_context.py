@@ -21,6 +21,7 @@ from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
+from envlock.workflows.bundle import open_bundle
 from envlock.workflows.render import rendered_files
 
 
@@ -60,8 +61,6 @@ def buildable(file: File) -> Project:
 def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> Plan:
     """Pin what `solve` left open, and write that into the file."""
     if bundle is not None:
-        from envlock.workflows.bundle import open_bundle
-
         opened = open_bundle(bundle, project.lock, settings, progress)
         return Plan(project, opened.settings, (), opened.folder, opened.images)
     project, findings = pinned_project(project, settings, progress)

@@ -19,6 +19,7 @@ from envlock.project import STATE_DIR, File, Project
 from envlock.rules.capabilities.check import answer_given, contents_of, host_links, required_capabilities
 from envlock.rules.capabilities.links import Case, Contents, Link, Question
 from envlock.rules.capabilities.table import Capability, Own, all_capabilities, find_capability, spelling
+from envlock.rules.names.stack import stack_from
 
 Status = Literal["verified", "expected", "unknown", "no", "failed"]
 _NO_PACKAGES = Link(
@@ -116,8 +117,6 @@ def _whole(subject: _Subject) -> Matrix:
 def _subject(file: File, gpus: Sequence[str], driver: str | None, torch: str | None) -> _Subject:
     if not (gpus or driver or torch):
         return _of_project(Project(file))
-    from envlock.rules.names.stack import stack_from
-
     facts = Catalog.load(Path(file).parent / STATE_DIR)
     return _Subject(stack_from(facts, gpus=gpus, driver=driver, torch=torch), facts, {}, Contents())
 

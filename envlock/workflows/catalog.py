@@ -1,5 +1,8 @@
 """`catalog`: the facts with their sources, and learning new ones."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -8,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 from envlock.catalog.age import SOURCES, Age, Source, ages, check_age
 from envlock.catalog.lookup import ALIASES, Fact, check_overlays, search, table_named, table_names
 from envlock.catalog.tables import Catalog
-from envlock.catalog.update.torch import torch_specifier
+from envlock.catalog.update.torch import TorchRefresh, torch_specifier
 from envlock.catalog.update.writing import Change, Learned, store
 from envlock.model.bases import NVIDIA_CUDA, Reference
 from envlock.model.codec import Key
 from envlock.model.errors import CannotTell, InputError, Refusal, SurroundingsError, suggest
 from envlock.model.findings import Finding, in_order, warning
+from envlock.packages.index.client import Indexes
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, data_dir, load_settings
 
@@ -97,8 +101,6 @@ def update_catalog(
     A source that fails is a warning, and what it gave until then is kept. If all fail, it is an error.
     """
     from envlock.catalog.update.images import refresh_images
-    from envlock.catalog.update.torch import TorchRefresh
-    from envlock.packages.index.client import Indexes
 
     settings, folder = settings or load_settings(), Path(into) if into else data_dir() / "catalog"
     facts = Catalog((Catalog.load().folders[0], folder))

@@ -1,5 +1,8 @@
 """`check`: judge a stack given in words, or the lock."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
@@ -8,16 +11,15 @@ from envlock.catalog.tables import Catalog
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.project import lock_findings
+from envlock.project import File, Project, lock_findings
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import GpuRun, findings_of, left_out, runs_of
 from envlock.rules.names.stack import Parts, other_packages, stack_from
 from envlock.rules.packages.check import installed
+from envlock.system.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from envlock.project import File
     from envlock.solver.repairs import Repair
-    from envlock.system.settings import Settings
 
 
 class Checked(NamedTuple):
@@ -32,13 +34,12 @@ class Checked(NamedTuple):
     repairs: tuple["Repair", ...] = ()
 
 
-def check(*, online: bool = False, settings: "Settings | None" = None, **parts: Unpack[Parts]) -> Checked:
+def check(*, online: bool = False, settings: Settings | None = None, **parts: Unpack[Parts]) -> Checked:
     """Judge a stack, whole or partial. `online` reads the packages' wheels."""
     facts = Catalog.load(Path(".envlock"))
     stack = stack_from(facts, **parts)
     if online:
         from envlock.locking.packages import read_packages
-        from envlock.system.settings import load_settings
 
         others = other_packages(parts.get("packages", ()))
         stack, facts, absent = read_packages(others, stack, facts, settings or load_settings())
@@ -59,10 +60,8 @@ def check(*, online: bool = False, settings: "Settings | None" = None, **parts: 
     return _checked(stack, findings, facts)._replace(repairs=mends)
 
 
-def check_lock(file: "File" = "env.lock.toml") -> Checked:
+def check_lock(file: File = "env.lock.toml") -> Checked:
     """Judge the lock on the pools that the file now states. A stale lock fails. Needs no network."""
-    from envlock.project import Project
-
     project = Project(file)
     hosts, lock = project.hosts, project.document.lock
     if lock is None:

@@ -20,6 +20,8 @@ from envlock.model.hardware import Gpu, Host
 from envlock.model.stack import Stack
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.names.stack import stack_from
+from envlock.solver.repairs import repairs
+from envlock.workflows.snapshot import read_snapshots
 
 MAX_BYTES = 256 * 2**20
 _CHUNK = 2**20
@@ -85,8 +87,6 @@ def _with_checked_fix(causes: tuple[Cause, ...], stack: Stack, facts: Facts) -> 
     first = causes[0]
     if first.confidence != "confirmed":
         return causes
-    from envlock.solver.repairs import repairs
-
     fix = ", or ".join(repair.description for repair in repairs(stack, facts))
     return (first._replace(fix=fix or first.fix), *causes[1:])
 
@@ -132,8 +132,6 @@ def _of_clues(clues: Clues, locked: Stack, facts: Facts) -> Stack:
 
 
 def _of_snapshot(path: File, facts: Facts) -> Stack:
-    from envlock.workflows.snapshot import read_snapshots
-
     seen = read_snapshots([path])
     if len(seen) != 1:
         raise InputError(f"it describes {len(seen)} hosts", "give the snapshot of one host", file=str(path))

@@ -4,16 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 from envlock.catalog.tables import Catalog
+from envlock.containers.engine import Engine
 from envlock.fleet.inventories import GpuNames, why_unknown
 from envlock.fleet.pasted.values import one_line
 from envlock.fleet.pools import DerivedPool, derive_pools, pool_name
+from envlock.fleet.this_host import look_at_gpus
+from envlock.image.base.config import base_from_config
+from envlock.importers.dockerfile.stages import BuildOptions
 from envlock.importers.first_file import first_file
 from envlock.importers.installs import is_exact
 from envlock.importers.merge import TOPICS, merge
 from envlock.importers.reading import Clue, Reading
+from envlock.importers.sources import Importing, read_any
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import parse_document
 from envlock.model.codec import EMPTY, Key
@@ -32,9 +37,6 @@ from envlock.rules.names.images import describe_image, image_of_cuda
 from envlock.rules.names.torch import find_build
 from envlock.system.files import exclusive, write_atomically
 from envlock.system.settings import Settings, load_settings
-
-if TYPE_CHECKING:
-    from envlock.containers.engine import Engine
 
 
 class Value(NamedTuple):
@@ -84,9 +86,6 @@ def init(
     chosen = parse_platform(platform) if platform else _platform_of(gpus, facts)
     readings = [Reading({"platform": Clue(chosen, "--platform" if platform else "--gpu")})] if chosen else []
     if sources:
-        from envlock.importers.dockerfile.stages import BuildOptions
-        from envlock.importers.sources import Importing, read_any
-
         build = BuildOptions(build_args, target, Path(context) if context else None)
         how = Importing(facts, chosen or DEFAULT_PLATFORM, cache(lambda: _engine(settings)), build, extras)
         readings += [reading for source in sources for reading in read_any(str(source), how)]
@@ -134,9 +133,7 @@ def _folder_name(path: Path) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", path.resolve().parent.name.lower()[:60])) or "env"
 
 
-def _engine(settings: Settings | None) -> "Engine | None":
-    from envlock.containers.engine import Engine
-
+def _engine(settings: Settings | None) -> Engine | None:
     try:
         return Engine.find(settings or load_settings())
     except SurroundingsError:
@@ -164,8 +161,6 @@ def _is_a_host(host: Snapshot) -> bool:
 
 
 def _this_host(facts: Facts, required: bool) -> list[Reading]:
-    from envlock.fleet.this_host import look_at_gpus
-
     host = GpuNames(facts).complete(look_at_gpus("auto"))
     if host.gpus:
         clues = {"platform": Clue(host.platform, "this host")} if host.platform else {}
@@ -205,8 +200,6 @@ def _as_it_stands(pools: list[DerivedPool], reading: Reading, facts: Facts) -> S
     )
     base = describe_image(image, platform, facts) if image else None
     if base and reading.image_config:
-        from envlock.image.base.config import base_from_config
-
         base = base_from_config(base, reading.image_config, facts)
     if cuda and not (base and base.cuda):
         base = base._replace(cuda=Dotted(cuda)) if base else image_of_cuda(Dotted(cuda), platform, facts)

@@ -1,5 +1,8 @@
 """`inspect`: the GPU code in a file, a wheel, an environment or an image, and whether given GPUs run it."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import os
 import re
 from collections.abc import Sequence

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.locking.packages import newest_versions
+from envlock.locking.pipeline import relock
 from envlock.model.findings import Finding, Layer, note
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
@@ -28,8 +30,6 @@ class Outdated(NamedTuple):
 
 def _torch_with_packages(project: Project, side: Side, settings: Settings, progress: Progress) -> Update:
     """Only a resolver can tell which torch the packages allow."""
-    from envlock.locking.pipeline import relock
-
     solved = relock(project, upgrade=("torch",), no_registry=True, settings=settings, progress=progress)
     assert solved.document.lock and solved.document.lock.torch_build
     return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
@@ -37,8 +37,6 @@ def _torch_with_packages(project: Project, side: Side, settings: Settings, progr
 
 def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
     """What torch brings moves with torch, and is left out."""
-    from envlock.locking.packages import newest_versions
-
     lock, asked = project.lock, requirements_of(project.spec)
     for name, found in sorted(newest_versions(project.spec, lock, settings, project.facts).items()):
         locked = lock.packages[name]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from envlock.containers.engine import Engine
 from envlock.history.origin import current_origin
 from envlock.history.points import GOLDEN, PINNED, Stored
 from envlock.history.promotion.gates import Evidence, canary_gates, gather, pool_gates
@@ -148,8 +149,6 @@ def _return_point(project: Project) -> Stored | None:
 
 
 def _tag_golden(project: Project, image: ImageRef, how: _Options) -> tuple[str, ...]:
-    from envlock.containers.engine import Engine
-
     engine, tags = Engine.find(how.settings), [f"{project.spec.name}:{GOLDEN}"]
     source = image.id or image.pushed or image.tag
     if image.pushed and not engine.inspect(source):

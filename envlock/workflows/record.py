@@ -18,6 +18,8 @@ from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.history import PointSummary, summary_of
+from envlock.workflows.render import rendered_files
+from envlock.workflows.validate.run import run_workload
 
 MAX_REPEATS = 100
 _LACKS: dict[Lack, tuple[str, str]] = {
@@ -52,8 +54,6 @@ def no_image(project: Project) -> Finding:
 
 def measure(project: Project, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
     """The file's workload in the image, on this host's GPU."""
-    from envlock.workflows.validate.run import run_workload
-
     spec = project.spec.promote
     if not MIN_REPEATS <= spec.repeats <= MAX_REPEATS:
         message = f"the spread of a time needs {MIN_REPEATS} to {MAX_REPEATS} repeats, not {spec.repeats}"
@@ -65,8 +65,6 @@ def measure(project: Project, image: ImageRef, settings: Settings, progress: Pro
 
 def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) -> Point:
     """The file, its rendering, its image and that image's validations."""
-    from envlock.workflows.render import rendered_files
-
     document = project.document
     rendered = {} if project.lock.stack_only else rendered_files(project)
     records = load_records(project.state_dir, project.lock_id)

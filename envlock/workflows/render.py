@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envlock.image.render.files import render_files
 from envlock.image.render.layers import HEADER, OWN_FOLDER, PYLOCK
+from envlock.image.render.pylock import pylock_text
 from envlock.image.render.template import Override
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.codec import EMPTY
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of, warning
 from envlock.model.lock import Lock
+from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.settings import Settings, load_settings
@@ -110,11 +113,6 @@ def _unpinned(lock: Lock) -> Iterator[Finding]:
 
 
 def _pylock(lock: Lock, folder: Path, settings: Settings) -> str:
-    from concurrent.futures import ThreadPoolExecutor
-
-    from envlock.image.render.pylock import pylock_text
-    from envlock.packages.index.client import Indexes
-
     indexes = Indexes(settings, lock.suffix)
 
     def locate(name: str) -> str:

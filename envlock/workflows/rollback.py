@@ -1,13 +1,18 @@
 """`rollback`: return to a point, and say what else that takes."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envlock.catalog.tables import Catalog
+from envlock.containers.engine import Engine
 from envlock.history.points import Points, Stored
 from envlock.history.readiness import PoolAction, pool_actions
 from envlock.history.saving import document_or_none, points_of, raw_text, save_text
+from envlock.image.render.layers import HEADER
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
 from envlock.model.errors import EnvlockError, InputError
@@ -23,6 +28,7 @@ from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
 from envlock.upgrade.elements import Side
 from envlock.workflows.history import PointSummary, summary_of
+from envlock.workflows.record import image_of
 
 
 class Availability(NamedTuple):
@@ -58,8 +64,6 @@ def _target(points: Points, name: str | None, text: str | None) -> Stored:
 
 
 def _in_engine(image: ImageRef, settings: Settings) -> Availability | None:
-    from envlock.containers.engine import Engine
-
     engine = Engine.find(settings)
     if not (found := engine.inspect(image.id or image.tag)):
         return None
@@ -78,8 +82,6 @@ def _in_registry(image: ImageRef, settings: Settings) -> Availability | None:
 
 def _availability(point: Point, project: Project | None, settings: Settings) -> Availability:
     """A point that `solve` saved names no image, so the one built from its lock is looked for."""
-    from envlock.workflows.record import image_of
-
     if project is None or project.document.lock is None or project.document.lock.stack_only:
         return Availability("never-built", "there is none, as the point has no complete lock")
     image = point.image or (None if project.staleness else image_of(project))
@@ -138,8 +140,6 @@ def _what_moved(replaced: Document | None, restored: Document | None, facts: Fac
 
 
 def _write_rendered(point: Point, folder: Path) -> tuple[str, ...]:
-    from envlock.image.render.layers import HEADER
-
     targets = {name: folder / name for name in point.rendered}
     if not all(target.resolve().is_relative_to(folder.resolve()) for target in targets.values()):
         raise InputError(f"{point.name} holds a file that would land outside {folder}")

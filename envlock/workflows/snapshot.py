@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envlock.catalog.tables import Catalog
+from envlock.containers.engine import Engine
+from envlock.containers.labels import LOCK_ID
 from envlock.fleet.environment import site_folders
 from envlock.fleet.inventories import FORMS, GpuNames, hosts_in, read_hosts, read_source
 from envlock.fleet.this_host import GpuRoute, look
@@ -34,9 +36,6 @@ def snapshot(
         return names.complete(_pasted(Path(source)))
     found = names.complete(look(route, _packages_of(Path(environment)) if environment else None))
     if image:
-        from envlock.containers.engine import Engine
-        from envlock.containers.labels import LOCK_ID
-
         labels = Engine.find(settings or load_settings()).require(image).labels
         found = found._replace(image=image, image_lock_id=labels.get(LOCK_ID, "none"))
     if found.image_lock_id and not image:

@@ -1,5 +1,8 @@
 """`solve`: lock the file."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 

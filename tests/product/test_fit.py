@@ -15,6 +15,24 @@ from envlock.cli.main import COMMANDS
 from tests.support.docs import ROOT
 from tests.support.tools import need_tool
 
+LOCAL_COMMANDS = [
+    "explain",
+    "can",
+    "matrix",
+    "history",
+    "diff",
+    "drift",
+    "render",
+    "inspect",
+    "catalog",
+    "snapshot",
+    "rollback",
+    "report",
+    "record",
+    "validate",
+    "promote",
+    "init",
+]
 FAILING = [sys.executable, "-m", "envlock", "check", "--gpu", "P100", "--torch", "2.8.0"]
 
 
@@ -100,3 +118,10 @@ def test_offline_commands_import_nothing_heavy(cli, command):
     imported = {line.split("|")[-1].strip() for line in trace.stderr.decode().splitlines()}
     assert "envlock.rules.judge" in imported
     assert not imported & {"requests", "docker", "jinja2", "packaging", "subprocess", "socket"}
+
+
+@pytest.mark.parametrize("name", LOCAL_COMMANDS)
+def test_commands_that_may_stay_on_this_machine_start_without_a_client_or_template_engine(name):
+    script = f"import sys, envlock.cli.commands.{name}; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not imported & {"requests", "docker", "jinja2", "yaml", "uv"}

@@ -22,6 +22,7 @@ from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, warning
 from envlock.model.hardware import DEFAULT_PLATFORM, MACHINES, Platform
+from envlock.model.spec.python import parse_torch_version
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.packages.index.client import Indexes, IndexUnreachable
@@ -200,8 +201,6 @@ def learn_torch(
 
     Without a suffix it is PyPI's build. PyTorch's index is asked only for a suffix that PyPI does not serve.
     """
-    from envlock.packages.index.client import Indexes
-
     indexes, wanted = Indexes(settings), torch_specifier(version_specifier)
     for index in dict.fromkeys((None, None if pypi_only else suffix)):
         if offer := next((o for o in offers(indexes, index, wanted) if o.platform == platform), None):
@@ -212,8 +211,4 @@ def learn_torch(
 
 
 def torch_specifier(text: str) -> SpecifierSet:
-    from packaging.specifiers import SpecifierSet
-
-    from envlock.model.spec.python import parse_torch_version
-
     return SpecifierSet(parse_torch_version(text).partition("+")[0])

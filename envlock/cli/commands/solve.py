@@ -1,5 +1,8 @@
 """Choose one base, torch build, arch list and set of packages for all pools, and write them to [lock]."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, NamedTuple

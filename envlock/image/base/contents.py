@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
 
@@ -76,8 +77,6 @@ def read_contents(layers: Iterable[IO[bytes]], path: str) -> Contents:
 
 def _overlaid(lower: Files, layer: IO[bytes]) -> Files:
     """The files of interest once a layer is laid over those below it."""
-    import tarfile
-
     upper: Files = {}
     with tarfile.open(fileobj=layer, mode="r|*", bufsize=2**16) as tar:
         for member in tar:

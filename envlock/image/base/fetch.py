@@ -1,13 +1,16 @@
 """Getting at a pinned base, in its registry or in the engine."""
 
+import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from envlock import __version__
 from envlock.containers.engine import Engine, ImageInfo
+from envlock.containers.registry.client import Image, Registry
+from envlock.containers.registry.hosts import pull_name
 from envlock.image.base.config import search_path
 from envlock.image.base.contents import Contents, read_contents
 from envlock.model.bases import Base
@@ -17,9 +20,6 @@ from envlock.model.hardware import Platform
 from envlock.packages.cache import remembered
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
-
-if TYPE_CHECKING:
-    from envlock.containers.registry.client import Image, Registry
 
 
 def find_local(image: str, settings: Settings) -> tuple[Engine, ImageInfo] | None:
@@ -50,8 +50,6 @@ def engine_name(
         if not engine.inspect(base.local_id):
             raise Refusal(vanished(base))
         return base.local_id
-    from envlock.containers.registry.hosts import pull_name
-
     assert base.digest, "the base is pinned first"
     name = pull_name(base.image, base.digest, settings)
     info = engine.inspect(name)
@@ -60,9 +58,7 @@ def engine_name(
     return name
 
 
-def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple["Registry", "Image"]:
-    from envlock.containers.registry.client import Registry
-
+def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple[Registry, "Image"]:
     registry = Registry(base.image, settings)
     image = registry.image(platform, base.digest)
     if image is None:
@@ -78,10 +74,6 @@ def contents_of(
         raise SurroundingsError(f"{base.image} is not pinned yet, so its files have not been read")
 
     def read() -> Contents:
-        import tarfile
-
-        from envlock.containers.registry.hosts import pull_name
-
         progress(f"reading the files of {base.image}")
         local = find_local(base.local_id or pull_name(base.image, base.digest or "", settings), settings)
         if local and local[1].platform == platform:
@@ -105,8 +97,6 @@ def contents_of(
 
 
 def _from_engine(engine: Engine, info: ImageInfo) -> Contents:
-    import tarfile
-
     try:
         with engine.export(info.id) as stream:
             return read_contents([stream], search_path(info.config))

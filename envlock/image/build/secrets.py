@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
+from requests.utils import get_netrc_auth
+
 from envlock.model.errors import InputError
 from envlock.system.redact import redact
 from envlock.system.settings import Settings
@@ -63,8 +65,6 @@ def site_secrets(indexes: Mapping[str, str], settings: Settings) -> Secrets:
 
 def _signed_in(url: str) -> str:
     """The URL with its host's entry in .netrc, which the build cannot see."""
-    from requests.utils import get_netrc_auth
-
     parts = urlsplit(url)
     if parts.password or not (login := get_netrc_auth(url)):
         return url

@@ -1,5 +1,8 @@
 """The team's own files, read so that every checkout of them gives the same image."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import hashlib
 import os
 import shutil

@@ -7,6 +7,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.version import VERSION_PATTERN, Version
+
 from envlock.image.build.trees import copy_tree, list_tree, tree_digest
 from envlock.image.extensions.archives import commit_of, pack_commit, unpack
 from envlock.image.extensions.metadata import Metadata, read_metadata
@@ -114,9 +117,6 @@ class Sources:
         return Extension("", source, "", commit=commit)
 
     def _newest_sdist(self, source: str) -> Extension:
-        from packaging.requirements import Requirement
-        from packaging.version import Version
-
         name, wanted = requirement_name(source), Requirement(source).specifier
         index = self._indexes.home_of(name)
         files = [file for file in self._indexes.files(name, index) if not file.is_wheel]
@@ -138,8 +138,6 @@ class Sources:
 
 
 def _is_version(text: str) -> bool:
-    from packaging.version import VERSION_PATTERN
-
     return bool(re.fullmatch(VERSION_PATTERN, text, re.VERBOSE | re.IGNORECASE))
 
 

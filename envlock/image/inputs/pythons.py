@@ -6,12 +6,15 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from uv import find_uv_bin
+
 from envlock.model.build_inputs import StandalonePython
 from envlock.model.errors import SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
 from envlock.model.versions import Dotted
 from envlock.system.downloads import cache_path, cached, copy_file, hash_file, local_path
+from envlock.system.http import Http
 from envlock.system.process import execute
 from envlock.system.settings import Settings
 
@@ -34,8 +37,6 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
     """The archive on this machine, verified if its hash is locked."""
     if python.sha256 and (path := cached(python.sha256)):
         return path
-    from envlock.system.http import Http
-
     mirror = (settings.python_mirror or os.environ.get("UV_PYTHON_INSTALL_MIRROR") or _home(platform)).rstrip(
         "/"
     )
@@ -69,8 +70,6 @@ def _home(platform: Platform) -> str:
 
 def _listed(platform: Platform) -> list[tuple[Dotted, str]]:
     """The releases that the installed uv knows, with their URLs. It asks no server."""
-    from uv import find_uv_bin
-
     every = ["--all-versions", "--all-platforms", "--all-arches", "--only-downloads"]
     command = [find_uv_bin(), "python", "list", *every, "--offline", "--no-config", "--output-format=json"]
     ran = execute(command, timeout=60)

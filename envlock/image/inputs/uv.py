@@ -4,8 +4,12 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import distribution
 from pathlib import Path
 
+from uv import find_uv_bin
+
+from envlock.binaries.archives import open_wheel
 from envlock.model.build_inputs import Installer
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
@@ -24,10 +28,6 @@ _FIX = (
 
 def choose_installer(platform: Platform, settings: Settings) -> Installer:
     """The version of uv that envlock itself runs."""
-    from importlib.metadata import distribution
-
-    from uv import find_uv_bin
-
     own = distribution("uv")
     if _runs_on(own.read_text("WHEEL") or "", platform):
         return Installer(own.version, hash_of(Path(find_uv_bin())))
@@ -37,8 +37,6 @@ def choose_installer(platform: Platform, settings: Settings) -> Installer:
 
 
 def fetch_installer(installer: Installer, platform: Platform, settings: Settings) -> Path:
-    from uv import find_uv_bin
-
     with suppress(OSError):
         if hash_of(own := Path(find_uv_bin())) == installer.sha256:
             return own
@@ -61,8 +59,6 @@ def _runs_on(tags: str, platform: Platform) -> bool:
 
 def _from_wheels(version: str, platform: Platform, settings: Settings) -> Iterator[str]:
     """The hash of the executable in each fitting wheel, once that executable is in the cache."""
-    from envlock.binaries.archives import open_wheel
-
     indexes = Indexes(settings)
     for file in indexes.files("uv"):
         if file.version == version and _runs_on(file.name, platform):

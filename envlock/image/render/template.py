@@ -1,5 +1,8 @@
 """The Dockerfile's template, with a team's own blocks laid over it."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import re
 import traceback
 from collections.abc import Callable, Mapping

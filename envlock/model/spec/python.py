@@ -1,5 +1,8 @@
 """`[python]` and `[torch]`."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import re
 from typing import Annotated, Literal, NamedTuple
 

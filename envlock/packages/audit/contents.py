@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from envlock.binaries.archives import Wheel, open_wheel
+from envlock.binaries.host_code import is_cuda_library
 from envlock.model.archs import Arch, GpuCode
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.versions import Dotted
 from envlock.packages.cache import remembered
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
-
-if TYPE_CHECKING:
-    from envlock.binaries.archives import Wheel
 
 _BINARY = re.compile(r"\.so(?:\.[0-9.]+)?$")
 _SONAME = re.compile(rb"\0(lib[A-Za-z0-9_.-]{2,60}\.so(?:\.[0-9]{1,3}){0,3})(?=\0)")
@@ -41,8 +40,6 @@ def contents_of(file: IndexFile, indexes: Indexes, *, binaries: bool = True) -> 
     """Kept by the wheel's hash. Without `binaries`, only its directory is read."""
 
     def read() -> WheelContents:
-        from envlock.binaries.archives import open_wheel
-
         remote = "://" in file.url
         try:
             with open_wheel(file.url, indexes.http if remote else None) as wheel:
@@ -62,14 +59,12 @@ def soname_of(path: str) -> str:
     return re.sub(r"(\.so\.[0-9]+)[0-9.]*$", r"\1", _VENDORED.sub("", path.rpartition("/")[2]))
 
 
-def _shipped(wheel: "Wheel") -> tuple[str, ...]:
-    from envlock.binaries.host_code import is_cuda_library
-
+def _shipped(wheel: Wheel) -> tuple[str, ...]:
     binaries = (path for path in wheel.namelist() if _BINARY.search(path) and path.isprintable())
     return tuple(sorted(path for path in binaries if is_cuda_library(soname_of(path))))
 
 
-def _read(wheel: "Wheel", file_name: str) -> WheelContents:
+def _read(wheel: Wheel, file_name: str) -> WheelContents:
     binaries = [
         info.filename
         for info in sorted(wheel.infolist(), key=lambda info: -info.file_size)
@@ -104,7 +99,7 @@ def _read(wheel: "Wheel", file_name: str) -> WheelContents:
     )
 
 
-def _head(wheel: "Wheel", path: str, limit: int) -> bytes:
+def _head(wheel: Wheel, path: str, limit: int) -> bytes:
     """A linker puts the names of the needed libraries near the start, so the rest is not fetched."""
     data = b""
     for chunk in wheel.chunks(path):
@@ -116,8 +111,6 @@ def _head(wheel: "Wheel", path: str, limit: int) -> bytes:
 
 
 def _libraries(heads: Iterable[bytes]) -> tuple[str, ...]:
-    from envlock.binaries.host_code import is_cuda_library
-
     names = {soname_of(name.decode()) for head in heads for name in _SONAME.findall(head)}
     return tuple(sorted(n for n in names if is_cuda_library(n) or n.startswith(("libtorch", "libc10"))))
 
@@ -130,7 +123,7 @@ def _abi(heads: Iterable[bytes]) -> bool | None:
     return None if new == old else new
 
 
-def _stated(wheel: "Wheel") -> tuple[Dotted | None, GpuCode | None]:
+def _stated(wheel: Wheel) -> tuple[Dotted | None, GpuCode | None]:
     """torch's companions write their build into version.py, and xformers into cpp_lib.json."""
     for path in wheel.namelist():
         if re.fullmatch(r"\w+/cpp_lib\.json", path):

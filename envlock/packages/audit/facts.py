@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from packaging.markers import Marker
+
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts
 from envlock.model.versions import Dotted
@@ -69,8 +71,6 @@ def _torch_specifier(requires: Iterable[str], target: Target) -> str | None:
 def _applies(marker: str, target: Target) -> bool:
     if re.fullmatch(r"\s*extra *== *\S+\s*", marker):
         return False
-    from packaging.markers import Marker
-
     try:
         return Marker(marker).evaluate(target.markers)
     except ValueError:

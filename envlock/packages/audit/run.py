@@ -1,7 +1,9 @@
 """The audit of a resolved set: each GPU package against torch, the pools and the other wheels."""
 
+import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from envlock.model.facts import Facts
@@ -115,9 +117,6 @@ def _survey(
 
 
 def in_parallel(read: Callable[[str], T], names: list[str]) -> dict[str, T]:
-    import sysconfig
-    from concurrent.futures import ThreadPoolExecutor
-
     # While one thread fills these, Python 3.11 shows the others an empty table, and uv cannot be found.
     sysconfig.get_config_vars()
     pool = ThreadPoolExecutor(_READERS)

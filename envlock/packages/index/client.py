@@ -1,5 +1,9 @@
 """The indexes that a lock names, as this machine reaches them."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
+import tempfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -149,8 +153,6 @@ class Indexes:
                 return hash_of(Path(file.url))
             except OSError as problem:
                 raise InputError(f"cannot be read: {problem.strerror}", file=file.url) from None
-        import tempfile
-
         with tempfile.TemporaryDirectory() as folder:
             return self.http.download(file.url, Path(folder) / "file", None)
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from html import escape
+from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -66,8 +68,6 @@ def _from_json(url: str, text: str) -> Iterator[IndexFile]:
 
 
 def _from_html(url: str, text: str) -> Iterator[IndexFile]:
-    from html.parser import HTMLParser
-
     links: list[dict[str, Any]] = []
 
     class Links(HTMLParser):
@@ -112,8 +112,6 @@ def _sha256(text: object) -> str | None:
 
 def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
     """An index on disk that lists just these files, wherever they are. Returns its URL."""
-    from html import escape
-
     folder.mkdir()
     for name, files in pages.items():
         links = []

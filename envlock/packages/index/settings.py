@@ -1,5 +1,6 @@
 """Where the indexes are: by envlock's settings, else uv's and pip's, else uv's built-in ones."""
 
+import configparser
 import os
 import re
 import sys
@@ -101,8 +102,6 @@ def _pip_index() -> str | None:
 
 
 def _configured_index(files: list[Path]) -> str | None:
-    import configparser
-
     parser = configparser.RawConfigParser(strict=False)
     for file in files:
         try:

@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from packaging.version import Version
+
 from envlock.model.errors import EnvlockError, InputError
 from envlock.model.hardware import MACHINES
 from envlock.packages.index.client import Indexes, IndexUnreachable
@@ -23,8 +25,6 @@ _OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-
 
 
 def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
-    from packaging.version import Version
-
     _check_target(request.target)
     # pip takes the highest version of all its indexes, so the family is held to what its pages have.
     ceilings = [
@@ -85,8 +85,6 @@ def _environment(request: Request, indexes: Indexes, folder: Path) -> Variables:
 
 
 def _resolved(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolved:
-    from packaging.version import Version
-
     sources = [(PYTORCH, request.pages[name])] if name in request.pages else []
     # An older torch from PyPI is how discovery learns that the packages want that release.
     if not sources or name == "torch":

@@ -1,5 +1,8 @@
 """Running `uv pip compile`, for the target and the indexes that envlock names and no others."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import os
 import sys
 from collections.abc import Mapping, Sequence

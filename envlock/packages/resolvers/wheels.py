@@ -8,7 +8,9 @@ from envlock.model.errors import InputError, suggest
 from envlock.model.packages import LockedPackage
 from envlock.packages.index.client import Indexes, changed_hash
 from envlock.packages.index.pages import IndexFile
+from envlock.packages.resolvers.pip_tools import resolve_with_pip_tools
 from envlock.packages.resolvers.resolution import Request, Resolution, Resolved, Unresolvable
+from envlock.packages.resolvers.uv import resolve_with_uv
 from envlock.packages.targets import Target
 
 RESOLVERS = ("uv", "pip-tools")
@@ -43,11 +45,7 @@ def run(request: Request, indexes: Indexes, resolver: str = "uv") -> Resolution:
     if not request.requirements:
         return Resolution({})
     if resolver == "pip-tools":
-        from envlock.packages.resolvers.pip_tools import resolve_with_pip_tools
-
         return resolve_with_pip_tools(request, indexes)
-    from envlock.packages.resolvers.uv import resolve_with_uv
-
     return resolve_with_uv(request, indexes)
 
 

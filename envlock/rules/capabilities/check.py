@@ -12,6 +12,7 @@ from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.rules.capabilities.links import Case, Contents, Link, Question, links_of
 from envlock.rules.capabilities.table import Capability, Own, find_capability
+from envlock.rules.judge import judge
 
 _LAYERS: Mapping[Question, Layer] = {
     "hardware": "hardware",
@@ -95,8 +96,6 @@ def answer_given(case: Case, general: Iterable[Link] = ()) -> Answer:
 
 def host_links(stack: Stack, host: Host, facts: Facts) -> tuple[Link, ...]:
     """What the general rules hold against the stack on this host, as links."""
-    from envlock.rules.judge import judge
-
     return tuple(
         Link(_question_of(finding), "unknown" if finding.undecided else "no", finding.message, finding.fix)
         for finding in judge(stack._replace(hosts=(host,)), facts).findings

@@ -1,5 +1,8 @@
 """Other packages against torch, the image and the GPUs."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable, Iterator
 
 from envlock.model.facts import Facts

@@ -10,6 +10,8 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
+from envlock.rules.packages.base_needs import base_needs
+from envlock.rules.packages.known import describe, releases_of
 from envlock.upgrade.consequences import listed
 from envlock.upgrade.diff import Diff, diff_sides
 from envlock.upgrade.elements import STACK_ELEMENTS, Side, torch_label
@@ -42,16 +44,12 @@ def gpu_packages(spec: Spec, facts: Facts) -> tuple[PackageFacts, ...]:
     """The file's requirements that the catalog knows to be tied to a torch or a CUDA."""
     if not spec.python.packages:
         return ()
-    from envlock.rules.packages.known import describe, releases_of
-
     described = (describe(requirement, facts) for requirement in spec.python.packages)
     return tuple(each for each in described if any(r.torch or r.cuda for r in releases_of(each, facts)))
 
 
 def without_packages(side: Side, facts: Facts) -> Side:
     """The stack alone. A stack is solved for no package, so those that ask more of its base are left out."""
-    from envlock.rules.packages.base_needs import base_needs
-
     known = tuple(each for each in gpu_packages(side.spec, facts) if base_needs((each,)).variant == "base")
     return side._replace(lock=side.lock._replace(stack_only=True, packages={}, audit=known))
 

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from envlock.binaries.contents import Binary
+from envlock.binaries.coverage import judge_binaries
+from envlock.binaries.scan import scan_tar
 from envlock.containers.engine import Engine
 from envlock.model.facts import Facts
 from envlock.model.findings import gap
@@ -11,9 +13,6 @@ from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.rules.forward import working_driver
 from envlock.validation.report import Outcome, Report, of_step, outcome
-
-if TYPE_CHECKING:
-    from envlock.binaries.contents import Binary
 
 NAME = "GPU code"
 
@@ -41,8 +40,6 @@ class Scanner:
             )
             return outcome(NAME, "code", "not read", [unread])
 
-        from envlock.binaries.coverage import judge_binaries
-
         binaries = [
             binary for path, name in holders.items() for binary in self._binaries(self._engine, path, name)
         ]
@@ -52,9 +49,7 @@ class Scanner:
             NAME, "code", detail, judge_binaries(binaries, hosts, facts), round(time.monotonic() - started, 3)
         )
 
-    def _binaries(self, engine: Engine, path: str, package: str) -> tuple["Binary", ...]:
-        from envlock.binaries.scan import scan_tar
-
+    def _binaries(self, engine: Engine, path: str, package: str) -> tuple[Binary, ...]:
         if path not in self._read:
             with engine.export(self._image, path) as stream:
                 self._read[path] = tuple(

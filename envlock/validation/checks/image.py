@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from packaging.utils import canonicalize_version
+
 from envlock.containers import labels
 from envlock.model.findings import Finding, Layer, error, warning
 from envlock.model.lock import Lock
@@ -75,8 +77,6 @@ def _same_version(found: str, locked: str | None, *, any_local: bool) -> bool:
     """An extension's build may add a local part to the version that its source states."""
     if locked is None or found == locked:
         return True
-    from packaging.utils import canonicalize_version
-
     return canonicalize_version(found.partition("+")[0] if any_local else found) == canonicalize_version(
         locked.partition("+")[0] if any_local else locked
     )

@@ -1,5 +1,8 @@
 """The probe as Jobs, through `kubectl`, so that the user's context and credentials apply."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import json
 import math
 import shutil

@@ -1,10 +1,17 @@
 """One self-contained HTML page about an environment."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 from envlock import __version__
+from envlock.binaries.contents import Binary
+from envlock.binaries.coverage import coverage_of
+from envlock.fleet.drift import Drift
 from envlock.history.records import load_records
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.archs import Arch, RunMode
@@ -14,19 +21,18 @@ from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.project import File, Project
+from envlock.rules.forward import working_driver
 from envlock.rules.judge import runs_of
 from envlock.system.files import shipped, write_atomically
 from envlock.system.progress import Progress, silent
 from envlock.system.redact import redact
 from envlock.system.settings import Settings
 from envlock.workflows.can import Matrix, matrix_of
+from envlock.workflows.drift import drift
 from envlock.workflows.history import DamagedHistory, History, history
+from envlock.workflows.inspect import inspect
 from envlock.workflows.report.chains import Chain, chains_of
 from envlock.workflows.report.history import Series, series_of
-
-if TYPE_CHECKING:
-    from envlock.binaries.contents import Binary
-    from envlock.fleet.drift import Drift
 
 DEFAULT_PAGE = "envlock-report.html"
 
@@ -65,7 +71,7 @@ class Page(NamedTuple):
     coverage: tuple[CoverageRow, ...]
     inspected: bool
     matrix: Matrix
-    drift: "Drift | None"
+    drift: Drift | None
     history: History | DamagedHistory
     series: tuple[Series, ...]
 
@@ -101,8 +107,6 @@ def report(
 
 
 def _read(subject: File, settings: Settings | None, progress: Progress) -> "tuple[str, Sequence[Binary]]":
-    from envlock.workflows.inspect import inspect
-
     contents = inspect(subject, settings=settings, progress=progress)
     return contents.subject, contents.binaries
 
@@ -115,8 +119,6 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
     records = () if stale else load_records(project.state_dir, project.lock_id)
     past, drifted = history(project.path), None
     if hosts:
-        from envlock.workflows.drift import drift
-
         drifted = drift(project.path, hosts)
     return Page(
         project,
@@ -142,9 +144,6 @@ def _by_the_lock(stack: Stack, project: Project) -> Iterator[CoverageRow]:
 def _by_the_binaries(
     read: "Sequence[tuple[str, Sequence[Binary]]]", stack: Stack, project: Project
 ) -> tuple[list[CoverageRow], dict[Host, list[Finding]]]:
-    from envlock.binaries.coverage import coverage_of
-    from envlock.rules.forward import working_driver
-
     rows: dict[tuple[str, str], CoverageRow] = {}
     findings: dict[Host, list[Finding]] = {}
     for subject, binaries in read:
@@ -160,8 +159,6 @@ def _by_the_binaries(
 
 
 def _render(page: Page) -> str:
-    from datetime import UTC, datetime
-
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(

@@ -20,6 +20,7 @@ from envlock.validation.checks.host import check_driver, seen_in
 from envlock.validation.local import run_probe
 from envlock.validation.record import bare_record
 from envlock.validation.report import outcome
+from envlock.workflows.validate.cluster import Cluster
 from envlock.workflows.validate.subjects import judged, local_image, pool_in, subject_for
 
 CLUSTER_SECONDS = 1800.0
@@ -75,8 +76,6 @@ def validate(
         raise InputError("--all needs a scheduler", "add --on slurm or --on kubernetes")
     plan, names = _plan(project, no_gpu, pool, capabilities, workload, deep)
     if on:
-        from envlock.workflows.validate.cluster import Cluster
-
         cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings)
         records, findings, unanswered, snapshots = cluster.validate(pool, all_hosts, names, progress)
         return _validated(project, plan, records, findings, unanswered, snapshots)
@@ -112,8 +111,6 @@ def job_specs(
     settings: Settings | None = None,
 ) -> JobSpecs:
     """The jobs that `validate` would submit. Only `all_hosts` asks the cluster anything."""
-    from envlock.workflows.validate.cluster import Cluster
-
     project = Project(file)
     plan, _ = _plan(project, no_gpu, pool, capabilities, workload, deep)
     cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings or load_settings())
