@@ -22,6 +22,11 @@ from envlock.system.settings import Settings
 
 CONTAINER_LABEL = "envlock.container"
 _ABSENT = re.compile(r"no such (?:image|object)|image not known|failed to find image", re.IGNORECASE)
+_NOT_IN_REGISTRY = re.compile(r"manifest unknown|: not found$")
+
+
+class ImageNotFound(SurroundingsError):
+    """The engine reached the registry, which does not have the image."""
 
 
 class ImageInfo(NamedTuple):
@@ -88,9 +93,9 @@ class Engine:
         return ran.out
 
     def failure(self, what: str, ran: Ran) -> SurroundingsError:
-        return SurroundingsError(
-            f"{self.kind} {what} failed: {'no answer' if ran.timed_out else ran.complaint}"
-        )
+        cause = "no answer" if ran.timed_out else ran.complaint
+        kind = ImageNotFound if _NOT_IN_REGISTRY.search(cause) else SurroundingsError
+        return kind(f"{self.kind} {what} failed: {cause}")
 
     def inspect(self, image: str) -> ImageInfo | None:
         """An image by name or id; None if the engine lacks it."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from envlock.lockfile.positions import line_of, replace_table
 from envlock.lockfile.writer import toml_table
-from envlock.model.codec import Invalid, KeyPath, Unquoted, decode, dotted_path, encode
+from envlock.model.codec import Invalid, KeyPath, UnknownKey, Unquoted, decode, dotted_path, encode
 from envlock.model.errors import InputError
 from envlock.model.lock import Lock
 from envlock.model.spec import FORMAT, Spec
@@ -133,7 +133,7 @@ def _complete(spec: Spec) -> Spec:
 
 def _advice(problem: Invalid) -> str | None:
     """A key that is unknown where it stands may belong elsewhere."""
-    key = problem.path[-1] if problem.message == "unknown key" else None
+    key = problem.path[-1] if isinstance(problem, UnknownKey) else None
     if key in Spec._fields and len(problem.path) > 1:
         return f"`{key}` is a top-level key or table: move it above the first [table]"
     homes = [

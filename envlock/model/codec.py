@@ -35,6 +35,10 @@ class Invalid(InputError):
         self.path = path
 
 
+class UnknownKey(Invalid):
+    """A key that its table does not have."""
+
+
 def dotted_path(path: KeyPath) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
 
@@ -123,7 +127,7 @@ def _record(kind: Any, data: dict[str, Any], path: KeyPath) -> Any:
     for key, item in data.items():
         name = next((n for n in (key, f"{key}_", key.lower().replace("-", "_")) if n in fields), None)
         if name is None:
-            raise Invalid((*path, key), "unknown key", suggest(key, (n.removesuffix("_") for n in fields)))
+            raise UnknownKey((*path, key), "unknown key", suggest(key, (n.removesuffix("_") for n in fields)))
         if name in values:
             raise Invalid((*path, key), "this key is given twice", "remove one of them")
         values[name] = _decode(fields[name], item, (*path, key), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.containers.engine import Engine
+from envlock.containers.engine import Engine, ImageNotFound
 from envlock.image.base.fetch import engine_name, vanished
 from envlock.image.build.context import place_wheel, write_files
 from envlock.image.build.secrets import Secrets, site_secrets
@@ -15,7 +15,7 @@ from envlock.locking.extensions import changed_sources, sources_of
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
 from envlock.model.bases import Base, Reference
 from envlock.model.codec import EMPTY
-from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
 from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
@@ -83,10 +83,8 @@ def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
 def _fetched(base: Base, plan: Plan, engine: Engine, progress: Progress) -> str:
     try:
         name = engine_name(base, plan.project.lock.platform, engine, plan.settings, progress)
-    except SurroundingsError as problem:
-        if "manifest unknown" in problem.message or problem.message.endswith(": not found"):
-            raise Refusal(vanished(base)) from None
-        raise
+    except ImageNotFound:
+        raise Refusal(vanished(base)) from None
     if not base.local_id:
         return name
     if (named := engine.inspect(base.image)) is None or named.id != base.local_id:
