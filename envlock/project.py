@@ -1,8 +1,5 @@
 """One `env.lock.toml` with what commands need around it."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from functools import cached_property
 from pathlib import Path
 
@@ -10,14 +7,14 @@ from envlock.catalog.tables import Catalog
 from envlock.lockfile.disk import DEFAULT_FILE, read_document
 from envlock.lockfile.document import Document
 from envlock.model.errors import Refusal
-from envlock.model.findings import Finding, error
+from envlock.model.findings import Finding, error, in_order
 from envlock.model.hardware import Host
 from envlock.model.identity import inputs_digest, lock_id
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
-from envlock.rules.judge import findings_of
 from envlock.rules.names.gpus import hosts_of
+from envlock.rules.policy import policy_findings
 
 File = str | Path
 STATE_DIR = ".envlock"
@@ -83,7 +80,11 @@ class Project:
 
     @property
     def stack(self) -> Stack:
-        return self.lock.stack(self.spec.policy.compat)
+        return self.lock.stack(self.spec)
+
+    def judge(self, stack: Stack | None = None) -> tuple[Finding, ...]:
+        """Judge the locked stack, or a variant of it, by the rules and the file's policy."""
+        return in_order(policy_findings(self.spec, stack or self.stack, self.facts, self.document.lock))
 
     @property
     def lock_id(self) -> str:
@@ -93,13 +94,3 @@ class Project:
     def default_tag(self) -> str:
         """What `build` names the image unless told otherwise."""
         return f"{self.spec.name}:{self.lock_id.removeprefix('sha256:')[:12]}"
-
-
-def lock_findings(project: "Project", stack: Stack) -> list[Finding]:
-    """The rules on the project's locked stack, and the capabilities that its file requires."""
-    findings = list(findings_of(stack, project.facts))
-    if project.spec.policy.capabilities:
-        from envlock.rules.capabilities.check import required_findings
-
-        findings += required_findings(project.spec, stack, project.facts, project.document.lock)
-    return findings

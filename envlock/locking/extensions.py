@@ -118,7 +118,7 @@ def _build_requirements(
         return kept
     mounted = tuple(name for name, package in lock.packages.items() if layer_of(name, package) == "torch")
     wanted = tuple(need for need in requested if requirement_name(need) not in mounted)
-    target, indexes = target_of(lock.stack(), project.facts), Indexes(settings, lock.suffix)
+    target, indexes = target_of(lock.stack(project.spec), project.facts), Indexes(settings, lock.suffix)
     chosen = resolve(wanted, target, indexes, previous={**kept, **lock.packages}, excluded=mounted)
     imported = {name: pin for name, pin in lock.packages.items() if pin.via_torch and name not in mounted}
     return {name: pin._replace(via=(), via_torch=False) for name, pin in sorted((imported | chosen).items())}
@@ -139,7 +139,7 @@ def _findings(project: Project, lock: Lock, pins: Sequence[Pinned]) -> Iterator[
 
 
 def unmet_requirements(project: Project, lock: Lock, name: str, needs: Iterable[str]) -> Iterator[Finding]:
-    markers = {**target_of(lock.stack(), project.facts).markers, "extra": ""}
+    markers = {**target_of(lock.stack(project.spec), project.facts).markers, "extra": ""}
     compiled = {extension.name for extension in lock.extensions.sources}
     for need in dict.fromkeys(map(Requirement, needs)):
         other = canonical_name(need.name)

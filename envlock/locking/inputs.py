@@ -20,7 +20,6 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.project import Project
-from envlock.rules.judge import judge
 from envlock.system.downloads import copy_file, verified
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
@@ -62,7 +61,7 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
     if lock == before and lock.build.uv and not lock.build.pending:
         return lock, ()
     # The image's real config may be stricter than what the stack was judged by.
-    findings = judge(lock.stack(project.spec.policy.compat), project.facts).findings
+    findings = project.judge(lock.stack(project.spec))
     if verdict_of(findings) == "fails":
         raise Refusal(*(finding for finding in findings if finding.severity == "error"))
     chooser = InputChooser(project, lock, settings, progress, downloads=True)

@@ -118,7 +118,7 @@ def read_packages(
 
 def newest_versions(spec: Spec, lock: Lock, settings: Settings, facts: Facts) -> dict[str, Newest]:
     """For each locked package but torch: the newest release there is, and the newest that could be locked."""
-    stack, indexes = lock.stack(spec.policy.compat), Indexes(settings, lock.suffix)
+    stack, indexes = lock.stack(spec), Indexes(settings, lock.suffix)
     torch = lock.packages.get("torch")
     job = Job(spec, facts, indexes, upgrade=frozenset(FAMILY))
     outcome = Attempt(job, stack, torch.index if torch else PYPI).run()

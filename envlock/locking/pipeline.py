@@ -19,7 +19,7 @@ from envlock.model.spec import Spec
 from envlock.model.spec.pools import Pool
 from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
-from envlock.project import Project, lock_findings
+from envlock.project import Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
 from envlock.rules.names.torch import never_built
@@ -57,7 +57,7 @@ def relock(
     solved = Project(project.path, project.document.with_lock(lock))
     solved.facts = run.facts
     age = (finding._replace(severity="note") for finding in check_age(project.facts))
-    findings = in_order([*lock_findings(solved, solved.stack), *run.pins.findings, *run.findings, *age])
+    findings = in_order([*solved.judge(), *run.pins.findings, *run.findings, *age])
     if verdict_of(findings) == "fails":
         raise Refusal(*findings)
     return Relocked(solved.document, findings, run.newer_builds(lock))
@@ -152,7 +152,7 @@ class _Relock:
             held = self.own._replace(packages=previous.audit)
             found = next(candidates(self.spec, lock.hosts, self.facts, previous, self.upgrade, held), None)
             kept = previous._replace(inputs=lock.inputs, hosts=lock.hosts)
-            if found and kept.stack(found.compat)._replace(arch_list_unused=False) == found:
+            if found and kept.stack(self.spec)._replace(arch_list_unused=False) == found:
                 return kept._replace(driver_floor=self._lock_of(found).driver_floor)
         message = "the locked packages no longer fit, and have been dropped"
         self.findings.append(warning("packages-dropped", "python", message, "solve without --stack-only"))
@@ -259,7 +259,7 @@ class _Relock:
         otherwise = "; ".join(self.package_reasons[:2]) or "the packages do not allow it"
         if held:
             otherwise = f"{lock.torch} is locked; `envlock solve --upgrade torch` frees it"
-        return passed_over(self.spec, lock.stack(self.spec.policy.compat), self.facts, otherwise)
+        return passed_over(self.spec, lock.stack(self.spec), self.facts, otherwise)
 
 
 def _check_policy(project: Project) -> None:

@@ -11,7 +11,8 @@ from envlock.model.errors import InputError
 from envlock.model.extensions import Extensions
 from envlock.model.hardware import DEFAULT_PLATFORM, Host, Platform
 from envlock.model.packages import LockedPackage, PackageFacts, PackageName
-from envlock.model.stack import Compat, Stack
+from envlock.model.spec import Spec
+from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, parse_suffix
 
@@ -68,7 +69,7 @@ class Lock(NamedTuple):
         facts = build._replace(version=None, suffix=None, platform=DEFAULT_PLATFORM)
         return self._replace(torch=build.version, suffix=build.suffix, wheel=facts)
 
-    def stack(self, compat: Compat = "minor") -> Stack:
+    def stack(self, spec: Spec) -> Stack:
         """The locked stack on the locked hosts. Replace `hosts` to judge it on others."""
         return Stack(
             hosts=self.hosts,
@@ -80,6 +81,6 @@ class Lock(NamedTuple):
             builds_extension=self.builder is not None,
             builder=self.builder,
             arch_list=self.arch_list,
-            compat=compat,
+            compat=spec.policy.compat,
             arch_list_unused=self.builder is None,
         )

@@ -13,10 +13,11 @@ from envlock.rules.driver_reach import max_cuda
 from envlock.rules.framework import torch_run
 from envlock.rules.judge import findings_of
 from envlock.rules.names.torch import published_builds
+from envlock.rules.policy import policy_findings
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.edits import Edit, Problem
 from envlock.solver.fixes import Fix, driver_ranges, find_fixes
-from envlock.solver.search import distinct_hosts, policy_findings
+from envlock.solver.search import distinct_hosts
 from envlock.solver.wishes import platform_of, wanted_builds
 
 

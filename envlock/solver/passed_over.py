@@ -8,7 +8,8 @@ from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.judge import findings_of
 from envlock.rules.names.torch import published_builds
-from envlock.solver.search import Keep, distinct_hosts, policy_findings, solutions
+from envlock.rules.policy import policy_findings
+from envlock.solver.search import Keep, distinct_hosts, solutions
 from envlock.solver.wishes import torch_objection
 
 

@@ -1,14 +1,11 @@
 """The stacks that satisfy the file and pass the rules, best first."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from envlock.model.bases import Base
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, Verdict, verdict_of
+from envlock.model.findings import Verdict, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
@@ -18,7 +15,7 @@ from envlock.model.versions import Dotted
 from envlock.rules.driver_reach import reports_at_least
 from envlock.rules.framework import torch_run
 from envlock.rules.image import check_compat_driver, check_gate
-from envlock.rules.judge import findings_of
+from envlock.rules.policy import policy_findings
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import bases_for, builders_for, wanted_cuda
 from envlock.solver.wishes import (
@@ -73,15 +70,6 @@ def solutions(
 def distinct_hosts(hosts: Sequence[Host]) -> tuple[Host, ...]:
     """One host of each kind that the rules can tell apart."""
     return tuple({(host.gpu and host.gpu[1:], host.driver): host for host in reversed(hosts)}.values())[::-1]
-
-
-def policy_findings(spec: Spec, stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """The rules, and the capabilities that the file requires."""
-    yield from findings_of(stack, facts)
-    if spec.policy.capabilities:
-        from envlock.rules.capabilities.check import required_findings
-
-        yield from required_findings(spec, stack, facts)
 
 
 class _Search:

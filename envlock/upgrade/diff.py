@@ -6,8 +6,8 @@ from envlock.lockfile.document import Document
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, in_order, warning
 from envlock.model.identity import inputs_digest
-from envlock.rules.judge import findings_of
 from envlock.rules.names.gpus import hosts_of
+from envlock.rules.policy import policy_findings
 from envlock.upgrade.consequences import Consequence, consequences
 from envlock.upgrade.elements import Move, Side, moves
 
@@ -25,10 +25,13 @@ class Diff(NamedTuple):
 
 def diff_sides(old: Side, new: Side, facts: Facts, names: tuple[str, str] = ("before", "after")) -> Diff:
     moved = moves(old, new)
-    known = {(finding.code, finding.pool, finding.severity) for finding in findings_of(old.stack, facts)}
+    known = {
+        (finding.code, finding.pool, finding.severity)
+        for finding in policy_findings(old.spec, old.stack, facts, old.lock)
+    }
     fresh = (
         finding
-        for finding in findings_of(new.stack, facts)
+        for finding in policy_findings(new.spec, new.stack, facts, new.lock)
         if finding.severity == "error" or (finding.code, finding.pool, finding.severity) not in known
     )
     elements = tuple(move.element for move in moved)

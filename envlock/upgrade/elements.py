@@ -29,7 +29,7 @@ class Side(NamedTuple):
 
     @property
     def stack(self) -> Stack:
-        return self.lock.stack(self.spec.policy.compat)
+        return self.lock.stack(self.spec)
 
 
 class Change(NamedTuple):

@@ -57,7 +57,7 @@ def record_of(
     subject: Subject, report: Report, access: str | None, pool: Host | None, gpu_code: Outcome
 ) -> ValidationRecord:
     spec, lock, facts, plan = subject.spec, subject.lock, subject.facts, subject.plan
-    locked, seen = lock.stack(spec.policy.compat), host.seen_in(report)
+    locked, seen = lock.stack(spec), host.seen_in(report)
     stack, gpu = torch.as_measured(locked, report), seen.gpus[0] if seen.gpus else None
     proven = all(report.step(name).ok for name in torch.COMPUTATIONS)
     rows = [

@@ -11,7 +11,7 @@ from envlock.catalog.tables import Catalog
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.project import File, Project, lock_findings
+from envlock.project import File, Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import GpuRun, findings_of, left_out, runs_of
 from envlock.rules.names.stack import Parts, other_packages, stack_from
@@ -66,8 +66,8 @@ def check_lock(file: File = "env.lock.toml") -> Checked:
     hosts, lock = project.hosts, project.document.lock
     if lock is None:
         return Checked("fails", tuple(filter(None, [project.staleness])), (), (), None, None)
-    stack = lock.stack(project.spec.policy.compat)._replace(hosts=hosts)
-    findings = [*filter(None, [project.staleness]), *lock_findings(project, stack)]
+    stack = lock.stack(project.spec)._replace(hosts=hosts)
+    findings = [*filter(None, [project.staleness]), *project.judge(stack)]
     if lock.extensions.sources and not project.staleness:
         from envlock.locking.extensions import changed_sources
 

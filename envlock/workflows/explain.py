@@ -124,7 +124,7 @@ def _decoded(stream: IO[bytes]) -> Iterator[str]:
 def _of_project(project: Project) -> Stack:
     """A stale lock still says what was built, and the top of the file where it now runs."""
     lock = project.document.lock
-    return (lock.stack(project.spec.policy.compat) if lock else Stack())._replace(hosts=project.hosts)
+    return (lock.stack(project.spec) if lock else Stack())._replace(hosts=project.hosts)
 
 
 def _of_clues(clues: Clues, locked: Stack, facts: Facts) -> Stack:

@@ -9,10 +9,10 @@ from envlock.lockfile.document import Document
 from envlock.locking.pipeline import relock
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of, warning
-from envlock.project import File, Project, lock_findings
+from envlock.project import File, Project
 from envlock.rules.packages.known import COMPANIONS
+from envlock.rules.policy import policy_findings
 from envlock.solver.conflicts import Conflict, NoSolution
-from envlock.solver.search import policy_findings
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 from envlock.upgrade.consequences import consequences
@@ -47,7 +47,7 @@ def _target(project: Project, document: Document, how: Solving) -> tuple[Project
     """A target that is not solved yet is solved here, offline unless packages bear on its stack."""
     target = Project(project.path, document)
     if not target.staleness:
-        findings = in_order(lock_findings(target, target.stack))
+        findings = target.judge()
         if verdict_of(findings) == "fails":
             raise Refusal(*findings)
         return target, list(findings)

@@ -18,7 +18,6 @@ from envlock.model.findings import Finding, Verdict, error, in_order, note, verd
 from envlock.model.points import FORMAT, STAGES, Attempt, Gate, GateName, GateStatus, ImageRef, Stage
 from envlock.model.validation import Workload
 from envlock.project import File, Project
-from envlock.rules.judge import judge
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -76,7 +75,8 @@ def _waiting(name: GateName, code: str, message: str, fix: str) -> Gate:
 
 
 def _rules_gate(project: Project) -> Gate:
-    verdict, findings, *_ = judge(project.stack, project.facts)
+    findings = project.judge()
+    verdict = verdict_of(findings)
     grave = tuple(finding for finding in findings if finding.severity == "error" or finding.undecided)
     statuses: dict[Verdict, GateStatus] = {"works": "passed", "fails": "failed", "unknown": "undecided"}
     return Gate(

@@ -21,8 +21,8 @@ from envlock.model.findings import Finding, Verdict, gap, in_order, note, verdic
 from envlock.model.hardware import Host
 from envlock.model.points import ImageRef, Point
 from envlock.project import STATE_DIR, File, Project
-from envlock.rules.judge import findings_of
 from envlock.rules.names.gpus import hosts_of
+from envlock.rules.policy import policy_findings
 from envlock.system.files import exclusive, read_bytes, write_atomically
 from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
@@ -123,8 +123,10 @@ def _on_todays_hosts(
 ) -> tuple[list[Finding], tuple[PoolAction, ...]]:
     if restored is None or restored.lock is None:
         return [], ()
-    stack, today = restored.lock.stack(restored.spec.policy.compat), _todays_hosts(replaced, facts)
-    findings = list(findings_of(stack._replace(hosts=today or stack.hosts), facts))
+    stack, today = restored.lock.stack(restored.spec), _todays_hosts(replaced, facts)
+    findings = list(
+        policy_findings(restored.spec, stack._replace(hosts=today or stack.hosts), facts, restored.lock)
+    )
     if not today:
         message = "the replaced file tells nothing of today's hosts, so they are taken to be the point's"
         findings.append(warning("rollback-hosts-assumed", "driver", message, "check with `envlock drift`"))

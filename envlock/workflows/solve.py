@@ -74,7 +74,7 @@ def solve(
     written = not dry_run and verdict != "fails"
     if written:
         replace_text(project.path, old.text, new.text, lambda: _save(project))
-    runs = runs_of(new.lock.stack(new.spec.policy.compat), project.facts)
+    runs = runs_of(new.lock.stack(new.spec), project.facts)
     return Solved(verdict, findings, old.name, changed, written, new.lock, runs, passed_over, diff)
 
 

@@ -83,11 +83,7 @@ def solution(file, facts):
     except Refusal:
         return None
     document = result.document
-    return (
-        None
-        if any(f.undecided for f in result.findings)
-        else document.lock.stack(document.spec.policy.compat)
-    )
+    return None if any(f.undecided for f in result.findings) else document.lock.stack(document.spec)
 
 
 @seeded
@@ -99,7 +95,7 @@ def test_every_solution_passes_the_rules_and_a_second_solve_changes_no_byte(fact
         return
     reread = parse_document(document.text)
     assert reread.lock == document.lock
-    assert judge(reread.lock.stack(reread.spec.policy.compat), facts).verdict != "fails"
+    assert judge(reread.lock.stack(reread.spec), facts).verdict != "fails"
     assert document.text.startswith(tomlkit.dumps(file))
     assert relocked(document.text, facts).document.text == document.text
 

@@ -18,9 +18,10 @@ from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
 from envlock.rules.names.gpus import find_gpu
 from envlock.rules.names.torch import published_builds
+from envlock.rules.policy import policy_findings
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import builders_for
-from envlock.solver.search import distinct_hosts, policy_findings
+from envlock.solver.search import distinct_hosts
 from envlock.upgrade.elements import STACK_ELEMENTS, Side, aligned, gpu_key, moves, requirements_of
 
 OLD, NEW, SHARED = "old", "new", "shared"

@@ -8,7 +8,7 @@ from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.model.validation import ValidationRecord
 from envlock.model.wording import some_of
-from envlock.project import Project, lock_findings
+from envlock.project import Project
 
 LinkState = Literal["holds", "warning", "unknown", "broken"]
 
@@ -47,7 +47,7 @@ def chains_of(
         assert host.gpu
         validations = tuple(latest.get((host.pool, host.gpu.capability), {}).values())
         seen = (finding for record in validations for finding in _held_against(record))
-        judged = lock_findings(project, stack._replace(hosts=(host,)))
+        judged = project.judge(stack._replace(hosts=(host,)))
         findings = in_order([*judged, *of_binaries.get(host, ()), *seen])
         links = tuple(
             ChainLink(layer, *text, _state([finding for finding in findings if finding.layer == layer]))

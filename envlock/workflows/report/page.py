@@ -114,7 +114,7 @@ def _read(subject: File, settings: Settings | None, progress: Progress) -> "tupl
 def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Sequence[Binary]]]") -> Page:
     lock, stale = project.document.lock, project.staleness
     assert lock
-    stack = lock.stack(project.spec.policy.compat)._replace(hosts=project.hosts)
+    stack = lock.stack(project.spec)._replace(hosts=project.hosts)
     rows, of_binaries = _by_the_binaries(read, stack, project) if read else ([], {})
     records = () if stale else load_records(project.state_dir, project.lock_id)
     past, drifted = history(project.path), None

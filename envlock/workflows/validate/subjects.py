@@ -68,7 +68,5 @@ def judged(subject: Subject, report: Report, access: str | None, scanner: Scanne
     pool = pool_in(seen, lock, facts, subject.pool)
     hosts = seen.hosts(facts)
     covered = pool and (not pool.driver or not seen.driver or seen.driver.reaches(pool.driver))
-    code = scanner.check(
-        report, lock.stack(subject.spec.policy.compat), hosts[1:] if covered else hosts, facts
-    )
+    code = scanner.check(report, lock.stack(subject.spec), hosts[1:] if covered else hosts, facts)
     return record_of(subject, report, access, pool, code)
