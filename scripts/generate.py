@@ -1,7 +1,6 @@
 """Write what is derived from the code: `schemas/`, and the file, command and finding references."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from envlock.cli.main import COMMANDS, load_command, parser_for
 from envlock.model.codec import encode, is_record, is_union
 from envlock.model.spec import Spec
+from scripts.finding_codes import TOPICS, read_codes
 from scripts.json_schemas import file_schema, hints, output_schema
 
 ROOT = Path(__file__).parent.parent
@@ -68,23 +68,17 @@ def _commands() -> Iterator[str]:
         yield "\n\n".join([f"## {name}", str(command.__doc__).strip(), example, table])
 
 
-def finding_pages() -> dict[str, list[str]]:
-    """For each code, the pages whose Findings table describes it."""
-    pages: dict[str, list[str]] = {}
-    for page in sorted((ROOT / "docs").glob("*.md")):
-        table = page.read_text().partition("\n## Findings\n")[2]
-        for cell in re.findall(r"(?m)^\|([^|]*)\|", table):
-            for code in re.findall(r"`([a-z0-9-]+)`", cell):
-                pages.setdefault(code, []).append(page.name)
-    return pages
-
-
 def _findings() -> Iterator[str]:
-    rows = (
-        _row(f"`{code}`", ", ".join(f"[{page[:-3]}]({page}#findings)" for page in dict.fromkeys(pages)))
-        for code, pages in sorted(finding_pages().items())
-    )
-    yield "\n".join([_row("code", "described in"), _row("---", "---"), *rows])
+    header = [_row("code", "severity", "meaning"), _row("---", "---", "---")]
+    codes = sorted(read_codes())
+    for topic, title in TOPICS.items():
+        rows = [
+            _row(f"`{each.code}`", ", ".join(each.severities), each.meaning)
+            for each in codes
+            if each.topic == topic
+        ]
+        yield f"## {title}"
+        yield "\n".join([*header, *rows])
 
 
 def generated() -> dict[Path, str]:

@@ -21,11 +21,14 @@ from envlock.workflows.history import PointSummary, summary_of
 from envlock.workflows.render import rendered_files
 from envlock.workflows.validate.run import run_workload
 
-MAX_REPEATS = 100
 _LACKS: dict[Lack, tuple[str, str]] = {
-    "packages": ("locked packages", "envlock solve"),
-    "image": ("image, so a rollback would have to build one", "envlock build"),
-    "validation": ("validation on a GPU, so nothing shows that it works", "envlock validate"),
+    "packages": ("point-lacks-packages", "locked packages", "envlock solve"),
+    "image": ("point-lacks-image", "image, so a rollback would have to build one", "envlock build"),
+    "validation": (
+        "point-lacks-validation",
+        "validation on a GPU, so nothing shows that it works",
+        "envlock validate",
+    ),
 }
 
 
@@ -55,8 +58,8 @@ def no_image(project: Project) -> Finding:
 def measure(project: Project, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
     """The file's workload in the image, on this host's GPU."""
     spec = project.spec.promote
-    if not MIN_REPEATS <= spec.repeats <= MAX_REPEATS:
-        message = f"the spread of a time needs {MIN_REPEATS} to {MAX_REPEATS} repeats, not {spec.repeats}"
+    if spec.repeats < MIN_REPEATS:
+        message = f"the spread of a time needs at least {MIN_REPEATS} repeats, not {spec.repeats}"
         raise project.document.invalid(("promote", "repeats"), message, "use 5")
     return run_workload(
         project, image.id or image.tag, spec.workload, spec.repeats, settings=settings, progress=progress
@@ -90,9 +93,9 @@ def _findings(point: Point) -> list[Finding]:
     findings = []
     for lack in point.lacks:
         if lack in _LACKS:
-            what, command = _LACKS[lack]
+            code, what, command = _LACKS[lack]
             fix = f"run `{command}`, then record {'another' if lack == 'packages' else 'it again'}"
-            findings.append(warning(f"point-lacks-{lack}", "image", f"{point.name} has no {what}", fix))
+            findings.append(warning(code, "image", f"{point.name} has no {what}", fix))
     for workload in point.workloads:
         times = step_times(workload.runs)
         message = f"on {workload.gpu}, a step takes {describe_times(times) if times else 'no known time'}"

@@ -6,7 +6,7 @@ import tomllib
 import jsonschema
 import pytest
 
-from scripts.generate import finding_pages, generated
+from scripts.generate import generated
 from scripts.json_schemas import file_schema
 from tests.support.docs import ROOT, blocks_of, check_usage, run_page
 
@@ -35,13 +35,6 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
             assert ((ROOT / page).parent / target).exists(), f"{page}: {target}"
     readme = (ROOT / "README.md").read_text()
     assert [page for page in PAGES[1:] if f"({page})" not in readme] == []
-
-
-def test_every_finding_code_is_described():
-    source = "".join(path.read_text() for path in ROOT.glob("envlock/**/*.py"))
-    codes = set(re.findall(r'(?:\b(?:error|warning|note|gap|Finding)|gap\))\(\s*"([a-z0-9-]+)",', source))
-    assert len(codes) > 100
-    assert sorted(codes - finding_pages().keys()) == []
 
 
 def test_the_file_schema_takes_the_manuals_file_and_refuses_a_misspelt_key():

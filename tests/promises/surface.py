@@ -10,12 +10,12 @@ A pinned file is never written again. The tests hold the code against every one 
 import argparse
 import inspect
 import json
-import re
 from collections import defaultdict
 from pathlib import Path
 
 from envlock import api
 from envlock.cli.main import COMMANDS, parser_for
+from scripts.finding_codes import read_codes
 
 ROOT = Path(__file__).parents[2]
 BY_POSITION = ("positional_only", "positional_or_keyword")
@@ -29,7 +29,7 @@ def current_surface():
         "commands": {name: _positionals(parser) for name, parser in commands.items()},
         "flags": dict(flag for name, parser in commands.items() for flag in _flags(name, parser)),
         "fields": _all_fields(),
-        "findings": dict.fromkeys(_finding_codes(), True),
+        "findings": dict.fromkeys(sorted(each.code for each in read_codes()), True),
         "api": {name: _parameters(getattr(api, name)) for name in api.__all__},
     }
 
@@ -109,13 +109,6 @@ def fields_of(schema, path, node=None, inside=()):
     children.append((f"{path}.*", node.get("additionalProperties", False)))
     for child_path, child in children:
         yield from fields_of(schema, child_path, child, inside)
-
-
-def _finding_codes():
-    """Return the codes in the first column of the table of codes."""
-    page = (ROOT / "docs" / "findings.md").read_text()
-    table = re.split(r"^\| code \|", page, maxsplit=1, flags=re.MULTILINE)[1]
-    return sorted(set(re.findall(r"^\| \[?`([a-z0-9.-]+)`", table, re.MULTILINE)))
 
 
 def _parameters(function):
