@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from envlock.model.errors import Refusal as Refusal
     from envlock.model.errors import SurroundingsError as SurroundingsError
     from envlock.model.findings import Finding as Finding
+    from envlock.solver.conflicts import NoSolution as NoSolution
     from envlock.system.settings import Settings as Settings
     from envlock.workflows.build import build as build
+    from envlock.workflows.build import prepare as prepare
     from envlock.workflows.bundle import bundle as bundle
     from envlock.workflows.can import can as can
     from envlock.workflows.can import matrix as matrix
@@ -37,10 +39,11 @@ if TYPE_CHECKING:
     from envlock.workflows.sbom import sbom as sbom
     from envlock.workflows.snapshot import snapshot as snapshot
     from envlock.workflows.solve import solve as solve
+    from envlock.workflows.validate.run import job_specs as job_specs
     from envlock.workflows.validate.run import validate as validate
 else:
     _HOMES = {
-        "workflows.build": "build",
+        "workflows.build": "build prepare",
         "workflows.bundle": "bundle",
         "workflows.can": "can matrix",
         "workflows.check": "check check_lock",
@@ -60,10 +63,11 @@ else:
         "workflows.snapshot": "snapshot",
         "workflows.solve": "solve",
         "workflows.outdated": "outdated",
-        "workflows.validate.run": "validate",
+        "workflows.validate.run": "job_specs validate",
         "model.codec": "encode",
         "model.errors": "CannotTell EnvlockError InputError Refusal SurroundingsError",
         "model.findings": "Finding",
+        "solver.conflicts": "NoSolution",
         "system.settings": "Settings",
     }
     __all__ = sorted(name for names in _HOMES.values() for name in names.split())

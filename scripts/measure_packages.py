@@ -63,7 +63,7 @@ def rows_of(name: str, indexes: Indexes) -> list[dict[str, str]]:
 
 
 def listed(name: str, versions: str, indexes: Indexes) -> list[dict[str, str]]:
-    rows = wheel_rows(name, by_release(indexes.files(name), versions))
+    rows = [row._asdict() for row in wheel_rows(name, by_release(indexes.files(name), versions))]
     return [row | {"source": "PyPI's page"} for row in reversed(rows)]
 
 

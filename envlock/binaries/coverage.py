@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from envlock.binaries.fit import LISTING_FIX, fit, is_specific
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, gap, in_order, note, verdict_of
 from envlock.model.hardware import Host
+from envlock.model.tables import KernelDispatch
 
 
 class Coverage(NamedTuple):
@@ -29,7 +30,7 @@ def judge_binaries(binaries: Sequence[Binary], hosts: Iterable[Host], facts: Fac
 
 
 def coverage_of(binaries: Sequence[Binary], hosts: Iterable[Host], facts: Facts) -> Coverage:
-    rows = facts.rows("kernel_dispatch")
+    rows = facts.table(KernelDispatch)
     roles = [(binary, _role_of(binary, rows)) for binary in binaries if binary.concerns_cuda]
     runs: list[BinaryRun] = []
     findings = [binary.finding for binary in binaries if binary.finding]
@@ -41,10 +42,10 @@ def coverage_of(binaries: Sequence[Binary], hosts: Iterable[Host], facts: Facts)
     return Coverage(tuple(runs), in_order(findings))
 
 
-def _role_of(binary: Binary, rows: Sequence[Mapping[str, str]]) -> _Role:
+def _role_of(binary: Binary, rows: Sequence[KernelDispatch]) -> _Role:
     for row in reversed(rows):
-        if fnmatchcase(f"/{binary.path}", f"*/{row['file']}"):
-            return _Role(row["picks_kernels"] == "yes", row["optional"] == "yes")
+        if fnmatchcase(f"/{binary.path}", f"*/{row.file}"):
+            return _Role(row.picks_kernels, row.optional)
     return _Role(binary.embedded, optional=False)
 
 

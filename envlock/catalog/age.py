@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Literal, NamedTuple
 
+from envlock.catalog.tables import Catalog
 from envlock.model.errors import InputError
-from envlock.model.facts import Facts
 from envlock.model.findings import Finding, warning
 
 Source = Literal["pypi", "pytorch", "registry"]
@@ -28,7 +28,7 @@ class Age(NamedTuple):
     old: bool
 
 
-def ages(facts: Facts, today: date | None = None) -> tuple[Age, ...]:
+def ages(facts: Catalog, today: date | None = None) -> tuple[Age, ...]:
     newest: dict[str, date] = {}
     for row in facts.rows("refreshed"):
         try:
@@ -42,7 +42,7 @@ def ages(facts: Facts, today: date | None = None) -> tuple[Age, ...]:
     )
 
 
-def check_age(facts: Facts, today: date | None = None) -> Iterator[Finding]:
+def check_age(facts: Catalog, today: date | None = None) -> Iterator[Finding]:
     old = [age for age in ages(facts, today) if age.old]
     refreshable = [age for age in old if age.facts in SOURCES]
     shipped = [age for age in old if age not in refreshable]

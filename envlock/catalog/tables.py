@@ -1,11 +1,12 @@
 """The catalog as the rules read it. Each table is loaded when first used."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from envlock.catalog import records
+from envlock.catalog.cells import read_row
 from envlock.catalog.files import SHIPPED, Row, read_table
 from envlock.model.archs import Arch
 from envlock.model.bases import Base
@@ -20,6 +21,7 @@ from envlock.model.facts import (
     Toolkit,
 )
 from envlock.model.hardware import Gpu, Platform, parse_platform
+from envlock.model.tables import TABLE_NAMES, PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.system.settings import data_dir
@@ -37,6 +39,7 @@ class Catalog:
         self.folders = tuple(folders)
         self._learned = tuple(learned)
         self._rows: dict[str, list[Row]] = {}
+        self._typed: dict[tuple[type, str | None], Sequence[Any]] = {}
         self._bases: dict[tuple[Platform, Dotted | None], list[Base]] = {}
 
     @classmethod
@@ -48,10 +51,11 @@ class Catalog:
         """With torch builds and images as they were read from the real things."""
         return Catalog(self.folders, (*self._learned, *facts))
 
-    def with_rows(self, table: str, rows: Sequence[Row]) -> "Catalog":
-        """With more rows at the end of one table."""
+    def with_wheels(self, listed: Sequence[PackageWheel]) -> "Catalog":
+        """With the wheels that an index lists, after those that the catalog knows."""
         more = self.knowing(())
-        more._rows[table] = [*self.rows(table), *rows]
+        table = TABLE_NAMES[PackageWheel]
+        more._rows[table] = [*self.rows(table), *(row._asdict() for row in listed)]
         return more
 
     def rows(self, table: str) -> Sequence[Row]:
@@ -59,9 +63,21 @@ class Catalog:
             self._rows[table] = read_table(table, self.folders)
         return self._rows[table]
 
-    def _each(self, table: str, convert: Callable[[Row], T]) -> list[T]:
+    def table(self, kind: type[T]) -> Sequence[T]:
+        if (kind, None) not in self._typed:
+            self._typed[kind, None] = self._each(TABLE_NAMES[kind], partial(read_row, kind))
+        return self._typed[kind, None]
+
+    def about(self, package: str, kind: type[T]) -> Sequence[T]:
+        if (kind, package) not in self._typed:
+            table = TABLE_NAMES[kind]
+            own = [row for row in self.rows(table) if package in row["package"].split()]
+            self._typed[kind, package] = self._each(table, partial(read_row, kind), own)
+        return self._typed[kind, package]
+
+    def _each(self, table: str, convert: Callable[[Row], T], rows: Sequence[Row] | None = None) -> list[T]:
         values = []
-        for row in self.rows(table):
+        for row in self.rows(table) if rows is None else rows:
             try:
                 values.append(convert(row))
             except (InputError, ValueError, KeyError) as problem:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple
 
-from envlock.explain.symptoms import Sighting, Strength
-from envlock.model.codec import Invalid, Key, decode
+from envlock.explain.symptoms import Sighting
+from envlock.model.codec import Key
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Layer, Severity
 from envlock.model.stack import Stack
+from envlock.model.tables import ErrorCause, Strength
 from envlock.rules.judge import judge
 
 Confidence = Literal["confirmed", "likely", "possible", "unlikely"]
@@ -128,8 +129,8 @@ def _context(stack: Stack, facts: Facts) -> _Context:
     given = {"gpu", "driver", "image", "torch"} - set(judgement.not_checked)
     if any(finding.undecided for finding in judgement.findings):
         given = set()
-    rows = facts.rows("error_causes")
-    cleared = {row["code"] for row in rows if row["decided_by"] and set(row["decided_by"].split()) <= given}
+    rows = facts.table(ErrorCause)
+    cleared = {row.code for row in rows if row.decided_by and set(row.decided_by) <= given}
     return _Context(confirmed, frozenset(cleared), frozenset(_excluded_by_age(stack, facts)))
 
 
@@ -144,10 +145,7 @@ def _excluded_by_age(stack: Stack, facts: Facts) -> set[str]:
 
 
 def _described(code: str, facts: Facts) -> Cause:
-    row = next((row for row in reversed(facts.rows("error_causes")) if row["code"] == code), None)
+    row = next((row for row in reversed(facts.table(ErrorCause)) if row.code == code), None)
     if row is None:
         raise InputError(f"the cause {code!r} is not described", "add a row for it", file="error_causes.csv")
-    try:
-        return decode(Cause, {key: row[key] for key in ("code", "layer", "message", "look_first", "fix")})
-    except Invalid as problem:
-        raise InputError(f"{code}: {problem}", problem.fix, file="error_causes.csv") from None
+    return Cause(code=code, layer=row.layer, message=row.message, look_first=row.look_first, fix=row.fix)

@@ -6,6 +6,7 @@ from functools import cache
 
 from envlock.explain.text import Passage
 from envlock.model.facts import Facts
+from envlock.model.tables import ErrorHint
 
 _LAST_MESSAGES = 60
 _LONGEST = 2000
@@ -17,13 +18,13 @@ def guesses(passage: Passage, facts: Facts) -> Iterator[tuple[tuple[str, ...], i
     """Causes, a line's number and its text, in the table's order. A row with no causes rules messages out."""
     found = list(re.finditer(_MESSAGE, passage.text))[-_LAST_MESSAGES:]
     messages = {each.start(): each[0][:_LONGEST] for each in found}
-    for row in facts.rows("error_hints"):
-        first, *others = row["words"].split(" & ")
+    for row in facts.table(ErrorHint):
+        first, *others = row.words.split(" & ")
         for at, text in list(messages.items()):
             if (word := _any_of(first).search(text)) and all(_any_of(group).search(text) for group in others):
-                if row["causes"]:
+                if row.causes:
                     start, end = at + word.start(), at + word.end()
-                    yield tuple(row["causes"].split()), passage.line_at(start), passage.quote(start, end)
+                    yield row.causes, passage.line_at(start), passage.quote(start, end)
                     break
                 del messages[at]
 

@@ -1,33 +1,16 @@
 """Finding the catalog's symptoms in a log."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from envlock.explain.clues import Clues, error_numbers
 from envlock.explain.guesses import guesses
 from envlock.explain.text import Passage, find_wording, passages
-from envlock.model.codec import Invalid, decode
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import Facts
+from envlock.model.tables import ErrorWording, Symptom
 
-Strength = Literal["stated", "failure", "warning", "consequence", "elsewhere", "guess"]
 _NEARBY = 30  # lines
-
-
-class Symptom(NamedTuple):
-    """A kind of message, with its causes, most likely first.
-
-    `stated`: it names its cause. `failure`: it has several. `warning`: the program may go on. `consequence`:
-    it only follows something else. `elsewhere`: it is no fault of the stack, and has no causes here.
-    `guess`: no message is known, and only a line's words point to them.
-    A symptom silences the more general ones that it `overrides`, where they stand near it.
-    """
-
-    name: str
-    strength: Strength
-    causes: tuple[str, ...]
-    overrides: tuple[str, ...]
-    number: str
 
 
 class Sighting(NamedTuple):
@@ -40,8 +23,8 @@ class Sighting(NamedTuple):
 
 def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues]:
     """The symptoms in the log's order, and what it says of the machine."""
-    symptoms = _symptoms(facts)
-    wordings = [(_named(row["symptom"], symptoms), row["wording"]) for row in facts.rows("error_wordings")]
+    symptoms = {row.name: row for row in facts.table(Symptom)}
+    wordings = [(_named(row.symptom, symptoms), row.wording) for row in facts.table(ErrorWording)]
     numbers = {symptom.number: symptom for symptom in symptoms.values() if symptom.number}
     seen: dict[str, Sighting] = {}
     clues, passage = Clues(), Passage("", 1)
@@ -71,18 +54,6 @@ def _silenced(sighting: Sighting, seen: dict[str, Sighting]) -> bool:
 
 def _sighting(symptom: Symptom, passage: Passage, start: int, end: int) -> Sighting:
     return Sighting(symptom, passage.line_at(start), passage.quote(start, end))
-
-
-def _symptoms(facts: Facts) -> dict[str, Symptom]:
-    symptoms = {}
-    for row in facts.rows("error_symptoms"):
-        cells = {key: row[key].split() for key in ("causes", "overrides")}
-        try:
-            data = {"name": row["symptom"], "strength": row["strength"], "number": row["number"], **cells}
-            symptoms[row["symptom"]] = decode(Symptom, data)
-        except Invalid as problem:
-            raise InputError(f"{row['symptom']}: {problem}", problem.fix, file="error_symptoms.csv") from None
-    return symptoms
 
 
 def _named(name: str, symptoms: dict[str, Symptom]) -> Symptom:

@@ -3,18 +3,16 @@
 # Some imports are deferred, to keep the start of offline commands quick.
 # ruff: noqa: PLC0415
 
-from collections.abc import Collection
-
 from envlock.catalog.tables import Catalog
+from envlock.locking.options import SolveOptions
 from envlock.model.bases import Base
 from envlock.model.errors import SurroundingsError
 from envlock.model.findings import Finding, note, warning
+from envlock.model.lock import Lock
 from envlock.model.spec.image import ImageSpec
 from envlock.project import Project
 from envlock.solver.search import Keep
 from envlock.solver.wishes import declared_base, names, platform_of
-from envlock.system.progress import Progress
-from envlock.system.settings import Settings
 
 
 def is_pinned(base: Base) -> bool:
@@ -22,13 +20,11 @@ def is_pinned(base: Base) -> bool:
 
 
 class BasePins:
-    """`offline` reads nothing. `no_registry` reads only a team's own image, and only from the engine."""
+    """With `stack_only` nothing is read; with `no_registry` only a team's own image, from the engine."""
 
-    def __init__(
-        self, project: Project, settings: Settings, progress: Progress, *, offline: bool, no_registry: bool
-    ) -> None:
-        self._project, self._settings, self._progress = project, settings, progress
-        self._offline, self._no_registry = offline, no_registry
+    def __init__(self, project: Project, options: SolveOptions) -> None:
+        self._project = project
+        self._options = options
         self._platform = platform_of(project.spec, project.hosts)
         self._read: dict[str, Base] = {}
         self.findings: list[Finding] = []
@@ -36,12 +32,11 @@ class BasePins:
     def was_read(self, base: Base) -> bool:
         return base.image in self._read
 
-    def own_images(self, facts: Catalog, upgrade: Collection[str]) -> Keep:
-        """The images that the file names. They are read first, since the rest must suit them."""
-        spec, lock = self._project.spec, self._project.document.lock
-        held = (
-            lock if lock and lock.platform == self._platform and not {"image", "all"} & set(upgrade) else None
-        )
+    def read_own_images(self, facts: Catalog, previous: Lock | None) -> Keep:
+        """Read the images that the file names. They come first, since the rest must suit them."""
+        spec = self._project.spec
+        stays = previous and previous.platform == self._platform and not self._options.frees("image")
+        held = previous if stays else None
         base = builder = None
         if spec.image.base:
             base = self._own(spec.image.base, spec.image, held.base_facts if held else None, facts)
@@ -53,12 +48,12 @@ class BasePins:
     def _own(self, name: str, wish: ImageSpec, locked: Base | None, facts: Catalog) -> Base:
         declared = declared_base(name, wish, self._platform, facts)
         if locked and names(name, locked) and is_pinned(locked):
-            silent = [key for key in ("cuda", "variant", "distro") if not getattr(locked, key)]
-            return locked._replace(**{key: getattr(declared, key) for key in silent})
+            unstated = [key for key in ("cuda", "variant", "distro") if not getattr(locked, key)]
+            return locked._replace(**{key: getattr(declared, key) for key in unstated})
         return self.read(declared, facts, own=True)
 
     def read(self, base: Base, facts: Catalog, *, own: bool = False) -> Base:
-        if is_pinned(base) or self._offline:
+        if is_pinned(base) or self._options.stack_only:
             return base
         if base.image not in self._read:
             self._read[base.image] = self._fetch(base, facts, own)
@@ -66,14 +61,14 @@ class BasePins:
 
     def _fetch(self, base: Base, facts: Catalog, own: bool) -> Base:
         later = f"{base.image} is not pinned by digest"
-        if self._no_registry and not own:
+        if self._options.no_registry and not own:
             self.findings.append(note("base-unpinned", "image", f"{later}; `envlock build` will pin it"))
             return base
         from envlock.locking.bases import read_base, read_local_base
 
-        reader = read_local_base if self._no_registry else read_base
+        reader = read_local_base if self._options.no_registry else read_base
         try:
-            return reader(base, self._platform, facts, self._settings, self._progress) or base
+            return reader(base, self._platform, facts, self._options.settings, self._options.progress) or base
         except SurroundingsError as problem:
             fix = "`envlock build` will pin it; or set registry_mirror and solve again"
             self.findings.append(warning("base-unpinned", "image", f"{later}: {problem.message}", fix))

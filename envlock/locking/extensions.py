@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from envlock.image.extensions.flags import flag_findings
 from envlock.image.extensions.sources import Pinned, Sources
 from envlock.image.render.layers import layer_of
+from envlock.locking.options import SolveOptions
 from envlock.model.errors import InputError
 from envlock.model.extensions import Extensions, source_kind
 from envlock.model.findings import Finding, error
@@ -23,37 +24,29 @@ from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
 
-def extension_requirements(
-    project: Project,
-    previous: Lock | None,
-    upgrade: frozenset[str],
-    settings: Settings,
-    progress: Progress = silent,
-) -> tuple[str, ...]:
+def extension_requirements(project: Project, previous: Lock | None, options: SolveOptions) -> tuple[str, ...]:
     """What the extensions need at run time besides torch and one another, to lock with python.packages."""
-    pins = _pin_all(project, previous, upgrade, settings, progress)
+    pins = _pin_all(project, previous, options.upgrade, options.settings, options.progress)
     own = {"torch", *(pin.extension.name for pin in pins)}
     needs = {need for pin in pins for need in pin.metadata.requires}
     return tuple(sorted(need for need in needs if requirement_name(need) not in own))
 
 
 def lock_extensions(
-    project: Project,
-    lock: Lock,
-    previous: Lock | None,
-    settings: Settings,
-    progress: Progress = silent,
-    *,
-    upgrade: frozenset[str] = frozenset(),
+    project: Project, lock: Lock, previous: Lock | None, options: SolveOptions
 ) -> tuple[Lock, tuple[Finding, ...]]:
     """Pin each source by its content, and the packages that compile it. `lock` has its packages."""
-    pins = [] if lock.stack_only else _pin_all(project, previous, upgrade, settings, progress)
+    pins = (
+        []
+        if lock.stack_only
+        else _pin_all(project, previous, options.upgrade, options.settings, options.progress)
+    )
     if not pins:
         return lock._replace(extensions=Extensions()), ()
     own = {pin.extension.name for pin in pins}
     needs = {*project.spec.build.requires, *(need for pin in pins for need in pin.metadata.build_requires)}
     requested = tuple(sorted(need for need in needs if requirement_name(need) not in own))
-    requires = _build_requirements(project, lock, previous, requested, upgrade, settings)
+    requires = _build_requirements(project, lock, previous, requested, options.upgrade, options.settings)
     extensions = Extensions(tuple(pin.extension for pin in pins), requested, requires)
     return lock._replace(extensions=extensions), tuple(_findings(project, lock, pins))
 

@@ -13,6 +13,7 @@ from envlock.image.inputs.uv import fetch_installer
 from envlock.lockfile.disk import replace_text
 from envlock.locking.bases import read_base, read_local_base
 from envlock.locking.input_choices import InputChooser, kept_inputs
+from envlock.locking.options import SolveOptions
 from envlock.model.bases import Base
 from envlock.model.build_inputs import UV_PATH
 from envlock.model.errors import Refusal, SurroundingsError
@@ -27,22 +28,13 @@ from envlock.system.settings import Settings
 Locked = tuple[Lock, tuple[Finding, ...]]
 
 
-def lock_build_inputs(
-    project: Project,
-    lock: Lock,
-    previous: Lock | None,
-    settings: Settings,
-    progress: Progress = silent,
-    *,
-    no_registry: bool = False,
-    upgrade: frozenset[str] = frozenset(),
-) -> Locked:
+def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, options: SolveOptions) -> Locked:
     """The lock with `build` filled in. What cannot be pinned from here is left pending, with a warning.
 
     What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python or uv.
     """
-    chooser = InputChooser(project, lock, settings, progress, offline=no_registry)
-    inputs = chooser.choose(kept_inputs(previous, lock, upgrade))
+    chooser = InputChooser(project, lock, options.settings, options.progress, offline=options.no_registry)
+    inputs = chooser.choose(kept_inputs(previous, lock, options.upgrade))
     findings = [warning("inputs-unpinned", "image", gap.message, _later(gap)) for gap in chooser.gaps]
     for base in filter(None, (lock.base_facts, lock.builder)):
         if base.local_id:

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from envlock.catalog.tables import Catalog
 from envlock.catalog.update.torch_wheels import read_torch_build
+from envlock.locking.options import SolveOptions
 from envlock.model.errors import InputError, Refusal
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding
 from envlock.model.lock import Lock
-from envlock.model.packages import LockedPackage, PackageFacts, canonical_name, release_of
+from envlock.model.packages import LockedPackage, PackageFacts, release_of
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.packages.alternatives import with_tried_fix
-from envlock.packages.attempt import Attempt, Job, Outcome
+from envlock.packages.attempt import Attempt
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.audit.run import in_parallel
 from envlock.packages.cache import remembered
@@ -23,11 +24,12 @@ from envlock.packages.choice import Chooser
 from envlock.packages.family import FAMILY, family_files
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.settings import PYPI
+from envlock.packages.job import Job
+from envlock.packages.outcomes import Fitting, Misfit, NoResolution
 from envlock.packages.releases import by_release, read_package
 from envlock.packages.source_only import stale_for_want_of_wheels
 from envlock.packages.targets import target_of
 from envlock.rules.packages.check import describe_package
-from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
 
@@ -49,40 +51,34 @@ class Newest(NamedTuple):
 
 
 def choose_packages(
-    spec: Spec,
-    candidates: Iterable[Stack],
-    facts: Facts,
-    *,
-    previous: Lock | None = None,
-    upgrade: frozenset[str] = frozenset(),
-    resolver: str = "uv",
-    settings: Settings,
-    progress: Progress = silent,
+    spec: Spec, candidates: Iterable[Stack], facts: Facts, previous: Lock | None, options: SolveOptions
 ) -> PackageChoice:
     """The first candidate for which the packages resolve and pass the audit, or `Refusal`."""
-    freed = frozenset(map(canonical_name, upgrade))
+    freed = options.upgrade
     locked = previous.packages if previous and "all" not in freed else {}
     dropped = {*freed, *(FAMILY if "torch" in freed else ())}
     kept = {name: package for name, package in locked.items() if name not in dropped}
-    job = Job(spec, facts, Indexes(settings), kept, freed, resolver, progress)
+    job = Job(spec, facts, Indexes(options.settings), kept, freed, options.resolver, options.progress)
     stacks = iter(candidates)
     first = next(stacks)
     chooser = Chooser(job)
-    outcome = chooser.choose(chain([first], stacks))
+    outcome = chooser.first_fitting(chain([first], stacks))
     if outcome is None:
-        raise with_tried_fix(chooser, first) if chooser.refusal else Refusal(chooser.no_wheel())
+        raise with_tried_fix(chooser, first) if chooser.failures.refusal else Refusal(chooser.no_wheel())
     if stale := tuple(stale_for_want_of_wheels(job, outcome)):
         raise Refusal(*stale)
-    packages = {name: wheel.locked for name, wheel in outcome.wheels.items()}
-    return PackageChoice(_with_torch_read(outcome, job), packages, outcome.findings, chooser.reasons())
+    packages = {name: wheel.locked for name, wheel in outcome.files.items()}
+    return PackageChoice(
+        _with_torch_read(outcome, job), packages, outcome.findings, chooser.failures.reasons()
+    )
 
 
-def _with_torch_read(outcome: Outcome, job: Job) -> Stack:
+def _with_torch_read(outcome: Fitting, job: Job) -> Stack:
     """The wheel tells what the catalog does not know of it."""
     torch = outcome.stack.torch
     if torch is None or (torch.sass is not None and torch.ptx is not None):
         return outcome.stack
-    file = outcome.wheels["torch"].file
+    file = outcome.files["torch"].file
     job.progress(f"reading the arch list of {file.name}")
     try:
         read = remembered(TorchBuild, str(file.sha256), lambda: read_torch_build(file.url, job.indexes.http))
@@ -113,7 +109,7 @@ def read_packages(
         if name not in FAMILY and "+" not in version:
             rows += wheel_rows(name, by_release(indexes.files(name, indexes.home_of(name)), version))
     lacking = [finding for requirement in found for finding in absent.get(requirement, ())]
-    return stack._replace(packages=tuple(found.values())), facts.with_rows("package_wheels", rows), lacking
+    return stack._replace(packages=tuple(found.values())), facts.with_wheels(rows), lacking
 
 
 def newest_versions(spec: Spec, lock: Lock, settings: Settings, facts: Facts) -> dict[str, Newest]:
@@ -122,9 +118,12 @@ def newest_versions(spec: Spec, lock: Lock, settings: Settings, facts: Facts) ->
     torch = lock.packages.get("torch")
     job = Job(spec, facts, indexes, upgrade=frozenset(FAMILY))
     outcome = Attempt(job, stack, torch.index if torch else PYPI).run()
+    if isinstance(outcome, Misfit | NoResolution):
+        raise outcome.refusal
+    assert isinstance(outcome, Fitting), "torch was not free to move"
 
     def look(name: str) -> Newest:
-        locked, wheel = lock.packages[name], outcome.wheels.get(name)
+        locked, wheel = lock.packages[name], outcome.files.get(name)
         fitting = wheel.locked.version if wheel else locked.version
         files = indexes.files(name, locked.index)
         if name in FAMILY and stack.torch:
@@ -132,11 +131,9 @@ def newest_versions(spec: Spec, lock: Lock, settings: Settings, facts: Facts) ->
         newest = max(next(iter(by_release(files)), fitting), fitting, key=release_of)
         if release_of(newest) == release_of(fitting):
             return Newest(fitting, fitting)
-        repair = next((f.message for f in outcome.findings if f.message.startswith(f"took {name} ")), "")
         asked = job.requested.get(name, name)
-        holders = [*([f'"{asked}"'] if asked != name else []), *(wheel.locked.via if wheel else ())]
-        return Newest(
-            newest, fitting, repair.partition("because ")[2] or ", ".join(holders) or "torch or Python"
-        )
+        holders = [f'"{asked}"'] if asked != name else []
+        holders += wheel.locked.via if wheel else ()
+        return Newest(newest, fitting, outcome.held_back.get(name) or ", ".join(holders) or "torch or Python")
 
     return in_parallel(look, [name for name in lock.packages if name != "torch"])

@@ -1,13 +1,15 @@
 """The tables that the rules and the solver read. `envlock.catalog` fills them from data files."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from envlock.model.archs import Arch
 from envlock.model.bases import Base
 from envlock.model.hardware import Gpu, Platform
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
+
+T = TypeVar("T")
 
 
 class DriverBranch(NamedTuple):
@@ -97,5 +99,8 @@ class Facts(Protocol):
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         """The nvidia/cuda images whose version starts with `cuda`."""
 
-    def rows(self, table: str) -> Sequence[Mapping[str, str]]:
-        """Any table, as text."""
+    def table(self, kind: type[T]) -> Sequence[T]:
+        """The rows of one of the tables in `envlock.model.tables`."""
+
+    def about(self, package: str, kind: type[T]) -> Sequence[T]:
+        """The rows of such a table that name a package."""

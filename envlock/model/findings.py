@@ -9,7 +9,11 @@ Verdict = Literal["works", "fails", "unknown"]
 
 
 class Finding(NamedTuple):
-    """What a rule or a check saw. `undecided` marks a missing fact that could decide the outcome."""
+    """What a rule or a check saw. `undecided` marks a missing fact that could decide the outcome.
+
+    `message` and `fix` are for people. Code reads `subject`, the package that the finding is about, and
+    `proposes`, a requirement that would mend it.
+    """
 
     code: str
     severity: Severity
@@ -18,6 +22,8 @@ class Finding(NamedTuple):
     fix: str | None = None
     pool: str | None = None
     undecided: bool = False
+    subject: str | None = None
+    proposes: str | None = None
 
 
 def error(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:

@@ -6,28 +6,31 @@ from itertools import chain
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.packages import release_of
-from envlock.model.spec import Spec
 from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
-from envlock.packages.attempt import Job, Outcome
-from envlock.packages.choice import Chooser, label_of
+from envlock.packages.choice import Chooser
+from envlock.packages.failures import Failures, label_of
+from envlock.packages.job import Job
+from envlock.packages.outcomes import Fitting
 from envlock.solver.search import solutions
+
+_MINORS_IN_A_MAJOR = 20
 
 
 def with_tried_fix(chooser: Chooser, stack: Stack) -> Refusal:
     """The first refusal, with other packages for this torch and another torch for these packages."""
-    refusal = chooser.refusal
+    refusal = chooser.failures.refusal
     assert refusal
-    if chooser.only:
+    if chooser.failures.only_hope:
         return refusal
     fixes = [fix for fix in (_other_packages(chooser, stack), _other_torch(chooser, stack)) if fix]
     first, *rest = refusal.findings
     return Refusal(first._replace(fix="; or ".join(fixes)), *rest) if fixes else refusal
 
 
-def _tried(chooser: Chooser, stack: Stack) -> Outcome | None:
+def _tried(chooser: Chooser, stack: Stack) -> Fitting | None:
     try:
-        return chooser.consider(stack)
+        return chooser.try_stack(stack)
     except (Refusal, SurroundingsError):
         return None
 
@@ -35,26 +38,26 @@ def _tried(chooser: Chooser, stack: Stack) -> Outcome | None:
 def _other_packages(chooser: Chooser, stack: Stack) -> str | None:
     """jax[cuda13] for jax[cuda12], or a pinned package at whichever release fits."""
     job, runtime = chooser.job, stack.torch or stack.base
-    if not (chooser.misfits and runtime and runtime.cuda):
+    if not (chooser.failures.misfits and runtime and runtime.cuda):
         return None
     edits = {}
     for text in job.spec.python.packages:
         edited = re.sub(r"(?<=cu)(da)?1[0-9](?![0-9])", rf"\g<1>{runtime.cuda.major}", text)
-        if edited == text and requirement_name(text) in chooser.misfits:
+        if edited == text and requirement_name(text) in chooser.failures.misfits:
             edited = re.split(r"[<>=!~;]", text)[0]
         edits.update({text: edited} if edited != text else {})
     if not edits:
         return None
     packages = tuple(edits.get(text, text) for text in job.spec.python.packages)
     spec = job.spec._replace(python=job.spec.python._replace(packages=packages))
-    if not (outcome := _tried(_chooser(job, spec), stack)):
+    if not (outcome := _tried(Chooser(job._replace(spec=spec), discover=False), stack)):
         return None
     swaps = (f'"{_pinned(new, old, outcome)}" for "{old}"' for old, new in edits.items())
     return f"with {label_of(stack)}, use {' and '.join(swaps)}"
 
 
-def _pinned(new: str, old: str, outcome: Outcome) -> str:
-    wheel = outcome.wheels.get(requirement_name(new))
+def _pinned(new: str, old: str, outcome: Fitting) -> str:
+    wheel = outcome.files.get(requirement_name(new))
     return f"{new}=={wheel.locked.version}" if wheel and old.startswith(new) else new
 
 
@@ -63,27 +66,26 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
     if not (stack.torch and job.spec.torch):
         return None
     loose = job.spec._replace(torch=job.spec.torch._replace(version="", suffix=None))
-    other = _chooser(job, loose)
-    other.misfits = dict(chooser.misfits)
-    failed = set(chain.from_iterable(chooser.passed_over.values()))
+    job = job._replace(spec=loose)
+    other = Chooser(job, discover=False, failures=Failures(job, chooser.failures.misfits))
+    failed = set(chain.from_iterable(chooser.failures.passed_over.values()))
     for candidate in _nearest_first(stack, other.job):
         if candidate.torch and label_of(candidate) not in failed and (outcome := _tried(other, candidate)):
-            wheels = outcome.wheels
-            pair = " and ".join(f"{n} {wheels[n].locked.version}" for n in chooser.misfits if n in wheels)
+            wheels = outcome.files
+            pair = " and ".join(
+                f"{n} {wheels[n].locked.version}" for n in chooser.failures.misfits if n in wheels
+            )
             return (
                 f'set torch.version to "{candidate.torch.label}", which works with {pair or "these packages"}'
             )
     return None
 
 
-def _chooser(job: Job, spec: Spec) -> Chooser:
-    return Chooser(job._replace(spec=spec), discover=False)
-
-
 def _nearest_first(stack: Stack, job: Job) -> Iterator[Stack]:
     def position(each: Stack) -> float:
+        """Place releases on one line, where a minor release is one step and a patch a tenth of one."""
         major, minor, patch = (*release_of(str(each.torch.version if each.torch else "")), 0, 0, 0)[:3]
-        return major * 20 + minor + patch / 10
+        return major * _MINORS_IN_A_MAJOR + minor + patch / 10
 
     stacks = solutions(job.spec, stack.hosts, job.facts, doubtful=False)
     return iter(sorted(stacks, key=lambda each: abs(position(each) - position(stack))))

@@ -1,85 +1,25 @@
 """One stack's packages: resolve, audit, and repair by ruling out the releases that do not fit."""
 
-import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
-from envlock.model.codec import EMPTY
 from envlock.model.errors import Refusal
-from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, warning
-from envlock.model.packages import LockedPackage, PackageFacts, canonical_name, release_of
-from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
+from envlock.model.packages import LockedPackage, PackageFacts, release_of
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.packages.audit.run import Audit, audit, errors_of, required_by
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
-from envlock.packages.index.client import Indexes
 from envlock.packages.index.settings import PYPI, PYTORCH
+from envlock.packages.job import Job, with_fullest_base
+from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, WantsOlderTorch
 from envlock.packages.resolvers.resolution import Request, Resolution, Unresolvable
-from envlock.packages.resolvers.wheels import Chosen, choose_wheels, run
+from envlock.packages.resolvers.wheels import choose_wheels, run
 from envlock.packages.targets import target_of
 from envlock.rules.packages.fit import sorted_releases
 from envlock.rules.packages.gpus import ceilings
 from envlock.rules.packages.known import COMPANIONS, eras, from_labels
-from envlock.system.progress import Progress, silent
 
 MOST_REPAIRS = 8
-
-
-class Job(NamedTuple):
-    """What stays the same from one stack to the next. `kept` are the locked wheels not to upgrade."""
-
-    spec: Spec
-    facts: Facts
-    indexes: Indexes
-    kept: Mapping[str, LockedPackage] = EMPTY
-    upgrade: frozenset[str] = frozenset()
-    resolver: str = "uv"
-    progress: Progress = silent
-
-    @property
-    def requested(self) -> dict[str, str]:
-        """The requirements by name. Those that are compiled as extensions are the build's business."""
-        pairs = ((requirement_name(text), text) for text in sorted(self.spec.python.packages))
-        return {name: text for name, text in pairs if name not in self.compiled}
-
-    @property
-    def compiled(self) -> tuple[str, ...]:
-        found = (re.match(r"\s*(\w[\w.-]*)\s*(?:$|[\[<>=!~;])", text) for text in self.spec.build.extensions)
-        return tuple(sorted({canonical_name(match[1]) for match in found if match} - {"torch"}))
-
-    def requirements(self) -> tuple[str, ...]:
-        """The resolver settles them in this order: what is being upgraded first, torch's family last."""
-
-        def order(text: str) -> tuple[bool, bool, str]:
-            name = requirement_name(text)
-            return name in FAMILY, name not in self.upgrade, text
-
-        wanted = {text for text in self.spec.python.packages if requirement_name(text) not in self.compiled}
-        return tuple(sorted(wanted, key=order))
-
-
-class Outcome(NamedTuple):
-    stack: Stack
-    wheels: Mapping[str, Chosen]
-    findings: tuple[Finding, ...]
-
-
-class OtherTorch(Exception):
-    """The newest packages want an older torch than the stack's. `asked_by` are those that require torch."""
-
-    def __init__(self, version: str, asked_by: Iterable[str]) -> None:
-        self.version, self.asked_by = version, tuple(asked_by)
-
-
-class Misfit(Refusal):
-    """No allowed release of some package fits. `tried` are the releases of it that were read."""
-
-    def __init__(self, findings: Iterable[Finding], tried: Mapping[str, list[PackageFacts]]) -> None:
-        super().__init__(*findings)
-        self.tried = tried
 
 
 class Attempt:
@@ -89,66 +29,88 @@ class Attempt:
         self.job, self.stack, self.index = job, stack, index
         self.target = target_of(stack, job.facts)
         self.indexes = job.indexes.for_suffix(stack.torch.suffix if stack.torch else None)
-        self.judged = stack._replace(base=generous_base(job.spec, stack).base, packages=())
+        self.judged = stack._replace(base=with_fullest_base(job.spec, stack).base, packages=())
         self._ruled_out: list[str] = []
 
     def run(self, *, discover: bool = False) -> Outcome:
-        resolution = first_resolution = self._resolve(discover)
+        try:
+            resolution = self._resolve(discover)
+            return self._older_torch_in(resolution) or self._repair(resolution)
+        except Unresolvable as problem:
+            return NoResolution(problem)
+
+    def _repair(self, first: Resolution) -> Fitting | Misfit:
+        """Audit the set, and resolve again without the releases at fault, until it fits or cannot."""
+        resolution = first
         tried: dict[str, list[PackageFacts]] = {}
         faults: dict[str, tuple[Finding, ...]] = {}
         for _ in range(MOST_REPAIRS):
-            outcome, result = self._audit(resolution)
+            fitting, result = self._audit(resolution)
             if not result.faults:
-                notes = (*_repairs(faults, first_resolution, resolution), *_missing_extras(resolution))
-                return outcome._replace(findings=(*outcome.findings, *notes))
+                return _with_repairs_told(fitting, faults, first, resolution)
+
             faults = {**result.faults, **faults}
             for package in result.packages:
                 if package.name in result.faults:
                     tried.setdefault(package.name, []).append(package)
-            if not all(self._mendable(name) for name in result.faults):
+            if not all(self._may_have_a_fitting_release(name) for name in result.faults):
                 break
+
             for name in result.faults:
                 self._rule_out(name, resolution)
             try:
-                resolution = self._resolve(False)
+                resolution = self._resolve(discover=False)
             except Unresolvable:
                 break
             # An old release that lacks the extra would resolve, and run on the CPU.
-            if set(resolution.missing_extras) - set(first_resolution.missing_extras):
+            if set(resolution.missing_extras) - set(first.missing_extras):
                 break
-        stuck = {name: releases for name, releases in tried.items() if name in result.faults}
-        raise Misfit((finding for name in result.faults for finding in faults[name]), stuck)
+
+        errors = [finding for name in result.faults for finding in faults[name]]
+        return Misfit(Refusal(*errors), {name: tried[name] for name in tried if name in result.faults})
 
     def _resolve(self, discover: bool) -> Resolution:
         job, torch = self.job, self.stack.torch
         request = Request(
-            job.requirements(),
-            self.target,
-            tuple(self._ruled_out),
-            self._preferences(),
+            requirements=job.requirements(),
+            target=self.target,
+            constraints=tuple(self._ruled_out),
+            preferences=self._preferences(),
             excluded=job.compiled,
         )
         if not torch:
             return _without_torch(run(request, self.indexes, job.resolver))
-        pages = pages_for(torch, self.index, self.target, self.indexes)
-        wanted = f"torch=={torch.version}"
+
+        request = request._replace(pages=pages_for(torch, self.index, self.target, self.indexes))
+
+        def resolve_with(wanted: str) -> Resolution:
+            with_torch = request._replace(requirements=(*request.requirements, wanted))
+            return run(with_torch, self.indexes, job.resolver)
+
         if discover and job.spec.torch:
-            wanted = ",".join(filter(None, (f"torch<={torch.version}", job.spec.torch.version)))
-        request = request._replace(pages=pages)
-        resolution = run(
-            request._replace(requirements=(*request.requirements, wanted)), self.indexes, job.resolver
-        )
-        found = resolution.packages["torch"]
-        if found.version.partition("+")[0] != str(torch.version):
-            named = [name for name in found.via if name in job.requested and name not in FAMILY]
-            asking = (f"{name} {resolution.packages[name].version}" for name in named or found.via)
-            own = job.requested.get("torch", "torch")
-            raise OtherTorch(found.version.partition("+")[0], [own] if own != "torch" else asking)
-        if local_part(found.version) not in ("", torch.suffix):
+            resolution = resolve_with(f"torch<={torch.version},{job.spec.torch.version}".rstrip(","))
+        else:
+            resolution = resolve_with(f"torch=={torch.version}")
+        version, _, suffix = resolution.packages["torch"].version.partition("+")
+        if version == str(torch.version) and suffix not in ("", torch.suffix):
             # A mirror that merges PyPI with PyTorch's index offers every suffix.
-            exact = (*request.requirements, f"torch==={torch.version}")
-            return run(request._replace(requirements=exact), self.indexes, job.resolver)
+            return resolve_with(f"torch==={torch.version}")
         return resolution
+
+    def _older_torch_in(self, resolution: Resolution) -> WantsOlderTorch | None:
+        if not self.stack.torch:
+            return None
+        found = resolution.packages["torch"]
+        version = found.version.partition("+")[0]
+        if version == str(self.stack.torch.version):
+            return None
+
+        requested = self.job.requested
+        if requested.get("torch", "torch") != "torch":
+            return WantsOlderTorch(version, (requested["torch"],))
+        named = [name for name in found.via if name in requested and name not in FAMILY]
+        asking = (f"{name} {resolution.packages[name].version}" for name in named or found.via)
+        return WantsOlderTorch(version, tuple(asking))
 
     def _preferences(self) -> dict[str, str]:
         kept = {name: package.version for name, package in self.job.kept.items()}
@@ -162,7 +124,7 @@ class Attempt:
             return {**family, **kept}
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 
-    def _audit(self, resolution: Resolution) -> tuple[Outcome, Audit]:
+    def _audit(self, resolution: Resolution) -> tuple[Fitting, Audit]:
         job, torch = self.job, self.stack.torch
         wheels = choose_wheels(resolution, self.target, self.indexes, job.kept)
         torchs = required_by("torch", wheels)
@@ -178,7 +140,7 @@ class Attempt:
         result = audit(
             wheels, job.requested, self.judged._replace(torch=torch), self.target, self.indexes, job.facts
         )
-        return Outcome(
+        return Fitting(
             self.stack._replace(torch=torch, packages=result.packages), wheels, result.findings
         ), result
 
@@ -193,8 +155,8 @@ class Attempt:
         from_pytorch = local_part(package.version) or (name == "torch" and not torch.on_pypi)
         return package._replace(index=PYTORCH if from_pytorch else PYPI)
 
-    def _mendable(self, name: str) -> bool:
-        """Every cupy-cuda12x is for CUDA 12, and no TensorFlow that the catalog knows is for CUDA 13."""
+    def _may_have_a_fitting_release(self, name: str) -> bool:
+        """Say whether older releases are worth a try. They are not where the name fixes the CUDA, say."""
         facts = self.job.facts
         if any(ceilings(name, self.stack, facts)):
             return True
@@ -203,7 +165,7 @@ class Attempt:
         return not (hopeless or from_labels(PackageFacts(name)).cuda)
 
     def _rule_out(self, name: str, resolution: Resolution) -> None:
-        """This release, and at one stroke all that the catalog knows not to fit."""
+        """Keep the resolver from this release, and from all others that the catalog knows not to fit."""
         version = resolution.packages[name].version
         self.job.progress(f"{name} {version} does not fit; looking for a release that does")
         self._ruled_out.append("numpy<2" if name == "numpy" else f"{name}!={version}")
@@ -219,16 +181,6 @@ class Attempt:
             self._ruled_out += [f"{name}>={min(known, key=release_of)}"] if known else []
 
 
-def generous_base(spec: Spec, stack: Stack) -> Stack:
-    """The stack with the fullest base that the file allows: the solver takes it if a package needs it."""
-    base, image = stack.base, spec.image
-    if base and not image.base:
-        return stack._replace(
-            base=base._replace(image="", variant=image.variant or "runtime", cudnn=image.cudnn is not False)
-        )
-    return stack if base and base.cuda else stack._replace(base=None)
-
-
 def _without_torch(resolution: Resolution) -> Resolution:
     if torch := resolution.packages.get("torch"):
         message = (
@@ -238,13 +190,17 @@ def _without_torch(resolution: Resolution) -> Resolution:
     return resolution
 
 
-def _repairs(
-    faults: Mapping[str, tuple[Finding, ...]], first: Resolution, last: Resolution
-) -> Iterable[Finding]:
-    for name, errors in faults.items():
-        if name in last.packages and name in first.packages:
-            message = f"took {name} {last.packages[name].version}, because {errors[0].message}"
-            yield note("package-repaired", "python", message)
+def _with_repairs_told(
+    fitting: Fitting, faults: Mapping[str, tuple[Finding, ...]], first: Resolution, last: Resolution
+) -> Fitting:
+    stayed = first.packages.keys() & last.packages.keys()
+    held_back = {name: errors[0].message for name, errors in faults.items() if name in stayed}
+    notes = [
+        note("package-repaired", "python", f"took {name} {last.packages[name].version}, because {cause}")
+        for name, cause in held_back.items()
+    ]
+    findings = (*fitting.findings, *notes, *_missing_extras(last))
+    return fitting._replace(findings=findings, held_back=held_back)
 
 
 def _missing_extras(resolution: Resolution) -> Iterable[Finding]:

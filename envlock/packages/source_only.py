@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from envlock.model.findings import Finding, error
 from envlock.model.packages import release_of
-from envlock.packages.attempt import Job, Outcome
 from envlock.packages.audit.run import in_parallel
 from envlock.packages.cache import remembered
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
+from envlock.packages.job import Job
+from envlock.packages.outcomes import Fitting
 from envlock.packages.releases import by_release
 from envlock.packages.resolvers.resolution import Request, Unresolvable
 from envlock.packages.resolvers.wheels import run
@@ -24,9 +25,9 @@ class Blocked(NamedTuple):
     source_only: tuple[str, ...] = ()
 
 
-def stale_for_want_of_wheels(job: Job, outcome: Outcome) -> Iterator[Finding]:
+def stale_for_want_of_wheels(job: Job, outcome: Fitting) -> Iterator[Finding]:
     """Errors for the requested packages that were newly locked at an old release for that reason."""
-    target, wheels = target_of(outcome.stack, job.facts), outcome.wheels
+    target, wheels = target_of(outcome.stack, job.facts), outcome.files
     names = [name for name in job.requested if name in wheels and name not in (*job.kept, *FAMILY)]
 
     def look(name: str) -> Blocked:

@@ -6,6 +6,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, note, warning
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
+from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.driver_reach import first_branch_for, max_cuda, reports_at_least, runs_major
 from envlock.rules.forward import working_driver
@@ -18,7 +19,7 @@ def runtimes(stack: Stack) -> dict[str, Dotted]:
     """The CUDA versions that the driver must run, by who needs them. The base's counts only if alone."""
     needs = {package.name: package.cuda for package in stack.packages if package.cuda}
     if stack.torch and stack.torch.cuda:
-        needs = {f"torch {stack.torch.label}": stack.torch.cuda, **needs}
+        needs = {_name_of(stack.torch): stack.torch.cuda, **needs}
     if (stack.builds_extension or not needs) and (nvcc := nvcc_of(stack)):
         needs[f"code built by nvcc {nvcc.series}"] = nvcc
     if not needs and stack.base and stack.base.cuda:
@@ -51,11 +52,19 @@ def check_runtimes(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     who, cuda = max(needs.items(), key=lambda need: need[1].series)
     generation = facts.generations.get(host.gpu.capability) if host.gpu and host.gpu.capability else None
     last = generation.last_branch if generation else None
+    subject = "torch" if stack.torch and who == _name_of(stack.torch) else None
     if host.driver:
-        yield from _check_runtime(who, cuda, stack, host, facts)
+        for finding in _check_runtime(who, cuda, stack, host, facts):
+            yield finding._replace(subject=subject)
     elif host.gpu and last and runs_major(Dotted(str(last)), cuda, facts) is False:
         message = f"{who} needs CUDA {cuda.major}, and {host.gpu.name} has no driver after {last}"
-        yield error("gpu-dropped", "driver", message, "use a build for an earlier CUDA")
+        yield error("gpu-dropped", "driver", message, "use a build for an earlier CUDA")._replace(
+            subject=subject
+        )
+
+
+def _name_of(torch: TorchBuild) -> str:
+    return f"torch {torch.label}"
 
 
 def _check_runtime(who: str, cuda: Dotted, stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, warning
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
+from envlock.model.tables import TorchFault
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.code import JETSONS, how_it_runs, listing, predates
 from envlock.rules.forward import working_driver
@@ -126,7 +127,7 @@ def check_faults(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Builds that hold code for a GPU, and fail on it all the same."""
     if not ((torch := stack.torch) and host.gpu and (gpu := host.gpu.capability)):
         return
-    for row in facts.rows("torch_faults"):
-        if (row["torch"], row["suffix"], row["capability"]) == (str(torch.version), torch.suffix, str(gpu)):
-            message = f"torch {torch.label} fails on {host.gpu.name} ({gpu.sm}): {row['reason']}"
+    for row in facts.table(TorchFault):
+        if (row.torch, row.suffix, row.capability) == (torch.version, torch.suffix, gpu):
+            message = f"torch {torch.label} fails on {host.gpu.name} ({gpu.sm}): {row.reason}"
             yield error("gpu-not-covered", "framework", message, "use another build")

@@ -8,6 +8,7 @@ from envlock.model.findings import Finding, error, gap, warning
 from envlock.model.hardware import Host
 from envlock.model.packages import admits
 from envlock.model.stack import Stack
+from envlock.model.tables import NvccFault
 from envlock.model.versions import Dotted
 from envlock.rules.arch_list import expand, parser_of, rejected
 from envlock.rules.code import how_it_runs, listing, predates
@@ -91,11 +92,12 @@ def check_headers(stack: Stack, facts: Facts) -> Iterator[Finding]:
     if not (stack.builds_extension and (nvcc := nvcc_of(stack))):
         return
     glibc = stack.glibc or (stack.builder.glibc if stack.builder else stack.glibc_in_use)
-    for row in facts.rows("nvcc_faults"):
-        for name, own in (("gcc", gcc_of(stack, facts)), ("glibc", glibc)):
-            if own and row[name] and admits(row["cuda"], str(nvcc.series)) and admits(row[name], str(own)):
-                message = f"nvcc {nvcc.series} fails with {name} {own}: {row['reason']}"
-                yield error(f"{name}-too-new", "toolkit", message, f"use a later toolkit, or an older {name}")
+    for row in facts.table(NvccFault):
+        for name, own, faulty in (("gcc", gcc_of(stack, facts), row.gcc), ("glibc", glibc, row.glibc)):
+            if own and faulty and admits(row.cuda, str(nvcc.series)) and admits(faulty, str(own)):
+                message = f"nvcc {nvcc.series} fails with {name} {own}: {row.reason}"
+                code = "gcc-too-new" if name == "gcc" else "glibc-too-new"
+                yield error(code, "toolkit", message, f"use a later toolkit, or an older {name}")
 
 
 def check_arch_list(stack: Stack, facts: Facts) -> Iterator[Finding]:

@@ -36,6 +36,8 @@ class Conflict(NamedTuple):
 
 
 class NoSolution(Refusal):
+    """No stack satisfies the file. `conflict` holds the constraints that clash, and the ways out."""
+
     def __init__(self, conflict: Conflict, causes: Sequence[Finding], advice: str | None) -> None:
         fix = conflict.fixes[0].description if conflict.fixes else advice
         super().__init__(
@@ -157,7 +159,7 @@ def _clash(
 def _tells_more(cause: Finding, constraint: _Constraint) -> bool:
     """Whether the rule's own words say more of this constraint than what it is."""
     if constraint.kind == "driver":
-        return cause.layer in ("driver", "image") and not cause.message.startswith("torch ")
+        return cause.layer in ("driver", "image") and cause.subject != "torch"
     return cause.layer in ("hardware", "code") or cause.code.startswith("capability")
 
 

@@ -154,8 +154,7 @@ def _fix(problem: Problem, edits: Sequence[Edit] | None, *, split: bool = False)
     parts = tuple(map(_part, stacks))
     words = _edit_words(edits)
     if len(parts) == 1:
-        told = any(word.startswith("pin torch") for word in words)
-        outcome = "" if told else f": that gives {_gets(parts[0])}"
+        outcome = "" if _pins_torch(edits) else f": that gives {_gets(parts[0])}"
         return Fix(", ".join(words) + outcome, tuple(edits), parts)
     shares = [_share(part, parts) for part in parts]
     words.append(f"use {_COUNTS.get(len(parts), len(parts))} images: {', '.join(shares)}")
@@ -184,10 +183,14 @@ def _share(part: Part, parts: Sequence[Part]) -> str:
     return f"{listed(names)} {'gets' if len(names) == 1 else 'get'} {gets}"
 
 
+def _pins_torch(edits: Sequence[Edit]) -> bool:
+    return {"torch.version", "torch.suffix"} <= {edit.key for edit in edits if edit.value}
+
+
 def _edit_words(edits: Sequence[Edit]) -> list[str]:
     values = {edit.key: edit.value for edit in edits if not edit.pool}
     words = []
-    if values.get("torch.version") and values.get("torch.suffix"):
+    if _pins_torch(edits):
         words.append(f"pin torch to {values.pop('torch.version')}+{values.pop('torch.suffix')}")
     words += [f'set {key} = "{value}"' if value else f"remove {key}" for key, value in values.items()]
     for driver in dict.fromkeys(edit.value for edit in edits if edit.pool):

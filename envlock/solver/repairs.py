@@ -1,6 +1,5 @@
 """Mending a stack that fails. Each mend is judged before it is offered."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,9 @@ from envlock.model.packages import PackageFacts, release_of
 from envlock.model.spec import Spec
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.image import ImageSpec
+from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
+from envlock.model.tables import PackageRelease
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.rules.arch_list import expand, rejected, torch_arch_list
@@ -215,10 +216,11 @@ def _platforms(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
 
 def _releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
     """The releases that the package rules themselves propose."""
+    proposals = [error.proposes for error in errors if error.proposes]
     for package in stack.packages:
-        pattern = rf"(?<![\w-]){re.escape(package.name)}(?:[=<>]=|[<>])[0-9][0-9a-z.+*]*(?<!\.)"
-        for requirement in (found for f in errors for found in re.findall(pattern, f.fix or "")):
-            yield _with_release(requirement, package, stack, facts)
+        for requirement in proposals:
+            if requirement_name(requirement) == package.name:
+                yield _with_release(requirement, package, stack, facts)
 
 
 def _other_releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
@@ -226,7 +228,7 @@ def _other_releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _M
     if not stack.packages or installed(stack, facts).torch == stack.torch:
         return
     for package in stack.packages:
-        known = [row["version"] for row in facts.rows("package_releases") if row["package"] == package.name]
+        known = [row.version for row in facts.about(package.name, PackageRelease)]
         later = [each for each in known if release_of(each) > release_of(package.version or "")]
         for version in later + [each for each in reversed(known) if each not in later]:
             yield _with_release(f"{package.name}=={version}", package, stack, facts)

@@ -1,15 +1,13 @@
 """A cache of files by their SHA-256. An entry is checked whenever it is taken, so damage does no harm."""
 
 import hashlib
-import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
+from envlock.system.files import replacing
 from envlock.system.settings import cache_dir
 
 
@@ -47,30 +45,3 @@ def copy_file(source: Path, target: Path, mode: int = 0o644) -> None:
     with replacing(target) as scratch:
         shutil.copyfile(source, scratch)
         scratch.chmod(mode)
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `target` only if the block ends well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        yield scratch
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def replacing_folder(target: Path) -> Iterator[Path]:
-    """An empty folder, which takes the place of `target` only if the block ends well."""
-    target = target.resolve()
-    scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        scratch.mkdir(parents=True)
-        yield scratch
-        if target.exists():
-            shutil.rmtree(target)
-        scratch.rename(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

@@ -39,21 +39,46 @@ def decode_pasted(data: bytes) -> str:
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, through any symlink, keeping its mode. Text is written untranslated."""
     target = path.resolve()
-    scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("xb") as stream:
+        with replacing(target) as scratch, scratch.open("xb") as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            scratch.chmod(target.stat().st_mode)
-        scratch.replace(target)
+            if target.exists():
+                scratch.chmod(target.stat().st_mode)
     except OSError as problem:
         raise SurroundingsError(f"cannot write {path}: {problem.strerror}") from None
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a free path to write a file or a folder at. It becomes `target` only if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        yield scratch
+        if scratch.is_dir():
+            _remove(target)
+        scratch.replace(target)
     finally:
-        if scratch.exists():
-            scratch.unlink()
+        _remove(scratch)
+
+
+@contextmanager
+def replacing_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `target` only if the block ends well."""
+    with replacing(target.resolve()) as scratch:
+        scratch.mkdir()
+        yield scratch
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        import shutil
+
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from urllib3.exceptions import HTTPError
 from envlock import __version__
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
-from envlock.system.downloads import cache_path, local_path, replacing, verified
+from envlock.system.downloads import cache_path, local_path, verified
+from envlock.system.files import replacing
 from envlock.system.redact import shown
 from envlock.system.settings import Settings
 from envlock.system.tls import TrustingAdapter

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envlock.model.archs import Arch
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host
+from envlock.model.tables import PrecisionDefault
 from envlock.rules.arch_list import cmake_architectures, expand, gencode_flags
 from envlock.rules.code import how_it_runs
 from envlock.rules.framework import torch_run
@@ -78,11 +79,11 @@ def _libraries(new: Side, host: Host, arch: Arch, facts: Facts) -> Iterator[str]
 
 def _precision(old: Side, new: Side, host: Host, arch: Arch, facts: Facts) -> Iterator[str]:
     earlier = [each.gpu.capability for each in old.lock.hosts if each.gpu and each.gpu.capability]
-    for row in facts.rows("precision_defaults") if new.lock.torch else ():
-        since = Arch.match(row["from_capability"]) or Arch(0, 0)
+    for row in facts.table(PrecisionDefault) if new.lock.torch else ():
+        since = row.from_capability or Arch(0, 0)
         if arch >= since:
             news = "as on the present GPUs" if earlier and min(earlier) >= since else "new with this GPU"
-            yield f"{row['setting']} is {row['effect']}" + (f" ({news})" if row["from_capability"] else "")
+            yield f"{row.setting} is {row.effect}" + (f" ({news})" if row.from_capability else "")
     kinds = {each._replace(pool=None) for each in old.lock.hosts}
     had = {
         name

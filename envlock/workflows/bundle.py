@@ -15,7 +15,8 @@ from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.lock import Lock
 from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
-from envlock.system.downloads import copy_file, replacing_folder
+from envlock.system.downloads import copy_file
+from envlock.system.files import replacing_folder
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 

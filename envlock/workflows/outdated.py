@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.locking.options import SolveOptions
 from envlock.locking.packages import newest_versions
 from envlock.locking.pipeline import relock
 from envlock.model.findings import Finding, Layer, note
@@ -30,7 +31,7 @@ class Outdated(NamedTuple):
 
 def _torch_with_packages(project: Project, side: Side, settings: Settings, progress: Progress) -> Update:
     """Only a resolver can tell which torch the packages allow."""
-    solved = relock(project, upgrade=("torch",), no_registry=True, settings=settings, progress=progress)
+    solved = relock(project, SolveOptions(settings, no_registry=True, progress=progress).freeing("torch"))
     assert solved.document.lock and solved.document.lock.torch_build
     return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
 

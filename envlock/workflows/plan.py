@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envlock.history.saving import points_of
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
+from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of, warning
@@ -14,13 +15,13 @@ from envlock.rules.packages.known import COMPANIONS
 from envlock.rules.policy import policy_findings
 from envlock.solver.conflicts import Conflict, NoSolution
 from envlock.system.progress import Progress, silent
-from envlock.system.settings import Settings
+from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.consequences import consequences
 from envlock.upgrade.elements import Side
 from envlock.upgrade.migration import Migration, migrations
 from envlock.upgrade.plan.steps import Step, gpu_packages, legs, without_packages
 from envlock.workflows.diff import find_document
-from envlock.workflows.plan_apply import Applied, Solving, take_step
+from envlock.workflows.plan_apply import Applied, take_step
 
 
 class Plan(NamedTuple):
@@ -36,14 +37,14 @@ class Plan(NamedTuple):
     applied: Applied | None = None
 
 
-def _latest(project: Project, how: Solving) -> tuple[Project, list[Finding]]:
-    solved = relock(project, upgrade=("all",), **how._asdict())
+def _latest(project: Project, options: SolveOptions) -> tuple[Project, list[Finding]]:
+    solved = relock(project, options.freeing("all"))
     held = (f"torch {each.builds[0]} is out of reach: {each.reason}" for each in solved.passed_over[:1])
     notes = [note("plan-held-back", "framework", message) for message in held]
     return Project(project.path, solved.document), [*solved.findings, *notes]
 
 
-def _target(project: Project, document: Document, how: Solving) -> tuple[Project, list[Finding]]:
+def _target(project: Project, document: Document, options: SolveOptions) -> tuple[Project, list[Finding]]:
     """A target that is not solved yet is solved here, offline unless packages bear on its stack."""
     target = Project(project.path, document)
     if not target.staleness:
@@ -53,12 +54,12 @@ def _target(project: Project, document: Document, how: Solving) -> tuple[Project
         return target, list(findings)
     known = (*project.lock.audit, *gpu_packages(target.spec, project.facts))
     tied = {each.name for each in known if each.cuda or each.needs}
-    offline = how.stack_only or not (tied.difference(COMPANIONS) or target.spec.build.extensions)
+    offline = options.stack_only or not (tied.difference(COMPANIONS) or target.spec.build.extensions)
     if document.lock is None:
         # It gets the torch and the base of a first solve, and the rest stays as it is here.
         target = Project(project.path, document._replace(lock=project.lock))
     freed = () if document.lock else ("torch", "image")
-    solved = relock(target, upgrade=freed, **how._replace(stack_only=offline)._asdict())
+    solved = relock(target, options._replace(stack_only=offline).freeing(*freed))
     return Project(project.path, solved.document), list(solved.findings)
 
 
@@ -96,11 +97,16 @@ def plan(
     if latest == (to is not None):
         raise InputError("name the target in one way", "give --to FILE, or --latest")
     project = Project(file)
-    how = Solving(stack_only or project.lock.stack_only, no_registry, settings, progress)
+    options = SolveOptions(
+        settings=settings or load_settings(),
+        stack_only=stack_only or project.lock.stack_only,
+        no_registry=no_registry,
+        progress=progress,
+    )
     name = "the latest" if to is None else str(to)
     document = None if to is None else find_document(file, name)
     try:
-        target, findings = _target(project, document, how) if document else _latest(project, how)
+        target, findings = _target(project, document, options) if document else _latest(project, options)
     except Refusal as problem:
         return _impossible(name, problem)
 
@@ -117,7 +123,7 @@ def plan(
     findings += [finding for step in steps for finding in step.diff.findings if finding.undecided]
     applied = None
     if apply and route:
-        applied, more = take_step(project, route[0], target if len(route) == 1 else None, how)
+        applied, more = take_step(project, route[0], target if len(route) == 1 else None, options)
         findings += more
     return Plan(
         verdict_of(findings),

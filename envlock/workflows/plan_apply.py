@@ -6,6 +6,7 @@ from envlock.history.saving import points_of
 from envlock.lockfile.disk import replace_text
 from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
+from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, warning
@@ -13,22 +14,11 @@ from envlock.model.identity import inputs_digest
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.project import Project
-from envlock.system.progress import Progress
-from envlock.system.settings import Settings
 from envlock.upgrade.consequences import listed
 from envlock.upgrade.diff import Diff, diff_documents
 from envlock.upgrade.elements import Side
 from envlock.upgrade.plan.steps import Leg
 from envlock.workflows.record import full_point, image_of
-
-
-class Solving(NamedTuple):
-    """The options that `solve` has too."""
-
-    stack_only: bool
-    no_registry: bool
-    settings: Settings | None
-    progress: Progress
 
 
 class Applied(NamedTuple):
@@ -55,7 +45,7 @@ def _pinned(after: Side, present: Lock) -> Spec:
     return spec._replace(torch=torch, python=python)
 
 
-def _solved(project: Project, after: Side, how: Solving) -> Document:
+def _solved(project: Project, after: Side, options: SolveOptions) -> Document:
     """Solved once with pins, to get there, and again as the file will stand, which keeps what is locked."""
     top, lock, wanted = with_spec(project.document, after.spec), project.lock, after.lock
     pinned = _pinned(after, lock)
@@ -64,31 +54,31 @@ def _solved(project: Project, after: Side, how: Solving) -> Document:
     )
     document = top._replace(lock=lock)
     for spec in [after.spec] if pinned == after.spec else [pinned, after.spec]:
-        document = relock(Project(project.path, document._replace(spec=spec)), **how._asdict()).document
+        document = relock(Project(project.path, document._replace(spec=spec)), options).document
     assert document.lock
     return top.with_lock(document.lock)
 
 
 def _next_document(
-    project: Project, leg: Leg, target: Project | None, how: Solving
+    project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Document, str | None]:
     """The new file and, if the step had to take packages along, why."""
     if target and not target.lock.stack_only and target.lock.inputs == inputs_digest(leg.after.spec):
         return with_spec(project.document, leg.after.spec).with_lock(target.lock), None
     try:
-        return _solved(project, leg.after, how), None
+        return _solved(project, leg.after, options), None
     except Refusal as problem:
         if (wider := leg.with_packages()) == leg.after:
             raise
-        return _solved(project, wider, how), problem.message
+        return _solved(project, wider, options), problem.message
 
 
 def take_step(
-    project: Project, leg: Leg, target: Project | None, how: Solving
+    project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Applied, list[Finding]]:
     """`target` is given for the last step, which takes its lock as it stands."""
     old, elements = project.document, leg.step.elements
-    new, reason = _next_document(project, leg, target, how)
+    new, reason = _next_document(project, leg, target, options)
     if new.text == old.text:
         message = f"solving here does not move {listed(elements)} to where the target has it"
         raise Refusal(error("plan-stuck", "image", message, "solve the target again, on this machine"))

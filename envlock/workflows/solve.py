@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 from envlock.lockfile.disk import DEFAULT_FILE, replace_text
+from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.findings import Finding, Verdict, strict_verdict, verdict_of
 from envlock.model.lock import Lock
@@ -50,21 +51,21 @@ def solve(
     """Lock the file, or raise `Refusal` (for a conflict, `NoSolution`) and leave it as it is."""
     project = Project(file)
     old = project.document
-    new, findings, passed_over = relock(
-        project,
-        upgrade=upgrade,
+    options = SolveOptions(
+        settings=settings or load_settings(),
+        upgrade=frozenset(upgrade),
         stack_only=stack_only,
         no_registry=no_registry,
         resolver=resolver,
-        settings=settings,
         progress=progress,
     )
+    new, findings, passed_over = relock(project, options)
     assert new.lock
     if freed := set(map(canonical_name, upgrade)) - {"all", "torch"}:
         from envlock.workflows.outdated import held_back
 
         solved = Project(project.path, new)
-        findings += tuple(held_back(solved, freed, settings or load_settings(), offline=stack_only))
+        findings += tuple(held_back(solved, freed, options.settings, offline=stack_only))
     verdict = strict_verdict(findings) if strict else verdict_of(findings)
     changed, diff = new.text != old.text, None
     if changed and old.lock:

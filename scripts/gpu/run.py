@@ -21,7 +21,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help=f"default: all of {', '.join(SCENARIOS)}")
-    add("--base", required=True, help="a CUDA base image that needs no apt step")
+    add("--base", required=True, help="a bare CUDA base, with Python and an apt archive")
     add("--devel", required=True, help="the same with nvcc, a C++ compiler and Python's headers")
     add("--wheelhouse", required=True, type=Path, help="torch, numpy, setuptools and all that they need")
     add("--out", required=True, type=Path, help="where gpu.log and summary.txt go")

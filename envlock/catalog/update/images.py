@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from envlock.catalog.tables import GATE_PLATFORMS
+from envlock.catalog.tables import GATE_PLATFORMS, Catalog
 from envlock.catalog.update.writing import Learned
 from envlock.containers.registry.client import Registry
 from envlock.image.base.config import base_from_config
 from envlock.model.bases import NVIDIA_CUDA, Base
 from envlock.model.errors import Refusal
-from envlock.model.facts import Facts
 from envlock.model.findings import Finding, note
 from envlock.model.hardware import Platform
 from envlock.model.versions import Dotted
@@ -22,7 +21,7 @@ _TAG = r"([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2})-((?:[a-z0-9]+-)?(?:base|runtime|de
 
 
 def refresh_images(
-    repository: str, facts: Facts, settings: Settings, *, again: bool, progress: Progress
+    repository: str, facts: Catalog, settings: Settings, *, again: bool, progress: Progress
 ) -> Iterator[Learned | Finding]:
     """Every tag is listed. Configs are read where a gate is unknown, Ubuntu and the newest first."""
     rows = {(row["cuda"], row["distro"]): row for row in facts.rows("images")}
@@ -73,7 +72,7 @@ def _status(known: Mapping[str, str], cuda: str, rows: Iterable[Mapping[str, str
     return "eol" if any(row["cuda"] == cuda and "eol" in row["status"] for row in rows) else "supported"
 
 
-def _has_gates(known: Mapping[str, str], facts: Facts) -> bool:
+def _has_gates(known: Mapping[str, str], facts: Catalog) -> bool:
     if not known.get("platforms"):
         return False
     platforms = (platform for platform in GATE_PLATFORMS if platform[6:] in known["platforms"].split())
@@ -81,7 +80,7 @@ def _has_gates(known: Mapping[str, str], facts: Facts) -> bool:
     return all(base.gates is not None for base in bases if base.distro == known["distro"])
 
 
-def _read_gates(name: str, facts: Facts, settings: Settings) -> Iterator[tuple[Platform, tuple[str, ...]]]:
+def _read_gates(name: str, facts: Catalog, settings: Settings) -> Iterator[tuple[Platform, tuple[str, ...]]]:
     registry = Registry(name, settings)
     for platform in GATE_PLATFORMS:
         try:

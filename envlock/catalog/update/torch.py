@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from envlock.binaries.archives import open_wheel
 from envlock.catalog.files import Row
+from envlock.catalog.tables import Catalog
 from envlock.catalog.update.torch_wheels import (
     TorchRows,
     listing_cells,
@@ -19,7 +20,6 @@ from envlock.catalog.update.torch_wheels import (
 )
 from envlock.catalog.update.writing import Learned
 from envlock.model.errors import InputError
-from envlock.model.facts import Facts
 from envlock.model.findings import Finding, warning
 from envlock.model.hardware import DEFAULT_PLATFORM, MACHINES, Platform
 from envlock.model.spec.python import parse_torch_version
@@ -82,7 +82,7 @@ class TorchRefresh:
     """Each source yields rows as it reads them, so that an interrupted run keeps what it has."""
 
     def __init__(
-        self, indexes: Indexes, facts: Facts, wanted: SpecifierSet, *, again: bool, progress: Progress
+        self, indexes: Indexes, facts: Catalog, wanted: SpecifierSet, *, again: bool, progress: Progress
     ) -> None:
         self._indexes, self._facts, self._wanted = indexes, facts, wanted
         self._again, self._progress = again, progress

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envlock.catalog.files import KEYS, Row, read_rows
-from envlock.model.facts import Facts
+from envlock.catalog.tables import Catalog
 from envlock.system.files import exclusive, write_atomically
 
 _KEYS = {**KEYS, "refreshed": ("facts",)}
@@ -28,7 +28,7 @@ class Change(NamedTuple):
     cells: Mapping[str, str]
 
 
-def store(learned: Iterable[Learned], facts: Facts, folder: Path, *, dry_run: bool = False) -> list[Change]:
+def store(learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: bool = False) -> list[Change]:
     """Write the cells that differ from what `facts` hold. A row that only has another source stays."""
     by_table: dict[str, list[Row]] = {}
     for table, row in learned:

@@ -11,8 +11,7 @@ from envlock.image.build.trees import make_folder
 from envlock.image.render.layers import RENDERED
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
-from envlock.system.downloads import replacing_folder
-from envlock.system.files import exclusive
+from envlock.system.files import exclusive, replacing_folder
 from envlock.system.settings import cache_dir
 
 

@@ -10,6 +10,7 @@ from envlock.image.inputs.apt import DISTRO_ROOT
 from envlock.model.build_inputs import AptPackage
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
+from envlock.model.tables import AptSnapshot
 from envlock.system.downloads import cached
 from envlock.system.http import Http, HttpError
 from envlock.system.settings import Settings
@@ -34,9 +35,9 @@ def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settin
 
 def _snapshots_of(root: str, facts: Facts) -> Iterator[str]:
     """A distro keeps its snapshots in the domain of its archive."""
-    for row in facts.rows("apt_snapshots"):
-        if found := re.fullmatch(rf"https?://[\w.-]+\.({row['owner']}\.[a-z]+)/{row['archive']}", root):
-            yield f"https://snapshot.{found[1]}/{row['snapshot']}"
+    for row in facts.table(AptSnapshot):
+        if found := re.fullmatch(rf"https?://[\w.-]+\.({row.owner}\.[a-z]+)/{row.archive}", root):
+            yield f"https://snapshot.{found[1]}/{row.snapshot}"
 
 
 def fetch_debs(packages: Sequence[AptPackage], roots: Iterable[str], settings: Settings) -> list[Path]:

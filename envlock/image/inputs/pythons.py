@@ -12,6 +12,7 @@ from envlock.model.build_inputs import StandalonePython
 from envlock.model.errors import SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
+from envlock.model.tables import PythonBuild
 from envlock.model.versions import Dotted
 from envlock.system.downloads import cache_path, cached, copy_file, hash_file, local_path
 from envlock.system.http import Http
@@ -22,9 +23,9 @@ from envlock.system.settings import Settings
 def find_python(version: Dotted, platform: Platform, facts: Facts) -> StandalonePython | None:
     """The newest build of a version: from the catalog with its hash, else from uv's own list without."""
     known = [
-        StandalonePython(Dotted(row["version"]), row["release"], row["file"], row["sha256"])
-        for row in facts.rows("pythons")
-        if row["platform"] == platform and f"{row['version']}.".startswith(f"{version}.")
+        StandalonePython(row.version, row.release, row.file, row.sha256)
+        for row in facts.table(PythonBuild)
+        if row.platform == platform and row.version.starts_with(version)
     ] or [
         StandalonePython(found, *map(unquote, url.split("/")[-2:]))
         for found, url in _listed(platform)

@@ -25,6 +25,9 @@ class Share(float):
         return f"{self * 100:g}%"
 
 
+MOST_REPEATS = 1000
+
+
 class PromoteSpec(NamedTuple):
     workload: Annotated[
         str | None, Key("A command that prints metrics; a built-in training step if unset.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from envlock.model.hardware import MACHINES, Platform
+from envlock.model.tables import PackageWheel
 from envlock.model.versions import Dotted
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import ANY_GLIBC, OLD_NAMES, Target
@@ -13,13 +14,13 @@ from envlock.rules.packages.wheels import Wheels
 _PYTHONS = [Dotted(f"3.{minor}") for minor in range(6, 21)]
 
 
-def wheel_rows(name: str, releases: Mapping[str, Sequence[IndexFile]]) -> list[dict[str, str]]:
+def wheel_rows(name: str, releases: Mapping[str, Sequence[IndexFile]]) -> list[PackageWheel]:
     """A release with no Linux wheel at all gets no row: it is meant to be built from its source."""
     rows = []
     for version, files in releases.items():
         cells = {machine: str(_wheels(files, platform) or "") for platform, machine in MACHINES.items()}
         if any(cells.values()):
-            rows.append({"package": name, "version": version, **cells})
+            rows.append(PackageWheel(package=name, version=version, **cells))
     return rows
 
 

@@ -86,7 +86,8 @@ def _driver(case: Case) -> Iterator[Link]:
     paths = library_paths(case.capability, case.gpu, case.facts) if case.gpu else []
     path = next((p for p in reversed(paths) if case.torch and case.torch >= p.min_torch), None)
     path = path or next(iter(paths), None)
-    major = path and (path.driver_cuda or (path.min_cuda and path.min_cuda.major))
+    cuda = (path.driver_cuda or path.min_cuda) if path else None
+    major = cuda.major if cuda else None
     reach = max_cuda(working_driver(case.stack, case.host, case.facts) or driver, case.facts)
     if major and reach and reach.major < major:
         wanted = case.facts.cuda_floors.get(major)

@@ -8,6 +8,7 @@ from envlock.model.archs import Arch
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import Facts
 from envlock.model.spec.capabilities import CapabilitySpec
+from envlock.model.tables import BuiltInCapability, CapabilityPython, LibraryPath
 from envlock.model.versions import Dotted
 
 Own = Mapping[str, CapabilitySpec]
@@ -26,16 +27,6 @@ class Capability(NamedTuple):
     own: CapabilitySpec = CapabilitySpec()
 
 
-class LibraryPath(NamedTuple):
-    """From `min_torch` on, torch has a path for these GPUs. `driver_cuda` is the CUDA major of its JIT."""
-
-    first_gpu: Arch
-    last_gpu: Arch | None
-    min_torch: Dotted
-    min_cuda: Dotted | None
-    driver_cuda: int | None
-
-
 def spelling(name: str) -> str:
     """What is left of a name when case and punctuation are ignored."""
     return re.sub(r"[\s._-]", "", name.lower())
@@ -45,19 +36,19 @@ def all_capabilities(facts: Facts, own: Own) -> dict[str, Capability]:
     """By every spelling and alias; the built-in ones first."""
     found: dict[str, Capability] = {}
     mine = {spelling(name): (name, row) for name, row in own.items()}
-    for row in facts.rows("capabilities"):
-        _, extra = mine.pop(spelling(row["capability"]), ("", CapabilitySpec()))
+    for row in facts.table(BuiltInCapability):
+        _, extra = mine.pop(spelling(row.capability), ("", CapabilitySpec()))
         capability = Capability(
-            row["capability"],
-            extra.description or row["description"],
-            max(filter(None, (Arch.match(row["min_gpu"]), extra.min_capability)), default=None),
-            row["kernel_target"],
-            row["needs_compiler"] == "yes",
-            row["use"],
+            row.capability,
+            extra.description or row.description,
+            max(filter(None, (row.min_gpu, extra.min_capability)), default=None),
+            row.kernel_target,
+            row.needs_compiler,
+            row.use,
             True,
             extra,
         )
-        found |= dict.fromkeys(map(spelling, (capability.name, *row["aliases"].split())), capability)
+        found |= dict.fromkeys(map(spelling, (capability.name, *row.aliases)), capability)
     for key, (name, extra) in mine.items():
         found[key] = Capability(name, extra.description or "", extra.min_capability, own=extra)
     return found
@@ -76,25 +67,15 @@ def find_capability(name: str, facts: Facts, own: Own) -> Capability:
 
 def library_paths(capability: Capability, gpu: Arch | None, facts: Facts) -> list[LibraryPath]:
     """The paths for one GPU, or for any; oldest torch first."""
-    paths = (
-        LibraryPath(
-            Arch.parse(row["first_gpu"]),
-            Arch.match(row["last_gpu"]),
-            Dotted(row["min_torch"]),
-            Dotted(row["min_cuda"]) if row["min_cuda"] else None,
-            Dotted(row["driver_cuda"]).major if row["driver_cuda"] else None,
-        )
-        for row in facts.rows("capability_paths")
-        if row["capability"] == capability.name
-    )
+    paths = (row for row in facts.table(LibraryPath) if row.capability == capability.name)
     fitting = (path for path in paths if gpu is None or path.first_gpu <= gpu <= (path.last_gpu or gpu))
     return sorted(fitting, key=lambda path: path.min_torch)
 
 
 def last_python(capability: Capability, torch: Dotted, facts: Facts) -> Dotted | None:
     limits = [
-        (Dotted(row["from_torch"]), Dotted(row["last_python"]))
-        for row in facts.rows("capability_pythons")
-        if row["capability"] == capability.name
+        (row.from_torch, row.last_python)
+        for row in facts.table(CapabilityPython)
+        if row.capability == capability.name
     ]
     return max((limit for limit in limits if torch >= limit[0]), default=(None, None))[1]

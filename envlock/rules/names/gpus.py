@@ -11,6 +11,7 @@ from envlock.model.archs import Arch
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Gpu, Host, parse_platform
+from envlock.model.tables import CloudInstance
 
 _OTHER_VENDORS = {
     "AMD": r"\b(?:amd|radeon|instinct|rocm|mi ?\d{2,3}[ax]?|gfx\d+\w*|rx ?\d{3,4})\b",
@@ -101,11 +102,11 @@ def _of_capability(name: str, capability: Arch, facts: Facts) -> Gpu:
 
 def _of_instance(name: str, facts: Facts) -> Gpu | None:
     wanted = re.sub(r"^(?:standard_|ml\.)", "", name.lower())
-    for row in facts.rows("cloud_instances"):
-        kind, _, pattern = row["instance"].partition("regex:")
+    for row in facts.table(CloudInstance):
+        kind, _, pattern = row.instance.partition("regex:")
         if re.fullmatch(pattern, wanted, re.I) if pattern else wanted in (kind, kind.split(".")[0]):
-            gpu = _merged(name, candidates(row["gpu"], facts) or [Gpu(name)])
-            return gpu._replace(platform=parse_platform(row["cpu_arch"]) if row["cpu_arch"] else None)
+            gpu = _merged(name, candidates(row.gpu, facts) or [Gpu(name)])
+            return gpu._replace(platform=parse_platform(row.cpu_arch) if row.cpu_arch else None)
     return None
 
 
@@ -117,7 +118,7 @@ def unknown_gpu(text: str, facts: Facts) -> InputError:
         names = " or ".join(f'"{name}"' for name in list(spanned.values())[:3])
         return InputError(f"{text!r} names GPUs of several generations", f"write {names}, or a capability")
     short = {" ".join(_words(gpu.name)).upper() for gpu in facts.gpus if gpu.capability}
-    short |= {row["instance"].upper() for row in facts.rows("cloud_instances")}
+    short |= {row.instance.upper() for row in facts.table(CloudInstance)}
     near = get_close_matches(" ".join(_words(text)).upper() or text.upper(), sorted(short), n=2, cutoff=0.5)
     guess = "did you mean " + " or ".join(f'"{name}"' for name in near) + "? Or " if near else ""
     return InputError(f"unknown GPU {text!r}", f'{guess}give its compute capability, such as "8.6"')

@@ -5,6 +5,7 @@ import re
 from envlock.model.bases import NVIDIA_CUDA, VARIANTS, Base, Reference
 from envlock.model.facts import Facts
 from envlock.model.hardware import Platform
+from envlock.model.tables import ImageListing
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.rules.names.torch import find_build
@@ -94,11 +95,9 @@ def _absent(cuda: Dotted, distro: str, facts: Facts) -> bool:
     """Whether a tag that the catalog lacks is known not to exist, and not merely unseen."""
     if len(cuda) < 3 or (cuda.series not in facts.toolkits and cuda < max(facts.toolkits)):
         return True
-    rows = [
-        row for row in facts.rows("images") if row["cuda"] == str(cuda) and row["variants_complete"] == "yes"
-    ]
-    every_distro = any(not row["distro"].startswith("ubuntu") for row in rows)
-    return every_distro or any(row["distro"] == distro for row in rows)
+    rows = [row for row in facts.table(ImageListing) if row.cuda == cuda and row.variants_complete]
+    every_distro = any(not row.distro.startswith("ubuntu") for row in rows)
+    return every_distro or any(row.distro == distro for row in rows)
 
 
 def _plain(repository: str, tag: str, facts: Facts) -> Base:

@@ -2,6 +2,7 @@
 
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
+from envlock.model.tables import TorchOnPypi
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 
@@ -46,9 +47,9 @@ def never_built(build: TorchBuild, facts: Facts) -> bool:
 
 
 def _pypi_variant(build: TorchBuild, facts: Facts) -> str | None:
-    key = str(build.version), MACHINES[build.platform]
-    rows = facts.rows("torch_pypi")
-    return next((row["pypi_variant"] for row in rows if (row["torch"], row["platform"]) == key), None)
+    key = build.version, MACHINES[build.platform]
+    rows = facts.table(TorchOnPypi)
+    return next((row.pypi_variant for row in rows if (row.torch, row.platform) == key), None)
 
 
 def published_builds(platform: Platform, facts: Facts) -> list[TorchBuild]:

@@ -7,6 +7,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, verdict_of, warning
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
+from envlock.model.tables import TorchAbi, TorchOnPypi
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.driver_reach import runs_major
 from envlock.rules.packages.bundled import bundled_library, check_bundled
@@ -22,6 +23,8 @@ from envlock.rules.packages.known import (
 )
 from envlock.rules.packages.libraries import check_brought, check_cudnn_wish, check_needed
 from envlock.rules.packages.wheels import check_wheels, from_torchs_index, has_download
+
+OLD_NUMPY = "numpy<2"
 
 
 def check_package(package: PackageFacts, stack: Stack, facts: Facts) -> list[Finding]:
@@ -39,7 +42,11 @@ def check_package(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fin
         return [_too_wide(package, str(releases[0].version), _pin(fitting[0]))]
     fitting = sorted_releases(PackageFacts(package.name), stack, facts)[0]
     if fitting and fitting[0].version not in (None, (package.version or "").partition("+")[0]):
-        return [f._replace(fix=f"use {_pin(fitting[0])}") if f.severity == "error" else f for f in newest]
+        pin = _pin(fitting[0])
+        return [
+            each._replace(fix=f"use {pin}", proposes=pin) if each.severity == "error" else each
+            for each in newest
+        ]
     return newest
 
 
@@ -95,7 +102,7 @@ def _check_release(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fi
         for rule in (_torch_cuda, _abi, _triton, check_cudnn_wish):
             findings += rule(package, torch, facts)
     findings += check_needed(package, stack)
-    if any(row["optional"] == "yes" for row in limits_of(package, facts)):
+    if any(row.optional for row in limits_of(package, facts)):
         return [finding._replace(severity="warning", undecided=False) for finding in findings]
     return findings
 
@@ -121,7 +128,9 @@ def _torch_release(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding
         return
     if package.name == "numpy":
         message = f"torch {torch.version} was built against numpy 1, and cannot use {package.label}"
-        yield error("numpy-too-new", "python", message, f"use numpy<2, or torch{package.torch}")
+        yield error("numpy-too-new", "python", message, f"use numpy<2, or torch{package.torch}")._replace(
+            proposes=OLD_NUMPY
+        )
         return
     code = "companion-mismatch" if package.name in COMPANIONS else "package-torch-mismatch"
     message = f"{package.label} needs torch{package.torch}, not {torch.version}"
@@ -136,7 +145,7 @@ def _torch_cuda(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Itera
         return
     if not (package.cuda and torch.suffix and (package.links_torch or package.name in COMPANIONS)):
         return
-    to_minor = any(row["cuda_match"] == "minor" for row in limits_of(package, facts))
+    to_minor = any(row.cuda_match == "minor" for row in limits_of(package, facts))
     depth = min(len(package.cuda), 2 if to_minor else 1)
     if torch.cuda and torch.cuda[:depth] == package.cuda[:depth]:
         return
@@ -152,10 +161,10 @@ def _torch_cuda(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Itera
 def _abi(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Finding]:
     if package.cxx11_abi is None or not (torch.version and torch.suffix):
         return
-    for row in facts.rows("torch_cxx_abi"):
-        suffixes = row["suffixes"].split() or [torch.suffix]
-        if admits(row["torch"], str(torch.version)) and torch.suffix in suffixes:
-            if torch.platform == row["platform"] and package.cxx11_abi != (row["cxx11_abi"] == "yes"):
+    for row in facts.table(TorchAbi):
+        suffixes = row.suffixes or (torch.suffix,)
+        if admits(row.torch, str(torch.version)) and torch.suffix in suffixes:
+            if torch.platform == row.platform and package.cxx11_abi != row.cxx11_abi:
                 own, other = ("C++11", "pre-C++11") if package.cxx11_abi else ("pre-C++11", "C++11")
                 message = f"{package.label} uses the {own} ABI, and torch {torch.label} the {other} one"
                 fix = f"use a build of {package.name} with the {other} ABI, or compile it"
@@ -168,7 +177,7 @@ def _builds(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Findi
     torch, system = stack.torch, stack.toolkit or (stack.base.cuda if stack.base else None)
     if not (package.cuda_builds and (cuda := torch.cuda if torch else system)):
         return
-    depth = 1 if any(row["cuda_match"] == "major" for row in limits_of(package, facts)) else min(len(cuda), 2)
+    depth = 1 if any(row.cuda_match == "major" for row in limits_of(package, facts)) else min(len(cuda), 2)
     if all(build[:depth] != cuda[:depth] for build in package.cuda_builds):
         held, user = ", ".join(map(str, package.cuda_builds)), f"torch {torch.label}" if torch else cuda
         message = f"{package.label} has libraries for CUDA {held}, and none for {user}"
@@ -191,7 +200,7 @@ def _triton(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[
     """torch.compile generates code for the triton that torch pins."""
     if package.name != "triton" or package.measured or not is_exact(package):
         return
-    pins = (row["triton"] for row in facts.rows("torch_pypi") if row["torch"] == str(torch.version))
+    pins = (row.triton for row in facts.table(TorchOnPypi) if row.torch == torch.version)
     if (pin := next(filter(None, pins), None)) and not admits(pin, package.version or ""):
         message = f"torch {torch.version} requires triton {pin}, not {package.version}"
         yield error("package-torch-mismatch", "framework", message, "remove triton: torch installs its own")
@@ -201,6 +210,6 @@ def _numpy(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Findin
     numpy = next((other for other in stack.packages if other.name == "numpy" and is_exact(other)), None)
     if not numpy or release_of(numpy.version or "") < (2,):
         return
-    if any(row["numpy"] == "1" for row in limits_of(package, facts)):
+    if any(row.numpy == (1,) for row in limits_of(package, facts)):
         message = f"{package.label} was built against numpy 1, and cannot use {numpy.label}"
-        yield error("numpy-too-new", "python", message, "use numpy<2")
+        yield error("numpy-too-new", "python", message, "use numpy<2")._replace(proposes=OLD_NUMPY)

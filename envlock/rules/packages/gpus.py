@@ -16,7 +16,7 @@ from envlock.rules.packages.known import COMPANIONS, limits_of, thresholds
 
 def check_gpus(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
     if "+" not in (package.version or "") and any(
-        row["no_cuda_on"] == stack.platform for row in limits_of(package, facts)
+        row.no_cuda_on == stack.platform for row in limits_of(package, facts)
     ):
         message = f"{package.label} has no CUDA in it on {stack.platform}"
         yield error("cpu-only-wheel", "libraries", message, "use another release, or compile it")
@@ -30,14 +30,14 @@ def ceilings(name: str, stack: Stack, facts: Facts) -> Iterator[str]:
     """Specifiers that keep out the releases that have dropped one of the GPUs."""
     gpus = [host.gpu.capability for host in stack.hosts if host.gpu and host.gpu.capability]
     for since, row in thresholds(name, facts).items():
-        if row["min_capability"] and any(gpu < Arch.parse(row["min_capability"]) for gpu in gpus):
+        if row.min_capability and any(gpu < row.min_capability for gpu in gpus):
             yield f"<{since}"
 
 
 def _floors(package: PackageFacts, facts: Facts) -> Iterator[tuple[Arch, str]]:
     for row in limits_of(package, facts):
-        if row["min_capability"]:
-            yield Arch.parse(row["min_capability"]), row["reason"]
+        if row.min_capability:
+            yield row.min_capability, row.reason
     toolkit = facts.toolkits.get(package.cuda.series) if package.cuda else None
     if toolkit and toolkit.targets and package.name not in COMPANIONS:
         yield min(toolkit.targets), f"it is built with CUDA {package.cuda}"
@@ -77,14 +77,10 @@ def _check_host(
         message = f"{package.label} needs {floor[0].sm} or later ({floor[1]}), not {where}"
         return error("package-needs-newer-gpu", "hardware", message, fix)
     for row in limits_of(package, facts):
-        if str(gpu) in row["fails_on"].split():
-            kind = "jit-compiler-too-old" if row["compiles"] else "gpu-too-new"
-            return error(kind, "libraries", f"{package.label} fails on {where}: {row['reason']}", fix)
-        if (
-            row["compiles"] == "nvrtc"
-            and (cuda := _nvrtc(package, stack, facts))
-            and predates(cuda, gpu, facts)
-        ):
+        if gpu in row.fails_on:
+            kind = "jit-compiler-too-old" if row.compiles else "gpu-too-new"
+            return error(kind, "libraries", f"{package.label} fails on {where}: {row.reason}", fix)
+        if row.compiles == "nvrtc" and (cuda := _nvrtc(package, stack, facts)) and predates(cuda, gpu, facts):
             message = f"{package.label} compiles its kernels with NVRTC {cuda}, which predates {where}"
             return error("jit-compiler-too-old", "libraries", message, "use a later CUDA")
     if not (code := package.code):

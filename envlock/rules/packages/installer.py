@@ -5,12 +5,12 @@ import re
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
+from envlock.model.tables import PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.known import (
-    Row,
     describe,
     is_exact,
     release_rows,
@@ -42,16 +42,16 @@ def release_taken(package: PackageFacts, stack: Stack, facts: Facts) -> PackageF
     if not (rows := wheel_rows_of(package, facts)):
         limits = [since for since in thresholds(package.name, facts) if admits(package.version or "", since)]
         return describe(f"{package.name}>={max(limits, key=release_of)}", facts) if limits else package
-    asks = {row["version"]: row["torch"] for row in release_rows(PackageFacts(package.name), facts)}
+    asks = {row.version: row.torch for row in release_rows(PackageFacts(package.name), facts)}
 
-    def rank(row: Row) -> tuple[bool, bool, bool]:
+    def rank(row: PackageWheel) -> tuple[bool, bool, bool]:
         return (
-            not torch or admits(asks.get(row["version"], ""), str(torch.version)),
-            from_torchs_index(package._replace(version=row["version"]), torch, facts),
+            not torch or admits(asks.get(row.version, ""), str(torch.version)),
+            from_torchs_index(package._replace(version=row.version), torch, facts),
             not obstacle(package, row, stack, facts),
         )
 
-    version = max(rows, key=rank)["version"]
+    version = max(rows, key=rank).version
     # What its extras said of it must stay.
     return (
         describe(f"{package.name}=={version}", facts)

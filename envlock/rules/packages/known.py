@@ -1,18 +1,19 @@
 """What a package's name, its version and the catalog tell of it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import TypeVar
 
-from envlock.model.archs import Arch, GpuCode
+from envlock.model.archs import GpuCode
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts, admits, canonical_name, release_of
 from envlock.model.spec.python import parse_requirement, requirement_name
+from envlock.model.tables import PackageLimit, PackageRelease, PackageWheel
 from envlock.model.versions import Dotted
 
-Row = Mapping[str, str]
+Release = TypeVar("Release", PackageRelease, PackageWheel)
 COMPANIONS = ("torchvision", "torchaudio")
-_ABI = {"yes": True, "no": False}
 
 
 def describe(requirement: str, facts: Facts) -> PackageFacts:
@@ -60,48 +61,47 @@ def releases_of(package: PackageFacts, facts: Facts) -> list[PackageFacts]:
     """The releases that it may be, newest first, each with all that the catalog adds."""
     rows = [] if package.measured else release_rows(package, facts) or _sibling(package, facts)
     releases = [
-        _filled(package if is_exact(package) else PackageFacts(package.name, row["version"]), row)
+        _filled(package if is_exact(package) else PackageFacts(package.name, row.version), row)
         for row in rows
     ]
     return [with_limits(release, facts) for release in releases or [package]]
 
 
-def release_rows(package: PackageFacts, facts: Facts, table: str = "package_releases") -> list[Row]:
-    """The table's releases that its version admits, newest first."""
-    own = [row for row in facts.rows(table) if row["package"] == package.name]
+def release_rows(package: PackageFacts, facts: Facts) -> list[PackageRelease]:
+    return admitted_rows(package, facts.about(package.name, PackageRelease))
+
+
+def admitted_rows(package: PackageFacts, rows: Sequence[Release]) -> list[Release]:
+    """Return the rows of the releases that the package's version admits, newest first."""
     # Repairs ask this of thousands of exact releases, and comparing versions is slow.
-    exact = [row for row in own if row["version"] == package.version]
-    rows = exact or [row for row in own if admits(package.version or "", row["version"])]
-    return sorted(rows, key=lambda row: (release_of(row["version"]), row["version"]), reverse=True)
+    exact = [row for row in rows if row.version == package.version]
+    admitted = exact or [row for row in rows if admits(package.version or "", row.version)]
+    return sorted(admitted, key=lambda row: (release_of(row.version), row.version), reverse=True)
 
 
-def _sibling(package: PackageFacts, facts: Facts) -> list[Row]:
+def _sibling(package: PackageFacts, facts: Facts) -> list[PackageRelease]:
     """A patch release that the index has dropped is built like the others, unless it is tied to a torch."""
     series = re.fullmatch(r"([0-9]+\.[0-9]+)\.[0-9]+", package.version or "")
     rows = release_rows(PackageFacts(package.name, f"=={series[1]}.*"), facts) if series else []
-    return rows[:1] if all(row["needs"] and not row["torch"] for row in rows) else []
+    return rows[:1] if all(row.needs and not row.torch for row in rows) else []
 
 
-def limits_of(package: PackageFacts, facts: Facts) -> Sequence[Row]:
+def limits_of(package: PackageFacts, facts: Facts) -> Sequence[PackageLimit]:
     """The rows of what a wheel cannot tell that hold for every release that its version admits."""
-    return [
-        row
-        for row in facts.rows("package_limits")
-        if package.name in row["package"].split() and _within(package.version, row["versions"])
-    ]
+    return [row for row in facts.about(package.name, PackageLimit) if _within(package.version, row.versions)]
 
 
 def eras(name: str, facts: Facts) -> list[PackageFacts]:
     """The first release of each range for which the catalog lists the libraries that it needs."""
-    rows = (row for row in facts.rows("package_limits") if name in row["package"].split() and row["needs"])
-    firsts = (re.match(r"[>=]=([0-9.]*[0-9])", row["versions"]) for row in rows)
+    rows = (row for row in facts.about(name, PackageLimit) if row.needs)
+    firsts = (re.match(r"[>=]=([0-9.]*[0-9])", row.versions) for row in rows)
     return [with_limits(PackageFacts(name, first[1]), facts) for first in firsts if first]
 
 
-def thresholds(name: str, facts: Facts) -> dict[str, Row]:
+def thresholds(name: str, facts: Facts) -> dict[str, PackageLimit]:
     """The releases from which a limit holds, such as numpy's 2."""
-    rows = (row for row in facts.rows("package_limits") if name in row["package"].split())
-    return {row["versions"][2:]: row for row in rows if re.fullmatch(">=[0-9.]+", row["versions"])}
+    rows = facts.about(name, PackageLimit)
+    return {row.versions[2:]: row for row in rows if re.fullmatch(">=[0-9.]+", row.versions)}
 
 
 @lru_cache(maxsize=4096)
@@ -132,31 +132,35 @@ def with_limits(package: PackageFacts, facts: Facts) -> PackageFacts:
     return package
 
 
-def _filled(package: PackageFacts, row: Row) -> PackageFacts:
+def _filled(package: PackageFacts, row: PackageRelease | PackageLimit) -> PackageFacts:
     """The row fills gaps and narrows the torch range. What was read from the wheel or its name stays."""
-    cuda = Dotted(row["cuda"]) if row.get("cuda") and not (package.version or "").endswith("+cpu") else None
+    cuda = None if (package.version or "").endswith("+cpu") else row.cuda
     same_build = not (package.cuda and cuda) or package.cuda.major == cuda.major
     # An extra that installs cuDNN installs the other CUDA libraries too.
     wants_needs = not (package.measured or package.brings)
-    needs = tuple(row.get("needs", "").split()) if same_build and wants_needs else ()
-    clauses = dict.fromkeys(filter(None, f"{package.torch or ''},{row.get('torch', '')}".split(",")))
+    needs = row.needs if same_build and wants_needs else ()
+    clauses = dict.fromkeys(filter(None, f"{package.torch or ''},{row.torch}".split(",")))
+    states_abi = row.cxx11_abi is not None and not package.measured
+    cuda_builds = row.cuda_builds if isinstance(row, PackageRelease) else ()
+    brings = row.brings if isinstance(row, PackageLimit) and not package.measured else ()
     return package._replace(
         cuda=package.cuda or cuda,
         torch=",".join(clauses) or None,
-        links_torch=package.links_torch or row.get("links_torch") == "yes",
-        cuda_builds=package.cuda_builds or tuple(map(Dotted, row.get("cuda_builds", "").split())),
-        cxx11_abi=package.cxx11_abi if package.measured else _ABI.get(row["cxx11_abi"], package.cxx11_abi),
+        links_torch=package.links_torch or row.links_torch,
+        cuda_builds=package.cuda_builds or cuda_builds,
+        cxx11_abi=row.cxx11_abi if states_abi else package.cxx11_abi,
         code=package.code or (_code(row, package.cuda) if same_build else None),
         needs=tuple(dict.fromkeys((*package.needs, *needs))),
-        brings=package.brings or (() if package.measured else tuple(row.get("brings", "").split())),
+        brings=package.brings or brings,
     )
 
 
-def _code(row: Row, stated: Dotted | None) -> GpuCode | None:
+def _code(row: PackageRelease | PackageLimit, stated: Dotted | None) -> GpuCode | None:
     """A build whose name states another CUDA minor has that toolkit's PTX."""
-    cuda = str(stated) if stated and len(stated) > 1 else row["cuda"]
-    sass, ptx = (tuple(map(Arch.parse, row.get(kind, "").split())) for kind in ("sass", "ptx"))
-    return GpuCode(sass, ptx, Dotted(cuda) if "." in cuda else None) if sass or ptx else None
+    if not (row.sass or row.ptx):
+        return None
+    with_minor = [cuda for cuda in (stated, row.cuda) if cuda and len(cuda) > 1]
+    return GpuCode(row.sass, row.ptx, with_minor[0] if with_minor else None)
 
 
 def is_known(package: PackageFacts, with_torch: bool, facts: Facts) -> bool:
@@ -164,4 +168,4 @@ def is_known(package: PackageFacts, with_torch: bool, facts: Facts) -> bool:
     if package.measured or package.links_torch or release_rows(package, facts):
         return True
     enough = ("yes",) if with_torch else ("yes", "without torch")
-    return any(row["enough"] in enough for row in limits_of(package, facts))
+    return any(row.enough in enough for row in limits_of(package, facts))

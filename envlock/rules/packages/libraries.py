@@ -34,7 +34,7 @@ def check_cudnn_wish(package: PackageFacts, torch: TorchBuild, facts: Facts) -> 
         or package.cuda[0] != torch.cuda[0]
     ):
         return
-    for wish in filter(None, (row["cudnn"] for row in limits_of(package, facts))):
+    for wish in filter(None, (row.cudnn for row in limits_of(package, facts))):
         if not admits(wish, torch.cudnn):
             message = f"{package.label} requires cuDNN {wish}, and torch {torch.label} pins {torch.cudnn}"
             yield error("cudnn-conflict", "libraries", message, "use releases that agree on cuDNN")

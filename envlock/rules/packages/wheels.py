@@ -9,10 +9,11 @@ from envlock.model.findings import Finding, error, gap
 from envlock.model.hardware import MACHINES, Platform
 from envlock.model.packages import PackageFacts, admits
 from envlock.model.stack import Stack
+from envlock.model.tables import PackageDownload, PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
-from envlock.rules.packages.known import COMPANIONS, Row, is_exact, release_rows
+from envlock.rules.packages.known import COMPANIONS, admitted_rows, is_exact
 
 
 class Wheels(NamedTuple):
@@ -47,16 +48,17 @@ def _never_built(companion: PackageFacts, suffix: str | None, platform: Platform
     return bool(own) and find_build(own[-1], suffix, platform, facts).published == "no"
 
 
-def wheel_rows_of(package: PackageFacts, facts: Facts) -> list[Row]:
+def wheel_rows_of(package: PackageFacts, facts: Facts) -> list[PackageWheel]:
     """Newest first. What was read from the index just now replaces the shipped row of its release."""
-    return list({row["version"]: row for row in release_rows(package, facts, "package_wheels")}.values())
+    rows = admitted_rows(package, facts.about(package.name, PackageWheel))
+    return list({row.version: row for row in rows}.values())
 
 
-def obstacle(package: PackageFacts, row: Row, stack: Stack, facts: Facts) -> str | None:
+def obstacle(package: PackageFacts, row: PackageWheel, stack: Stack, facts: Facts) -> str | None:
     """Why no wheel of a release installs. Of builds elsewhere, only the companions' Pythons are PyPI's."""
-    release = package._replace(version=row["version"])
+    release = package._replace(version=row.version)
     elsewhere = "+" in (package.version or "") or from_torchs_index(release, stack.torch, facts)
-    cell, python, glibc = row[MACHINES[stack.platform]], stack.python_in_use, stack.glibc_in_use
+    cell, python, glibc = getattr(row, MACHINES[stack.platform]), stack.python_in_use, stack.glibc_in_use
     if elsewhere and not (cell and package.name in COMPANIONS):
         return None
     if not cell:
@@ -97,11 +99,10 @@ def has_download(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
     if base and base.image and base.variant != "devel" and not stack.toolkit:
         return False
     return any(
-        row["package"] == package.name
-        and admits(row["versions"], package.version or "")
-        and admits(row["torch"], str(torch.version))
-        and admits(row["cuda"], str(torch.cuda))
-        and (not python or admits(row["python"], str(python.series)))
-        and (not glibc or glibc >= Dotted(row["glibc"]))
-        for row in facts.rows("package_downloads")
+        admits(row.versions, package.version or "")
+        and admits(row.torch, str(torch.version))
+        and admits(row.cuda, str(torch.cuda))
+        and (not python or admits(row.python, str(python.series)))
+        and (not glibc or glibc >= row.glibc)
+        for row in facts.about(package.name, PackageDownload)
     )

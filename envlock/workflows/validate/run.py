@@ -9,6 +9,7 @@ from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.codec import Key
 from envlock.model.errors import EXIT_CODES, InputError, SurroundingsError, suggest
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
+from envlock.model.spec.promote import MOST_REPEATS
 from envlock.model.validation import ValidationRecord, Workload
 from envlock.probe.plan import Plan
 from envlock.project import File, Project
@@ -165,7 +166,7 @@ def _with_workload(project: Project, plan: Plan, command: str | None, repeats: i
     if not (command or plan.torch):
         message = "the built-in workload needs torch, and this environment has none"
         raise project.document.invalid(("promote", "workload"), message, "name a command of your own")
-    if not 1 <= repeats <= 1000:
+    if not 1 <= repeats <= MOST_REPEATS:
         raise project.document.invalid(("promote", "repeats"), f"cannot repeat {repeats} times", "use 5")
     return plan._replace(workload=command or None, repeats=repeats)
 

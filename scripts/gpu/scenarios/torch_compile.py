@@ -1,13 +1,10 @@
-"""With build.torch_compile, validate runs torch.compile.
-
-The devel image is the base, because it has the compiler already and no apt archive can be reached.
-"""
+"""With build.torch_compile, validate runs torch.compile."""
 
 from bench import Bench
 
 
 def run(bench: Bench) -> str:
-    project = bench.project("torch_compile", "[build]\ntorch_compile = true", base=bench.args.devel)
+    project = bench.project("torch_compile", "[build]\ntorch_compile = true")
     project.solve()
     project.build()
     (trial,) = project.record_of(project.validate())["capabilities"]

@@ -1,0 +1,105 @@
+"""The stacks that one solve may choose from, nearest to the lock first."""
+
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from envlock.catalog.tables import Catalog
+from envlock.model.bases import Base
+from envlock.model.errors import CannotTell, Refusal
+from envlock.model.findings import in_order
+from envlock.model.hardware import Platform
+from envlock.model.identity import inputs_digest
+from envlock.model.lock import Lock
+from envlock.model.spec import Spec
+from envlock.model.stack import Stack
+from envlock.project import Project
+from envlock.rules.driver import driver_floor
+from envlock.rules.judge import findings_of
+from envlock.solver.keeping import candidates
+from envlock.solver.search import Keep
+from envlock.solver.wishes import platform_of
+
+
+class StackSearch(NamedTuple):
+    """`previous` is the lock to stay near. `fixed` holds what is not the solver's to choose."""
+
+    project: Project
+    spec: Spec
+    facts: Catalog
+    previous: Lock | None
+    upgrade: frozenset[str]
+    fixed: Keep
+
+    @property
+    def platform(self) -> Platform:
+        return platform_of(self.spec, self.project.hosts)
+
+    def holding(self, fixed: Keep) -> "StackSearch":
+        return self._replace(fixed=fixed)
+
+    def possible(self) -> Iterator[Stack]:
+        """Yield the solutions, which may be none."""
+        return candidates(self.spec, self.project.hosts, self.facts, self.previous, self.upgrade, self.fixed)
+
+    def all(self) -> Iterator[Stack]:
+        """Yield the solutions, or raise the refusal that says why there is none."""
+        found = self.possible()
+        first = next(found, None)
+        if first is None:
+            raise self._refusal()
+        return chain([first], found)
+
+    def best(self) -> Stack:
+        return next(self.all())
+
+    def knowing(self, images: list[Base]) -> "StackSearch":
+        """Return the search with images as they really are, in place of what was assumed of them."""
+        real = {image.image: image for image in images}
+        previous = self.previous
+        if previous:
+            previous = previous.with_base(real.get(previous.base_image, previous.base_facts))
+        if previous and previous.builder:
+            previous = previous._replace(builder=real.get(previous.builder.image, previous.builder))
+        return self._replace(facts=self.facts.knowing(images), previous=previous)
+
+    def lock_of(self, stack: Stack) -> Lock:
+        """Return the lock of a stack, with no packages yet."""
+        assert stack.base
+        floor = driver_floor(stack, self.facts)
+        if floor is None:
+            fix = "set image.cuda, or add the CUDA release to the catalog's cuda_minor_compat table"
+            raise CannotTell("nothing tells which driver this image needs", fix)
+        lock = Lock(
+            inputs=inputs_digest(self.project.spec),
+            driver_floor=floor,
+            base_image=stack.base.image,
+            platform=stack.platform,
+            python=stack.python,
+            arch_list=stack.arch_list,
+            hosts=stack.hosts,
+            builder=stack.builder,
+            audit=stack.packages,
+        ).with_base(stack.base)
+        return lock.with_torch(stack.torch) if stack.torch else lock
+
+    def _refusal(self) -> Refusal:
+        """Blame a team's own image if it fails alone, else the packages, else the file's wishes."""
+        from envlock.solver.conflicts import no_solution
+        from envlock.solver.edits import Problem
+
+        fixed = self.fixed
+        for image in filter(None, (fixed.base, fixed.builder)):
+            findings = findings_of(Stack(platform=self.platform, base=image), self.facts)
+            if errors := [finding for finding in findings if finding.severity == "error"]:
+                return Refusal(*errors)
+
+        if fixed.packages:
+            bare = self.holding(fixed._replace(packages=())).best()
+            return Refusal(*in_order(findings_of(bare._replace(packages=fixed.packages), self.facts)))
+
+        problem = Problem(self.spec, self.project.hosts, self.facts, fixed._replace(torch=None, python=None))
+        return no_solution(self.project.document, problem)
