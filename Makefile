@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup example test lint generate
+.PHONY: setup example test test-quick lint generate
 
 setup: .venv/installed
 
@@ -22,7 +22,11 @@ example: .venv/installed
 	cd demo && ../$(BIN)/envlock solve --no-registry && ../$(BIN)/envlock render
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Needs no network and no engine.
+test-quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not (engine or pypi or slow)"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,11 @@
+import itertools
+
 import pytest
 
-from envlock.catalog.tables import Catalog
 from tests.support.cli import Cli
 
 pytest_plugins = [
+    "tests.support.catalog",
     "tests.support.engine",
     "tests.support.registry",
     "tests.support.bases",
@@ -11,10 +13,16 @@ pytest_plugins = [
 ]
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("users")
+    return (folder / str(number) for number in itertools.count())
+
+
 @pytest.fixture(autouse=True)
-def _own_settings(tmp_path_factory, monkeypatch):
+def _own_settings(homes, monkeypatch):
     """No test reads or writes the user's envlock folders."""
-    home = tmp_path_factory.mktemp("user")
+    home = next(homes)
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"ENVLOCK_{name}_DIR", str(home / name.lower()))
 
@@ -24,9 +32,3 @@ def cli(tmp_path, monkeypatch, capsys):
     """envlock's command line, run in this process in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return Cli(tmp_path, capsys, monkeypatch)
-
-
-@pytest.fixture(scope="session")
-def facts():
-    """The shipped catalog."""
-    return Catalog()

@@ -16,6 +16,8 @@ from envlock.rules.code import how_it_runs
 from tests.support.cli import lacking
 from tests.support.tools import need_tool
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = Path(__file__).parent / "samples"
 with (SAMPLES.parent / "h100_module_loads.csv").open() as stream:
     LOADS = list(csv.DictReader(stream))

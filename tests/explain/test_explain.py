@@ -248,7 +248,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=12).map("".join))
 def test_any_text_gives_printable_evidence_at_a_real_line(facts, log):
     sightings, clues = read_log([log], facts)

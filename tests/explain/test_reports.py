@@ -12,6 +12,8 @@ from envlock.explain.symptoms import read_log
 from envlock.model.stack import Stack
 from envlock.workflows.explain import explain
 
+pytestmark = pytest.mark.slow
+
 
 def load(name):
     return [json.loads(line) for line in Path(__file__).with_name(name).read_text("utf-8").splitlines()]
@@ -82,7 +84,7 @@ def test_every_wording_is_found_and_leads_to_described_causes(facts):
 
 
 def test_the_manual_lists_every_cause(facts):
-    manual = (Path(__file__).parents[2] / "docs/explain.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     assert [row["code"] for row in facts.rows("error_causes") if f"`{row['code']}`" not in manual] == []
 
 

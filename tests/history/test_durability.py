@@ -18,7 +18,7 @@ from tests.support.images import succeed
 from tests.support.tools import need_tool
 from tests.support.upgrades import solved, top
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 
 WRITERS = {
     "record": ["record", "v2"],

@@ -26,7 +26,7 @@ def gpu(monkeypatch):
             raise SurroundingsError("no GPU can be given to a container")
         return results.pop(0)._replace(command=command)
 
-    monkeypatch.setattr("envlock.workflows.validate.run.run_workload", run_workload)
+    monkeypatch.setattr("envlock.workflows.record.run_workload", run_workload)
     return results
 
 
@@ -68,6 +68,17 @@ def test_canary_takes_only_evidence_about_this_lock_image_and_fleet(cli, evidenc
     assert stopped(cli, "canary") == (1, ["promote-not-validated"])
     validated(cli.file)
     assert succeed(cli, "promote", "canary")["verdict"] == "works"
+
+
+def test_canary_judges_the_capabilities_that_the_file_requires(cli):
+    built(solved(cli, top(rest='[policy]\ncapabilities = ["bf16"]')))
+    validated(cli.file)
+    succeed(cli, "promote", "canary")
+
+    # The team's own catalog now says that bf16 needs a later GPU.
+    cli.write("capability,min_gpu\nbf16,9.0\n", ".envlock/catalog/capabilities.csv")
+    code, errors = stopped(cli, "canary")
+    assert code == 1 and any(error.startswith("capability") for error in errors)
 
 
 def test_with_no_image_nothing_is_promoted(cli):

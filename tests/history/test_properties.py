@@ -6,15 +6,19 @@ from itertools import pairwise, permutations
 import pytest
 
 from envlock.lockfile.document import parse_document
+from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.project import Project
 from envlock.rules.judge import judge
+from envlock.system.settings import Settings
 from envlock.upgrade.elements import Side, moves
 from envlock.upgrade.plan.states import NEW, OLD, Route
 from envlock.upgrade.plan.steps import legs
 from tests.support.images import succeed
 from tests.support.upgrades import solved, top
 from tests.support.wheels import make_wheel
+
+pytestmark = pytest.mark.slow
 
 GPUS = ("P100", "V100", "T4", "A100", "A10", "L4", "RTX 4090", "H100", "B200")
 DRIVERS = ("470", "525", "535", "550", "555", "570", "580", "595")
@@ -46,7 +50,7 @@ def documents(facts, tmp_path_factory):
         project = Project(path, parse_document(random_top(rng)))
         project.facts = facts
         if next(solutions(project.spec, project.hosts, facts, doubtful=False), None):
-            found.append(relock(project, stack_only=True).document)
+            found.append(relock(project, SolveOptions(Settings(), stack_only=True)).document)
     return found
 
 

@@ -138,7 +138,7 @@ def test_the_real_wheel_of_uv_holds_the_executable_that_is_installed(monkeypatch
 @pytest.mark.parametrize("platform", [AMD, ARM])
 def test_the_catalog_and_uv_name_the_same_archive(facts, platform):
     class NoTable:
-        def rows(self, table):
+        def table(self, kind):
             return []
 
     listed = find_python(Dotted("3.12.4"), platform, facts)

@@ -9,6 +9,8 @@ from envlock.system.settings import Settings, cache_dir, load_settings
 from tests.support.index import Index
 from tests.support.wheels import LINUX, make_torch, make_wheel, shared_object
 
+pytestmark = pytest.mark.slow
+
 SECRET = "s3cr3t-t0ken"
 
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from envlock.locking.options import SolveOptions
 from envlock.locking.packages import choose_packages
 from envlock.project import Project
 from envlock.solver.search import solutions
@@ -187,7 +188,7 @@ def test_what_is_listed_as_an_extension_is_left_to_the_build(index, solve, facts
     solve.write("config", more='[build]\nextensions = ["Parser==1.0"]')
     project = Project(solve.cli.file)
     candidates = solutions(project.spec, project.hosts, facts)
-    choice = choose_packages(project.spec, candidates, facts, settings=load_settings())
+    choice = choose_packages(project.spec, candidates, facts, None, SolveOptions(load_settings()))
     assert sorted(choice.packages) == ["config", "torch"]
 
 

@@ -53,4 +53,4 @@ def test_uv_is_never_told_of_a_newer_glibc_than_the_images(glibc, minor):
 def test_a_page_tells_where_a_release_installs(tags, requires, x86_64, aarch64):
     files = [IndexFile(f"a-1-{tag}.whl", "", requires_python=requires) for tag in tags]
     (row,) = wheel_rows("a", {"1": files, "2": [IndexFile("a-2.tar.gz", "")]})
-    assert (row["x86_64"], row["aarch64"]) == (x86_64, aarch64)
+    assert (row.x86_64, row.aarch64) == (x86_64, aarch64)

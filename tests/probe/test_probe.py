@@ -23,6 +23,8 @@ from tests.support.cli import lacking
 from tests.support.tools import TOOLS
 from tests.support.wheels import make_wheel
 
+pytestmark = pytest.mark.slow
+
 REAL_TORCH = TOOLS / "torch" / "venv" / "bin" / "python"
 COMPUTED = ("launch", "matmul", "convolution", "attention", "all_reduce")
 

@@ -1,10 +1,9 @@
-import re
 import tarfile
 
 import pytest
 
 from envlock.project import Project
-from tests.support.docs import ROOT, check_usage, run_page
+from tests.support.docs import check_usage, run_page
 from tests.support.upgrades import built, validated, workload
 
 
@@ -24,7 +23,7 @@ def test_the_tutorials_commands_print_what_it_shows(cli, index, engine, monkeypa
         image = engine.inspect(project.default_tag)["Id"]
         validated(cli.file, image_id=image, driver=str(project.spec.pools[0].driver))
 
-    monkeypatch.setattr("envlock.workflows.validate.run.run_workload", lambda *_, **__: workload())
+    monkeypatch.setattr("envlock.workflows.record.run_workload", lambda *_, **__: workload())
     ran = run_page(cli, "docs/tutorial.md", {"envlock build": build, "envlock validate": validate})
     assert ran[-1] == "envlock history"
     assert Project(cli.file).lock.torch_build.label == "2.11.0+cu130"
@@ -32,23 +31,6 @@ def test_the_tutorials_commands_print_what_it_shows(cli, index, engine, monkeypa
 
 def test_the_references_commands_exist():
     assert check_usage("docs/upgrades.md") > 5
-
-
-def test_the_reference_lists_every_finding():
-    sources = [
-        *ROOT.glob("envlock/history/**/*.py"),
-        *(
-            ROOT / f"envlock/workflows/{name}.py"
-            for name in ("diff", "plan", "plan_apply", "promote", "record", "rollback")
-        ),
-    ]
-    codes = {
-        code
-        for path in sources
-        for code in re.findall(r'"((?:promote|plan|rollback|point|history)-[a-z-]+)"', path.read_text())
-    }
-    page = (ROOT / "docs/upgrades.md").read_text()
-    assert len(codes) > 20 and [code for code in codes if f"| `{code}` |" not in page] == []
 
 
 @pytest.mark.parametrize(

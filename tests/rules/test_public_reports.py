@@ -5,18 +5,24 @@ from pathlib import Path
 
 import pytest
 
-MISSES = {"unknown": "unknown", "wrongly fails": "fails", "fails, with another code": "fails"}
-
 
 def load(name):
     return [json.loads(line) for line in (Path(__file__).parents[1] / "data" / name).read_text().splitlines()]
 
 
-def cases(name, wanted=bool):
-    return [
-        pytest.param(case, id=" ".join(case["args"]), marks=[pytest.mark.pypi] * ("--online" in case["args"]))
-        for case in filter(wanted, load(name))
-    ]
+def cases(name, wanted=bool, *, known_misses=False):
+    params = []
+    for case in filter(wanted, load(name)):
+        marks = [pytest.mark.pypi] if "--online" in case["args"] else []
+        if known_misses and "miss" in case:
+            marks.append(pytest.mark.xfail(reason=case["miss"], strict=True, raises=AssertionError))
+        params.append(pytest.param(case, id=" ".join(case["args"]), marks=marks))
+    return params
+
+
+def is_sampled(case):
+    """Of the cases that read the index, only one batch is run here. benchmarks/accuracy.py runs them all."""
+    return case["batch"] == 1 or "--online" not in case["args"]
 
 
 def mended(args, changes):
@@ -45,17 +51,21 @@ def test_the_verdict_is_the_reported_one_and_every_repair_works(cli, case):
             assert cli("check", *mended(case["args"], repair["changes"]), "--json").codes("error") == []
 
 
-@pytest.mark.parametrize(
-    "case", cases("more_verdicts.jsonl", lambda case: case["batch"] == 1 or "--online" not in case["args"])
-)
-def test_a_sampled_report_is_right_unless_it_is_a_known_miss(cli, case):
-    """Most misses leave out a fact that decides the outcome. None may be a failing stack called working."""
+@pytest.mark.parametrize("case", cases("more_verdicts.jsonl", is_sampled, known_misses=True))
+def test_a_sampled_report_gets_the_reported_verdict(cli, case):
     ran = cli("check", *case["args"], "--json")
-    miss = case.get("miss")
-    assert ran.json["verdict"] == (MISSES[miss] if miss else case["verdict"]), ran.json["findings"]
-    assert miss or case["verdict"] == "works" or case["code"] in ran.codes("error")
+    assert ran.json["verdict"] == case["verdict"], ran.json["findings"]
+    assert case["verdict"] == "works" or case["code"] in ran.codes("error")
 
 
+@pytest.mark.parametrize(
+    "case", cases("more_verdicts.jsonl", lambda case: is_sampled(case) and "miss" in case)
+)
+def test_no_known_miss_is_a_failing_stack_called_working(cli, case):
+    assert case["verdict"] == "works" or cli("check", *case["args"]).code != 0
+
+
+@pytest.mark.slow
 def test_no_failing_stack_is_called_working_for_want_of_the_index(cli):
     failing = (case for case in load("more_verdicts.jsonl") if case["verdict"] == "fails")
     offline = [

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import pytest
 import tomlkit
-from hypothesis import Phase, assume, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from envlock.lockfile.document import parse_document
+from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.errors import Refusal
 from envlock.model.stack import Stack
@@ -15,6 +17,9 @@ from envlock.rules.judge import judge
 from envlock.rules.names.torch import published_builds
 from envlock.solver.conflicts import NoSolution
 from envlock.solver.wishes import torch_objection
+from envlock.system.settings import Settings
+
+pytestmark = pytest.mark.slow
 
 GPUS = ["K80", "P100", "GTX 1080", "V100", "T4", "A100", "RTX 3090", "L4", "H100", "B200", "RTX 5090", "B300"]
 DRIVERS = [
@@ -33,6 +38,29 @@ DRIVERS = [
     "620",
 ]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100, phases=[Phase.generate])
+
+
+def law(*strategies, real_cases):
+    """Make a seeded test of a function that returns True when the law applied to its example.
+
+    A law about solutions says nothing of a fleet that has none, so the cases that count are counted.
+    """
+
+    def make_test(check):
+        def test(facts):
+            applied = []
+
+            @seeded
+            @given(st.tuples(*strategies))
+            def try_example(example):
+                applied.append(check(facts, *example))
+
+            try_example()
+            assert applied.count(True) >= real_cases
+
+        return test
+
+    return make_test
 
 
 def table(**keys):
@@ -73,7 +101,7 @@ files = st.builds(
 def relocked(text, facts):
     project = Project(Path("env.lock.toml"), parse_document(text))
     project.facts = facts
-    return relock(project, stack_only=True)
+    return relock(project, SolveOptions(Settings(), stack_only=True))
 
 
 def solution(file, facts):
@@ -86,60 +114,61 @@ def solution(file, facts):
     return None if any(f.undecided for f in result.findings) else document.lock.stack(document.spec)
 
 
-@seeded
-@given(files)
+@law(files, real_cases=30)
 def test_every_solution_passes_the_rules_and_a_second_solve_changes_no_byte(facts, file):
     try:
         document = relocked(tomlkit.dumps(file), facts).document
     except NoSolution:
-        return
+        return False
     reread = parse_document(document.text)
     assert reread.lock == document.lock
     assert judge(reread.lock.stack(reread.spec), facts).verdict != "fails"
     assert document.text.startswith(tomlkit.dumps(file))
     assert relocked(document.text, facts).document.text == document.text
+    return True
 
 
-@seeded
-@given(plain_files)
+@law(plain_files, real_cases=30)
 def test_nothing_newer_passes_the_rules_on_any_base(facts, file):
     project = Project(Path("env.lock.toml"), parse_document(tomlkit.dumps(file)))
     spec, chosen = project.spec, solution(file, facts)
     bases = [base for base in facts.bases("linux/amd64") if base.variant == "base" and "ubuntu" in base.image]
+    passed_over = False
     for build in published_builds("linux/amd64", facts):
         if (chosen is None or build.version > chosen.torch.version) and not torch_objection(
             spec.torch, build
         ):
+            passed_over = True
             stack = Stack(project.hosts, torch=build, python=spec.python.version, compat=spec.policy.compat)
             if judge(stack, facts).verdict == "works":
                 assert all(judge(stack._replace(base=base), facts).verdict != "works" for base in bases)
+    return passed_over
 
 
-@seeded
-@given(plain_files, st.sampled_from(DRIVERS))
+@law(plain_files, st.sampled_from(DRIVERS), real_cases=10)
 def test_a_newer_driver_within_the_ceiling_never_loses_a_solution(facts, file, driver):
     before = solution(file, facts)
     if before is None:
-        return
+        return False
     pool, hosts = file["pools"][0], [host for host in before.hosts if host.pool == "p0"]
     ceiling = min(facts.generations[host.gpu.capability].last_branch or 999 for host in hosts)
     branch = min(max(int(driver[:3]), int(pool.get("driver", "999")[:3]) + 1), ceiling)
     known = [each.branch for each in facts.driver_branches if each.branch >= branch]
-    assume(known or "driver" not in pool)
-    if "driver" in pool:
-        after = solution(file | {"pools": [pool | {"driver": str(known[0])}, *file["pools"][1:]]}, facts)
-        assert after.torch.version >= before.torch.version
+    if not known or "driver" not in pool:
+        return False
+    after = solution(file | {"pools": [pool | {"driver": str(known[0])}, *file["pools"][1:]]}, facts)
+    assert after.torch.version >= before.torch.version
+    return True
 
 
-@seeded
-@given(files)
+@law(files, real_cases=30)
 def test_every_conflict_has_fixes_and_each_works_when_typed_into_the_file(facts, file):
     try:
         relocked(tomlkit.dumps(file), facts)
     except NoSolution as refusal:
         conflict, advice = refusal.conflict, refusal.fix
     else:
-        return
+        return False
     assert conflict.clashes
     assert conflict.fixes or advice.startswith("split pool")
     for fix in conflict.fixes:
@@ -149,6 +178,7 @@ def test_every_conflict_has_fixes_and_each_works_when_typed_into_the_file(facts,
             assert solution(part, facts).torch.label == image.torch, fix.description
             placed |= {(pool["name"], gpu) for pool in part["pools"] for gpu in pool["gpus"]}
         assert placed == {(pool["name"], gpu) for pool in file["pools"] for gpu in pool["gpus"]}
+    return True
 
 
 def _edited(file, fix, image):

@@ -5,6 +5,8 @@ from tests.support.images import succeed
 from tests.support.upgrades import edit, publish_newer, solved, top
 from tests.support.wheels import make_wheel
 
+pytestmark = pytest.mark.slow
+
 PYPI = 'source = "pypi"'
 TARGET = top("2.11.0+cu130", a100="A100@580")
 

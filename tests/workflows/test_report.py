@@ -43,7 +43,7 @@ def section(page, name):
 def full(cli, monkeypatch):
     """A report with every section filled, and markup in every name that a user or a host can choose."""
     runs = [workload(), workload((0.125, 0.121, 0.129))]
-    monkeypatch.setattr("envlock.workflows.validate.run.run_workload", lambda *_, **__: runs.pop(0))
+    monkeypatch.setattr("envlock.workflows.record.run_workload", lambda *_, **__: runs.pop(0))
     for name, torch in (("v1", "2.6.0+cu124"), ("v2", "2.7.1+cu126")):
         solved(cli, top(torch, OWN, a100="A100@535.104.05", h100="H100@580", l4="L4@550"))
         built(cli.file)

@@ -1,0 +1,39 @@
+"""The shipped tables as they are, and their frozen copy."""
+
+import shutil
+
+from envlock.catalog.files import SHIPPED, read_rows
+from envlock.catalog.tables import Catalog
+from tests.support.catalog import freeze, write_rows
+
+
+def with_a_new_torch(folder):
+    """The shipped catalog, with 2.16's rows repeated as 99.0."""
+    shutil.copytree(SHIPPED, folder)
+    for table in ("torch_builds", "torch_arch_parser"):
+        rows = read_rows(folder / f"{table}.csv")
+        added = [row | {"torch": "99.0.0"} for row in rows if row["torch"] == "2.16.0"]
+        write_rows(folder / f"{table}.csv", rows + added)
+    return folder
+
+
+def test_a_new_torch_release_is_a_change_of_data_alone(cli, monkeypatch):
+    monkeypatch.setattr("envlock.catalog.tables.SHIPPED", with_a_new_torch(cli.folder / "catalog"))
+
+    ran = cli("check", "--gpu", "H100", "--driver", "580", "--torch", "99.0.0+cu132", "--json")
+
+    assert ran.json["verdict"] == "works"
+
+
+def test_a_new_torch_release_does_not_reach_the_other_tests(tmp_path, facts):
+    frozen = freeze(with_a_new_torch(tmp_path / "grown"), tmp_path / "frozen")
+
+    assert Catalog((frozen,)).torch_builds == facts.torch_builds
+
+
+def test_every_shipped_release_can_be_read_and_has_a_source():
+    shipped = Catalog((SHIPPED,))
+
+    assert shipped.torch_builds and shipped.arch_parsers and shipped.bases("linux/amd64")
+    for table in ("torch_builds", "torch_pypi", "torch_arch_parser", "images"):
+        assert all(row["source"] for row in read_rows(SHIPPED / f"{table}.csv")), table
