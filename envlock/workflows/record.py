@@ -21,7 +21,7 @@ from envlock.workflows.history import PointSummary, summary_of
 from envlock.workflows.render import rendered_files
 from envlock.workflows.validate.run import run_workload
 
-_LACKS: dict[Lack, tuple[str, str]] = {
+_LACKS: dict[Lack, tuple[str, str, str]] = {
     "packages": ("point-lacks-packages", "locked packages", "envlock solve"),
     "image": ("point-lacks-image", "image, so a rollback would have to build one", "envlock build"),
     "validation": (
