@@ -1,18 +1,23 @@
 """One `env.lock.toml` with what commands need around it."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
+import re
 from functools import cached_property
 from pathlib import Path
 
 from envlock.catalog.tables import Catalog
 from envlock.lockfile.disk import DEFAULT_FILE, read_document
 from envlock.lockfile.document import Document
-from envlock.model.errors import Refusal
+from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, error, in_order
 from envlock.model.hardware import Host
-from envlock.model.identity import inputs_digest, lock_id
+from envlock.model.identity import is_for, lock_id, seal_of
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
+from envlock.requirements.stated import Stated
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
 
@@ -40,6 +45,29 @@ class Project:
         return self.folder / STATE_DIR
 
     @cached_property
+    def variant(self) -> str:
+        """What tells this file's rendered files and points from those of an `env.lock.toml` beside it."""
+        if self.path.name == DEFAULT_FILE or not (self.folder / DEFAULT_FILE).exists():
+            return ""
+        words = [
+            word for word in re.split(r"[\W_]+", self.path.stem.lower()) if word not in ("", "env", "lock")
+        ]
+        return "-".join(words) or "other"
+
+    @property
+    def local_paths(self) -> list[str]:
+        """The files and folders on this disk that go into the image, from the lock file's folder."""
+        lock = self.lock
+        places = [
+            *(source.source for source in lock.extensions.all),
+            *(pin.url for pin in lock.wheels.values()),
+        ]
+        return [
+            *(copy.from_ for copy in self.spec.image.copy),
+            *(each for each in places if each and each.startswith(".")),
+        ]
+
+    @cached_property
     def facts(self) -> Catalog:
         return Catalog.load(self.state_dir)
 
@@ -54,11 +82,56 @@ class Project:
         name, lock = self.document.name, self.document.lock
         if lock is None:
             return error("lock-missing", "image", f"{name} has no [lock] yet", "run `envlock solve`")
-        if lock.inputs != inputs_digest(self.spec):
-            return error(
-                "lock-stale", "image", f"{name} has changed since it was solved", "run `envlock solve`"
-            )
-        return None
+        if not is_for(lock, self.spec):
+            message = f"{name} has changed since it was solved"
+            return error("lock-stale", "image", message, "run `envlock solve`")
+        if lock.stated != self.stated.digest:
+            message = f"the requirements in the files that {name} names have changed since it was solved"
+            return error("lock-stale", "python", message, "run `envlock solve`")
+        return self.tampering
+
+    @cached_property
+    def tampering(self) -> Finding | None:
+        """What shows that `solve` did not write the lock as it stands, if anything does."""
+        lock = self.document.lock
+        if lock is None:
+            return None
+        if lock.seal:
+            sign = None if lock.seal == seal_of(lock) else "it was edited or merged since"
+        else:
+            from envlock.rules.consistency import contradictions
+
+            sign = next(contradictions(lock, self.spec, self.facts), None)
+        if sign is None:
+            return None
+        message = f"the [lock] in {self.document.name} is not as `solve` wrote it: {sign}"
+        return error("lock-edited", "image", message, "run `envlock solve`, which keeps what still fits")
+
+    @cached_property
+    def stated(self) -> Stated:
+        """What the requirements files and the team's own project ask for."""
+        python, stated = self.spec.python, Stated()
+        if not (python.requirements or python.project):
+            return stated
+        from envlock.requirements.own_project import read_own_project
+        from envlock.requirements.pip_files import read_requirements
+
+        for number, name in enumerate(python.requirements):
+            if not (self.folder / name).is_file():
+                fix = "give the path from the lock file's folder"
+                raise self.document.invalid(("python", "requirements", number), f"there is no {name}", fix)
+            stated = stated.plus(read_requirements(self.folder / name, self.folder))
+        try:
+            return stated.plus(read_own_project(python, self.folder)) if python.project else stated
+        except InputError as problem:
+            raise self.document.invalid(("python", "project"), str(problem), problem.fix) from None
+
+    @property
+    def all_stated(self) -> Stated:
+        """The same, with what `[python]` itself lists."""
+        python = self.spec.python
+        own = Stated(python.packages, python.constraints, python.overrides, python.find_links)
+        return own.plus(self.stated)
 
     @property
     def lock(self) -> Lock:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from envlock.importers.installs import Index, Request, Wanted
 from envlock.importers.reading import Scope, Text
+from envlock.requirements.pip_files import logical_lines
 
 _SHORT = {
     "-r": "--requirement",
@@ -120,7 +121,7 @@ def add_requirements(scope: Scope, request: Request, file: Text, folder: str = "
     if file.name in request.files:
         return
     request.files.add(file.name)
-    for number, line in _logical_lines(file.text):
+    for number, line in logical_lines(file.text):
         add_line(scope, request, line, f"{file.name}:{number}", folder)
 
 
@@ -131,14 +132,3 @@ def add_line(scope: Scope, request: Request, line: str, origin: str, folder: str
     elif line:
         # pip ignores an index option that follows a requirement on its line.
         request.wanted.append(Wanted(re.split(r"\s-", line, maxsplit=1)[0].strip(), origin))
-
-
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    joined, first = "", 0
-    for number, line in enumerate([*text.split("\n"), ""], 1):
-        first = first if joined else number
-        line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
-        joined += line.removesuffix("\\") + " " * line.endswith(" \\")
-        if not line.endswith("\\"):
-            yield first, joined.strip()
-            joined = ""

@@ -11,6 +11,7 @@ from envlock.importers.reading import INFERRED, SEEN, Clue, Scope, Text, untold
 from envlock.importers.structured import items, load_toml, origin_of, table
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
+from envlock.requirements.poetry import required_by_poetry
 
 
 def add_project(
@@ -25,7 +26,7 @@ def add_project(
     ]
     request.wanted += [Wanted(str(text), origin_of(file, str(text))) for text in texts]
     for name, value in table(poetry, "dependencies").items():
-        texts = [_without_extras(text, extras) for text in _from_poetry(name, value)]
+        texts = [_without_extras(text, extras) for text in required_by_poetry(name, value)]
         request.wanted += [Wanted(text, origin_of(file, name)) for text in texts]
     if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
         request.unread.append(Wanted(f"the requirements of {file.name}", file.name))
@@ -47,30 +48,6 @@ def _is_torch(requirement: str) -> bool:
 
 def _only_in_extras(file: Text, groups: list[str]) -> Clue:
     return untold(file.name, f"it is only in the extras {', '.join(groups)}: choose one with --extra")
-
-
-def _from_poetry(name: str, value: Any) -> Iterator[str]:
-    for choice in items(value) if name != "python" else ():
-        details = choice if isinstance(choice, dict) else {"version": choice}
-        marker = details.get("markers") or (
-            details.get("platform") and f"sys_platform == '{details['platform']}'"
-        )
-        place = details.get("url") or details.get("git") or details.get("path")
-        clauses = (_poetry_clause(part.strip()) for part in str(details.get("version", "*")).split(","))
-        extras = f"[{','.join(map(str, items(details['extras'])))}]" if "extras" in details else ""
-        if not details.get("optional"):
-            text = f"{name} @ {place} " if place else name + extras + ",".join(clauses)
-            yield f"{text}; {marker}" if marker else text.strip()
-
-
-def _poetry_clause(text: str) -> str:
-    found = re.fullmatch(r"([~^])\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+\w+)?", text)
-    if not found:
-        return "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
-    numbers = [int(number) for number in found[2].split(".")]
-    kept = 1 if found[1] == "~" else next((n for n, number in enumerate(numbers) if number), len(numbers))
-    *start, last = numbers[: kept + 1]
-    return f">={found[2]},<{'.'.join(map(str, (*start, last + 1)))}"
 
 
 def _add_sources(

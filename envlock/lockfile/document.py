@@ -8,6 +8,7 @@ from envlock.lockfile.positions import line_of, replace_table
 from envlock.lockfile.writer import toml_table
 from envlock.model.codec import Invalid, KeyPath, UnknownKey, Unquoted, decode, dotted_path, encode
 from envlock.model.errors import InputError
+from envlock.model.identity import seal_of
 from envlock.model.lock import Lock
 from envlock.model.spec import FORMAT, Spec
 
@@ -38,6 +39,9 @@ class Document(NamedTuple):
         return InputError(message, fix, file=self.name, line=line_of(self.text, path), key=dotted_path(path))
 
     def with_lock(self, lock: Lock) -> "Document":
+        """Return the file with this lock. One that has a seal is sealed again."""
+        if lock.seal:
+            lock = lock._replace(seal=seal_of(lock))
         if lock == self.lock:
             return self
         data = encode(lock._replace(packages=dict(sorted(lock.packages.items()))), defaults=False)

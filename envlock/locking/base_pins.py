@@ -40,7 +40,7 @@ class BasePins:
         base = builder = None
         if spec.image.base:
             base = self._own(spec.image.base, spec.image, held.base_facts if held else None, facts)
-        if spec.build.builder and spec.build.extensions:
+        if spec.build.builder:
             wish = ImageSpec(cuda=base.cuda if base else spec.image.cuda, variant="devel")
             builder = self._own(spec.build.builder, wish, held.builder if held else None, facts)
         return Keep(base=base, builder=builder)

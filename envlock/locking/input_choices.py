@@ -2,6 +2,7 @@
 
 from envlock.containers.engine import Engine
 from envlock.image.base.config import is_stock
+from envlock.image.base.contents import Contents
 from envlock.image.base.fetch import contents_of, engine_name
 from envlock.image.inputs.apt import resolve_apt
 from envlock.image.inputs.pythons import fetch_python, find_python
@@ -15,7 +16,7 @@ from envlock.model.identity import canonical_json, digest_of
 from envlock.model.lock import Lock
 from envlock.model.versions import Dotted
 from envlock.project import Project
-from envlock.rules.capabilities.check import needs_compiler
+from envlock.rules.capabilities.check import has_compiler
 from envlock.system.downloads import hash_file
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
@@ -23,6 +24,23 @@ from envlock.system.settings import Settings
 
 def _pin(base: Base | None) -> str | None:
     return base and (base.local_id or base.digest or base.image)
+
+
+def _key(lock: Lock, wishes: Wishes) -> str:
+    asked = [_pin(lock.base_facts), _pin(lock.compiler_image), str(lock.python), wishes.apt, wishes.compiles]
+    return digest_of(canonical_json([*asked, *wishes.added]))[7:23]
+
+
+def read_contents(
+    base: Base, lock: Lock, settings: Settings, progress: Progress, *, offline: bool
+) -> tuple[Contents, SurroundingsError | None]:
+    """Return what an image holds or, with the reason why it cannot be read, what it is presumed to."""
+    if is_stock(base):
+        return presumed_contents(base), None
+    try:
+        return contents_of(base, lock.platform, settings, progress, no_registry=offline), None
+    except SurroundingsError as problem:
+        return presumed_contents(base), problem
 
 
 def kept_inputs(previous: Lock | None, lock: Lock, upgrade: frozenset[str]) -> BuildInputs:
@@ -34,13 +52,20 @@ def kept_inputs(previous: Lock | None, lock: Lock, upgrade: frozenset[str]) -> B
         kept = kept._replace(chosen_for="", python=None, builder_python=None)
     if "image" in upgrade or _pin(previous.base_facts) != _pin(lock.base_facts):
         kept = kept._replace(chosen_for="", apt=())
-    if "image" in upgrade or _pin(previous.builder) != _pin(lock.builder):
+    if "image" in upgrade or _pin(previous.compiler_image) != _pin(lock.compiler_image):
         kept = kept._replace(chosen_for="", builder_apt=())
     return kept
 
 
+class AptPending(SurroundingsError):
+    """No engine or archive was at hand to ask."""
+
+
 class InputChooser:
-    """One choice of inputs. `gaps` holds why any part could not be pinned."""
+    """One choice of inputs. `gaps` holds why any part could not be pinned.
+
+    `unavailable` are the packages that `solve` added, and that the base's archives turn out to lack.
+    """
 
     def __init__(
         self,
@@ -55,24 +80,41 @@ class InputChooser:
         self._project, self._lock, self._settings, self._progress = project, lock, settings, progress
         self._offline, self._downloads = offline, downloads
         self._days: list[str] = []
+        self.unavailable: list[str] = []
         self.gaps: list[SurroundingsError] = []
 
     def choose(self, kept: BuildInputs) -> BuildInputs:
         spec, lock = self._project.spec, self._lock
         assert lock.python, "Python is chosen first"
-        compiles = spec.build.torch_compile or needs_compiler(spec, self._project.facts)
-        wishes = Wishes(lock.python, tuple(sorted(set(spec.image.apt))), compiles)
-        asked = [_pin(lock.base_facts), _pin(lock.builder), str(lock.python), wishes.apt, compiles]
-        key, uv = digest_of(canonical_json(asked))[7:23], kept.uv or self._installer()
+        wishes = Wishes(
+            python=lock.python,
+            apt=tuple(sorted(set(spec.image.apt))),
+            compiles=has_compiler(spec, lock, self._project.facts),
+            added=tuple(name for name, addition in lock.system.items() if addition.kind == "apt"),
+        )
+        key, uv = _key(lock, wishes), kept.uv or self._installer()
         if kept.chosen_for == key and not kept.pending:
             return kept._replace(uv=uv, pending=bool(self.gaps))
-        final, builder = self._stage(lock.base_facts, wishes, kept.final), Stage("builder")
-        if lock.builder:
-            wishes = wishes._replace(compiles=True, standalone=bool(final.python))
-            like = kept.builder._replace(python=final.python or kept.builder_python)
-            builder = self._stage(lock.builder, wishes, like)
-        day = max(self._days, default=kept.apt_snapshot) if final.apt or builder.apt else None
-        return BuildInputs(uv, key, bool(self.gaps), *final[1:], *builder[1:], day)
+
+        final = self._stage(lock.base_facts, wishes, kept.final)
+        builder = Stage("builder")
+        if image := lock.compiler_image:
+            wishes = wishes._replace(compiles=True, standalone=bool(final.python), added=())
+            builder = self._stage(
+                image, wishes, kept.builder._replace(python=final.python or kept.builder_python)
+            )
+        return BuildInputs(
+            uv=uv,
+            chosen_for=key,
+            pending=bool(self.gaps),
+            python=final.python,
+            apt_wanted=final.apt_wanted,
+            apt=final.apt,
+            builder_python=builder.python,
+            builder_apt_wanted=builder.apt_wanted,
+            builder_apt=builder.apt,
+            apt_snapshot=max(self._days, default=kept.apt_snapshot) if final.apt or builder.apt else None,
+        )
 
     def _installer(self) -> Installer | None:
         try:
@@ -82,27 +124,23 @@ class InputChooser:
             return None
 
     def _stage(self, base: Base, wishes: Wishes, kept: Stage) -> Stage:
-        stock, contents = is_stock(base), presumed_contents(base)
-        try:
-            if not stock:
-                contents = contents_of(
-                    base, self._lock.platform, self._settings, self._progress, no_registry=self._offline
-                )
-        except SurroundingsError as problem:
-            self.gaps.append(problem)
-        needs = needs_of(base, contents, wishes, self._project.facts, stock=stock)
+        contents, problem = read_contents(
+            base, self._lock, self._settings, self._progress, offline=self._offline
+        )
+        self.gaps += [problem] if problem else []
+        needs = needs_of(base, contents, wishes, self._project.facts, stock=is_stock(base))
         stage = Stage(
             kept.name, self._python(wishes.python, kept.python) if needs.standalone else None, needs.apt
         )
         if needs.apt == kept.apt_wanted and (kept.apt or not needs.apt):
             return stage._replace(apt=kept.apt)
         try:
-            return self._with_apt(stage, base) if needs.apt else stage
+            return self._with_apt(stage, base, wishes.added) if needs.apt else stage
         except SurroundingsError as problem:
             message = (
                 f"{', '.join(needs.apt)} (apt, for {base.image}) cannot be pinned yet: {problem.message}"
             )
-            self.gaps.append(SurroundingsError(message, problem.fix))
+            self.gaps.append(AptPending(message, problem.fix))
             return stage
 
     def _python(self, version: Dotted, kept: StandalonePython | None) -> StandalonePython:
@@ -121,7 +159,7 @@ class InputChooser:
             self.gaps.append(SurroundingsError(f"the catalog has no hash for {python.file}"))
         return python
 
-    def _with_apt(self, stage: Stage, base: Base) -> Stage:
+    def _with_apt(self, stage: Stage, base: Base, added: tuple[str, ...]) -> Stage:
         if self._offline:
             raise SurroundingsError("the distro's archive was not asked", "leave out --no-registry")
         if not (base.digest or base.local_id):
@@ -130,8 +168,9 @@ class InputChooser:
         image = engine_name(base, self._lock.platform, engine, self._settings, self._progress)
         self._progress(f"asking apt for {', '.join(stage.apt_wanted)}")
         try:
-            packages, day = resolve_apt(stage.apt_wanted, image, engine, self._settings)
+            packages, day, unavailable = resolve_apt(stage.apt_wanted, image, engine, self._settings, added)
         except InputError as problem:
             raise self._project.document.invalid(("image", "apt"), problem.message, problem.fix) from None
+        self.unavailable += unavailable
         self._days += filter(None, [day])
         return stage._replace(apt=packages, apt_wanted=stage.apt_wanted if packages else ())

@@ -12,7 +12,7 @@ from envlock.image.inputs.pythons import fetch_python
 from envlock.image.inputs.uv import fetch_installer
 from envlock.lockfile.disk import replace_text
 from envlock.locking.bases import read_base, read_local_base
-from envlock.locking.input_choices import InputChooser, kept_inputs
+from envlock.locking.input_choices import AptPending, InputChooser, kept_inputs
 from envlock.locking.options import SolveOptions
 from envlock.model.bases import Base
 from envlock.model.build_inputs import UV_PATH
@@ -20,8 +20,9 @@ from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.lock import Lock
+from envlock.model.wording import listed
 from envlock.project import Project
-from envlock.system.downloads import copy_file, verified
+from envlock.system.downloads import verified
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
@@ -29,13 +30,13 @@ Locked = tuple[Lock, tuple[Finding, ...]]
 
 
 def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, options: SolveOptions) -> Locked:
-    """The lock with `build` filled in. What cannot be pinned from here is left pending, with a warning.
+    """The lock with `build` filled in. What cannot be pinned from here is left pending.
 
     What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python or uv.
     """
     chooser = InputChooser(project, lock, options.settings, options.progress, offline=options.no_registry)
     inputs = chooser.choose(kept_inputs(previous, lock, options.upgrade))
-    findings = [warning("inputs-unpinned", "image", gap.message, _later(gap)) for gap in chooser.gaps]
+    findings = [*map(_left_open, chooser.gaps), *_unavailable(chooser, lock)]
     for base in filter(None, (lock.base_facts, lock.builder)):
         if base.local_id:
             message = f"{base.image} is pinned by its id in this machine's engine, and not in a registry"
@@ -62,7 +63,11 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
         raise chooser.gaps[0]
     message = "what `solve` had left open is now pinned in the lock"
     pinned = warning("pinned-by-build", "image", message, f"commit {project.document.name}")
-    return lock._replace(build=inputs), (pinned, *(finding for finding in findings if finding.undecided))
+    return lock._replace(build=inputs), (
+        pinned,
+        *_unavailable(chooser, lock),
+        *(finding for finding in findings if finding.undecided),
+    )
 
 
 def pinned_project(
@@ -76,24 +81,19 @@ def pinned_project(
 
 
 def fetch_build_inputs(
-    lock: Lock, folder: Path, settings: Settings, progress: Progress = silent, *, bundle: Path | None = None
-) -> None:
-    """Put each of `lock.build.files`, verified, at its path under `folder`."""
+    lock: Lock, settings: Settings, progress: Progress = silent, *, bundle: Path | None = None
+) -> dict[str, Path]:
+    """Return where each of `lock.build.files` is on this disk, once it is verified."""
     if bundle:
-        sources = {
-            path: verified(bundle / path, sha256, "image") for path, sha256 in lock.build.files.items()
-        }
-    else:
-        sources = dict(_downloads(lock, settings, progress))
-    for path, source in sources.items():
-        copy_file(source, folder / path, 0o755 if path == UV_PATH else 0o644)
+        return {path: verified(bundle / path, sha256, "image") for path, sha256 in lock.build.files.items()}
+    return dict(_downloads(lock, settings, progress))
 
 
 def _downloads(lock: Lock, settings: Settings, progress: Progress) -> Iterator[tuple[str, Path]]:
     inputs = lock.build
     if inputs.uv:
         yield UV_PATH, fetch_installer(inputs.uv, lock.platform, settings)
-    for stage, base in ((inputs.final, lock.base_facts), (inputs.builder, lock.builder)):
+    for stage, base in ((inputs.final, lock.base_facts), (inputs.builder, lock.compiler_image)):
         if stage.python:
             progress(f"getting Python {stage.python.version}")
             yield stage.python_path, fetch_python(stage.python, lock.platform, settings)
@@ -110,8 +110,15 @@ def _archives(base: Base, lock: Lock, settings: Settings, progress: Progress) ->
     yield from archive_roots(contents.archives, lock.build.apt_snapshot, Catalog.load(), settings)
 
 
-def _later(gap: SurroundingsError) -> str:
-    return f"`envlock build` pins it{f'; to pin it now, {gap.fix}' if gap.fix else ''}"
+def _left_open(gap: SurroundingsError) -> Finding:
+    fix = "`envlock build` pins it" + (f"; to pin it now, {gap.fix}" if gap.fix else "")
+    return (note if isinstance(gap, AptPending) else warning)("inputs-unpinned", "image", gap.message, fix)
+
+
+def _unavailable(chooser: InputChooser, lock: Lock) -> Iterator[Finding]:
+    for name in chooser.unavailable:
+        message = f"the base's archives have no {name}, which {listed(lock.system[name].for_)} needs"
+        yield warning("system-missing", "image", message, "add what takes its place to image.apt")
 
 
 def _pinned(base: Base, lock: Lock, facts: Facts, settings: Settings, progress: Progress) -> Base:

@@ -4,73 +4,169 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from envlock.catalog.tables import Catalog
 from envlock.catalog.update.torch_wheels import read_torch_build
-from envlock.locking.options import SolveOptions
+from envlock.locking.completion.wheels import wheels_to_add
+from envlock.locking.stacks import StackSearch
+from envlock.model.codec import EMPTY
 from envlock.model.errors import InputError, Refusal
-from envlock.model.facts import Facts
-from envlock.model.findings import Finding
-from envlock.model.lock import Lock
-from envlock.model.packages import LockedPackage, PackageFacts, release_of
-from envlock.model.spec import Spec
+from envlock.model.findings import Finding, gap, note, warning
+from envlock.model.packages import LockedPackage, admits
+from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
+from envlock.model.wording import listed
 from envlock.packages.alternatives import with_tried_fix
-from envlock.packages.attempt import Attempt
-from envlock.packages.audit.listing import wheel_rows
-from envlock.packages.audit.run import in_parallel
 from envlock.packages.cache import remembered
 from envlock.packages.choice import Chooser
-from envlock.packages.family import FAMILY, family_files
-from envlock.packages.index.client import Indexes
-from envlock.packages.index.settings import PYPI
 from envlock.packages.job import Job
-from envlock.packages.outcomes import Fitting, Misfit, NoResolution
-from envlock.packages.releases import by_release, read_package
-from envlock.packages.source_only import stale_for_want_of_wheels
+from envlock.packages.outcomes import Fitting
+from envlock.packages.resolvers.files import Chosen
 from envlock.packages.targets import target_of
-from envlock.rules.packages.check import describe_package
-from envlock.system.settings import Settings
+from envlock.packages.unbuilt import Unbuilt, pythons_with_wheels, unbuilt_among
 
 
 class PackageChoice(NamedTuple):
-    """`passed_over` says, a line for each cause, why the stacks before this one were not taken."""
+    """`passed_over` says, a line for each cause, why the stacks before this one were not taken.
+
+    `added` are the wheels that nothing requires, each with the packages that need it all the same.
+    """
 
     stack: Stack
-    packages: Mapping[str, LockedPackage]
+    files: Mapping[str, Chosen]
     findings: tuple[Finding, ...]
     passed_over: tuple[str, ...]
+    added: Mapping[str, tuple[str, ...]] = EMPTY
+
+    @property
+    def packages(self) -> dict[str, LockedPackage]:
+        return {name: file.locked for name, file in self.files.items()}
 
 
-class Newest(NamedTuple):
-    """`fitting` is the newest that resolves and passes the audit with the locked torch and Python."""
+class _Failed(NamedTuple):
+    """`stack` is the best that was tried."""
 
-    newest: str
-    fitting: str
-    held_by: str | None = None
+    chooser: Chooser
+    stack: Stack
+
+    @property
+    def refusal(self) -> Refusal:
+        if self.chooser.failures.refusal:
+            return with_tried_fix(self.chooser, self.stack)
+        return Refusal(self.chooser.no_wheel())
 
 
-def choose_packages(
-    spec: Spec, candidates: Iterable[Stack], facts: Facts, previous: Lock | None, options: SolveOptions
-) -> PackageChoice:
-    """The first candidate for which the packages resolve and pass the audit, or `Refusal`."""
-    freed = options.upgrade
-    locked = previous.packages if previous and "all" not in freed else {}
-    dropped = {*freed, *(FAMILY if "torch" in freed else ())}
-    kept = {name: package for name, package in locked.items() if name not in dropped}
-    job = Job(spec, facts, Indexes(options.settings), kept, freed, options.resolver, options.progress)
+def choose_packages(search: StackSearch, job: Job) -> PackageChoice:
+    """Return the best stack for which the packages resolve and pass the audit, or raise `Refusal`."""
+    choice = _first_fitting(search.all(), job)
+    unbuilt = [] if isinstance(choice, _Failed) else unbuilt_among(choice.packages, choice.stack, job)
+
+    # Python follows the packages, unless the file names it.
+    if isinstance(choice, _Failed):
+        may_help = choice.chooser.failures.only_hope is not None
+    else:
+        may_help = any(each.for_others and not _was_locked(each, job) for each in unbuilt)
+    if (
+        may_help
+        and not search.spec.python.version
+        and (other := _on_another_python(choice.stack, search, job))
+    ):
+        return other
+
+    if isinstance(choice, _Failed):
+        raise choice.refusal
+    return _with_wheels_instead(choice, unbuilt, job) if unbuilt else choice
+
+
+def _first_fitting(candidates: Iterable[Stack], job: Job) -> PackageChoice | _Failed:
     stacks = iter(candidates)
     first = next(stacks)
     chooser = Chooser(job)
-    outcome = chooser.first_fitting(chain([first], stacks))
-    if outcome is None:
-        raise with_tried_fix(chooser, first) if chooser.failures.refusal else Refusal(chooser.no_wheel())
-    if stale := tuple(stale_for_want_of_wheels(job, outcome)):
-        raise Refusal(*stale)
-    packages = {name: wheel.locked for name, wheel in outcome.files.items()}
-    return PackageChoice(
-        _with_torch_read(outcome, job), packages, outcome.findings, chooser.failures.reasons()
+    fitting = chooser.first_fitting(chain([first], stacks))
+    if fitting is None:
+        return _Failed(chooser, first)
+    stack = _with_torch_read(fitting, job)
+    return PackageChoice(stack, fitting.files, fitting.findings, chooser.failures.reasons())
+
+
+def _was_locked(unbuilt: Unbuilt, job: Job) -> bool:
+    return unbuilt.name in job.kept and not job.kept[unbuilt.name].is_wheel
+
+
+def _on_another_python(tried: Stack, search: StackSearch, job: Job) -> PackageChoice | None:
+    for python in pythons_with_wheels(tried, job):
+        narrowed = search.holding(search.fixed._replace(python=python))
+        if next(narrowed.possible(), None) and isinstance(
+            choice := _first_fitting(narrowed.all(), job), PackageChoice
+        ):
+            message = f"took Python {python}, because some packages have no wheel for {tried.python}"
+            told = note("python-follows-packages", "python", message, "set python.version to choose another")
+            return choice._replace(findings=(*choice.findings, told))
+    return None
+
+
+def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: Job) -> PackageChoice:
+    """Take another release of each package that has no wheel here, where one with a wheel is allowed."""
+    target = target_of(choice.stack, job.facts)
+    told = []
+    for each in unbuilt:
+        lack = f"{each.name} {each.version} has no wheel for {target}"
+        wanted = job.wanted._replace(
+            constraints=(*job.wanted.constraints, f"{each.name}>={each.oldest_with_wheel}"),
+            wheels_only=(*job.wanted.wheels_only, each.name),
+        )
+        may_move = each.oldest_with_wheel and not _was_locked(each, job)
+        other = (
+            _first_fitting([choice.stack._replace(packages=())], job._replace(wanted=wanted))
+            if may_move
+            else None
+        )
+        if isinstance(other, PackageChoice) and each.name in other.files:
+            choice, job = other._replace(passed_over=choice.passed_over), job._replace(wanted=wanted)
+            message = f"took {each.name} {choice.files[each.name].locked.version}, because {lack}"
+            told.append(note("package-repaired", "python", message))
+        elif each.for_others:
+            message = f"{lack}, though it has others; it will be compiled, which may well fail"
+            fix = f'use another python.version, or put "{each.name}" in build.extensions if it does compile'
+            # If it took a later release to serve this Python, this one is unlikely to compile for it.
+            kind = gap if each.oldest_with_wheel else warning
+            told.append(kind("source-build-doubtful", "python", message, fix))
+    return choice._replace(findings=(*choice.findings, *told))
+
+
+def with_needed_wheels(choice: PackageChoice, job: Job) -> PackageChoice:
+    """Add the wheels that the chosen packages need at run time, and move as little else as may be."""
+    needed = wheels_to_add(job.spec, choice.stack, choice.packages, job.facts)
+    unmet = [text for text in needed if not _is_met(text, choice.packages)]
+    if not unmet:
+        return choice
+    users = listed(sorted({user for text in unmet for user in needed[text]}))
+    lack = f"the image lacks {listed(unmet)}, which {users} needs"
+    if job.spec.image.system == "manual":
+        missing = warning("system-missing", "python", lack, "add that to python.packages")
+        return choice._replace(findings=(*choice.findings, missing))
+
+    pins = [f"{name}==={pin.version}" for name, pin in choice.packages.items() if name in job.requested]
+    wanted = job.wanted._replace(
+        requirements=(*job.wanted.requirements, *needed), constraints=(*job.wanted.constraints, *pins)
     )
+    kept = {
+        **job.kept,
+        **{name: pin for name, pin in choice.packages.items() if name not in map(requirement_name, unmet)},
+    }
+    fuller = _first_fitting([choice.stack._replace(packages=())], job._replace(wanted=wanted, kept=kept))
+    if isinstance(fuller, _Failed):
+        cause = fuller.chooser.failures.reasons()[:1]
+        missing = warning("system-missing", "python", f"{lack}, and cannot have it: {''.join(cause)}")
+        return choice._replace(findings=(*choice.findings, missing))
+
+    added = {requirement_name(text): needed[text] for text in unmet}
+    told = note("system-added", "python", f"the image gets {listed(list(added))} for {users}")
+    return fuller._replace(findings=(*choice.findings, told), passed_over=choice.passed_over, added=added)
+
+
+def _is_met(requirement: str, packages: Mapping[str, LockedPackage]) -> bool:
+    name = requirement_name(requirement)
+    return name in packages and admits(requirement.removeprefix(name), packages[name].version)
 
 
 def _with_torch_read(outcome: Fitting, job: Job) -> Stack:
@@ -87,53 +183,3 @@ def _with_torch_read(outcome: Fitting, job: Job) -> Stack:
     if read.sass is not None:
         torch = torch._replace(sass=read.sass, ptx=read.ptx, evidence=read.evidence)
     return outcome.stack._replace(torch=torch._replace(glibc=torch.glibc or read.glibc))
-
-
-def read_packages(
-    requirements: Iterable[str], stack: Stack, facts: Catalog, settings: Settings
-) -> tuple[Stack, Catalog, list[Finding]]:
-    """The stack as the index shows it, the facts with its listing of wheels, and what it lacks."""
-    indexes = Indexes(settings)
-    absent: dict[str, tuple[Finding, ...]] = {}
-
-    def read(requirement: str) -> PackageFacts:
-        try:
-            return read_package(requirement, stack, indexes, facts)
-        except Refusal as refusal:
-            absent[requirement] = refusal.findings
-            return describe_package(requirement, facts)
-
-    found = in_parallel(read, list(requirements))
-    rows = []
-    for name, version in ((each.name, each.version or "") for each in found.values()):
-        if name not in FAMILY and "+" not in version:
-            rows += wheel_rows(name, by_release(indexes.files(name, indexes.home_of(name)), version))
-    lacking = [finding for requirement in found for finding in absent.get(requirement, ())]
-    return stack._replace(packages=tuple(found.values())), facts.with_wheels(rows), lacking
-
-
-def newest_versions(spec: Spec, lock: Lock, settings: Settings, facts: Facts) -> dict[str, Newest]:
-    """For each locked package but torch: the newest release there is, and the newest that could be locked."""
-    stack, indexes = lock.stack(spec), Indexes(settings, lock.suffix)
-    torch = lock.packages.get("torch")
-    job = Job(spec, facts, indexes, upgrade=frozenset(FAMILY))
-    outcome = Attempt(job, stack, torch.index if torch else PYPI).run()
-    if isinstance(outcome, Misfit | NoResolution):
-        raise outcome.refusal
-    assert isinstance(outcome, Fitting), "torch was not free to move"
-
-    def look(name: str) -> Newest:
-        locked, wheel = lock.packages[name], outcome.files.get(name)
-        fitting = wheel.locked.version if wheel else locked.version
-        files = indexes.files(name, locked.index)
-        if name in FAMILY and stack.torch:
-            files = family_files(name, stack.torch, locked.index, target_of(stack, facts), indexes)
-        newest = max(next(iter(by_release(files)), fitting), fitting, key=release_of)
-        if release_of(newest) == release_of(fitting):
-            return Newest(fitting, fitting)
-        asked = job.requested.get(name, name)
-        holders = [f'"{asked}"'] if asked != name else []
-        holders += wheel.locked.via if wheel else ()
-        return Newest(newest, fitting, outcome.held_back.get(name) or ", ".join(holders) or "torch or Python")
-
-    return in_parallel(look, [name for name in lock.packages if name != "torch"])

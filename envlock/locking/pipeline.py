@@ -9,14 +9,18 @@ from envlock.catalog.age import check_age
 from envlock.lockfile.document import Document
 from envlock.locking.base_pins import BasePins
 from envlock.locking.options import SolveOptions
+from envlock.locking.previous import previous_lock
 from envlock.locking.stack_only import lock_stack
 from envlock.locking.stacks import StackSearch
 from envlock.locking.torch_facts import learn_pinned_torch
+from envlock.locking.torch_wish import narrow_torch
 from envlock.model.errors import InputError, Refusal, suggest
 from envlock.model.findings import Finding, in_order, verdict_of
+from envlock.model.identity import with_seal
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
 from envlock.model.spec.python import requirement_name
+from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.solver.passed_over import PassedOver, passed_over
 
@@ -33,13 +37,14 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
     """Return the project's document with a lock that passes the rules, or raise `Refusal`."""
     options = options.freeing(*(_element(name, project) for name in options.upgrade))
     _check_policy(project)
-    previous = project.document.lock
+    previous = previous_lock(project)
 
     # Learn what the file pins and the catalog cannot know: a torch release, and a team's own images.
-    facts = learn_pinned_torch(project, previous, options)
+    spec, narrowed_by = narrow_torch(project.spec, project.all_stated, project.facts)
+    facts = learn_pinned_torch(project, spec, previous, options)
     pins = BasePins(project, options)
     own_images = pins.read_own_images(facts, previous)
-    search = StackSearch(project, project.spec, facts, previous, options.upgrade, own_images)
+    search = StackSearch(project, spec, facts, previous, options.upgrade, own_images, narrowed_by)
 
     # Choose the stack and, unless that is all that was asked for, everything else in the image.
     reasons: tuple[str, ...] = ()
@@ -51,7 +56,7 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
         lock, findings, search, reasons = lock_everything(search, pins, options)
 
     # Judge the result as any later command will.
-    solved = Project(project.path, project.document.with_lock(lock))
+    solved = Project(project.path, project.document.with_lock(with_seal(lock, project.spec)))
     solved.facts = search.facts
     age = [finding._replace(severity="note") for finding in check_age(project.facts)]
     judged = in_order([*solved.judge(), *pins.findings, *findings, *age])
@@ -65,7 +70,7 @@ def _element(name: str, project: Project) -> str:
     known = [
         *ELEMENTS,
         *(lock.packages if lock else ()),
-        *map(requirement_name, project.spec.python.packages),
+        *map(requirement_name, project.all_stated.packages),
     ]
     known += [source.name for source in lock.extensions.sources] if lock else []
     if element not in known:
@@ -76,11 +81,14 @@ def _element(name: str, project: Project) -> str:
 def _newer_builds(
     lock: Lock, search: StackSearch, reasons: tuple[str, ...], options: SolveOptions
 ) -> tuple[PassedOver, ...]:
-    if search.previous and search.previous.torch == lock.torch and not options.frees("torch"):
+    if search.narrowed_by and lock.torch:
+        reasons += (f"with {listed(search.narrowed_by)}, the newest torch is {lock.torch}",)
+    is_held = search.previous and search.previous.torch == lock.torch and not options.frees("torch")
+    if is_held and not search.narrowed_by:
         otherwise = f"{lock.torch} is locked; `envlock solve --upgrade torch` frees it"
     else:
         otherwise = "; ".join(reasons[:2]) or "the packages do not allow it"
-    return passed_over(search.spec, lock.stack(search.spec), search.facts, otherwise)
+    return passed_over(search.project.spec, lock.stack(search.spec), search.facts, otherwise)
 
 
 def _check_policy(project: Project) -> None:

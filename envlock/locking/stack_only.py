@@ -2,7 +2,7 @@
 
 from envlock.locking.stacks import StackSearch
 from envlock.model.findings import Finding, warning
-from envlock.model.identity import inputs_digest
+from envlock.model.identity import is_for
 from envlock.model.lock import Lock
 from envlock.model.spec.pools import Pool
 
@@ -20,9 +20,12 @@ def lock_stack(search: StackSearch) -> tuple[Lock, list[Finding]]:
 
 
 def _on_the_new_pools(previous: Lock, lock: Lock, search: StackSearch) -> Lock | None:
-    if inputs_digest(search.spec._replace(pools=_pools_of(previous))) != previous.inputs:
+    if not is_for(previous, search.project.spec._replace(pools=_pools_of(previous))):
         return None
-    found = next(search.holding(search.fixed._replace(packages=previous.audit)).possible(), None)
+    if previous.stated != search.project.stated.digest or search.project.tampering:
+        return None
+    held = search.fixed._replace(packages=previous.audit, compiles=previous.builder is not None)
+    found = next(search.holding(held).possible(), None)
     kept = previous._replace(inputs=lock.inputs, hosts=lock.hosts)
     if found is None or kept.stack(search.spec)._replace(arch_list_unused=False) != found:
         return None

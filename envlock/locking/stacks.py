@@ -10,12 +10,13 @@ from typing import NamedTuple
 from envlock.catalog.tables import Catalog
 from envlock.model.bases import Base
 from envlock.model.errors import CannotTell, Refusal
-from envlock.model.findings import in_order
+from envlock.model.findings import error, in_order
 from envlock.model.hardware import Platform
 from envlock.model.identity import inputs_digest
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
+from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
@@ -25,7 +26,10 @@ from envlock.solver.wishes import platform_of
 
 
 class StackSearch(NamedTuple):
-    """`previous` is the lock to stay near. `fixed` holds what is not the solver's to choose."""
+    """`previous` is the lock to stay near. `fixed` holds what is not the solver's to choose.
+
+    `spec` is the project's, with its wish for torch narrowed by the requirements in `narrowed_by`.
+    """
 
     project: Project
     spec: Spec
@@ -33,6 +37,7 @@ class StackSearch(NamedTuple):
     previous: Lock | None
     upgrade: frozenset[str]
     fixed: Keep
+    narrowed_by: tuple[str, ...] = ()
 
     @property
     def platform(self) -> Platform:
@@ -75,6 +80,7 @@ class StackSearch(NamedTuple):
             raise CannotTell("nothing tells which driver this image needs", fix)
         lock = Lock(
             inputs=inputs_digest(self.project.spec),
+            stated=self.project.stated.digest,
             driver_floor=floor,
             base_image=stack.base.image,
             platform=stack.platform,
@@ -97,9 +103,19 @@ class StackSearch(NamedTuple):
             if errors := [finding for finding in findings if finding.severity == "error"]:
                 return Refusal(*errors)
 
+        if fixed.compiles and next(self.holding(fixed._replace(compiles=False)).possible(), None):
+            message = (
+                "a package has CUDA code to compile, and no image with nvcc suits this torch and these pools"
+            )
+            return Refusal(error("no-nvcc", "toolkit", message, "name one of your own in build.builder"))
         if fixed.packages:
             bare = self.holding(fixed._replace(packages=())).best()
             return Refusal(*in_order(findings_of(bare._replace(packages=fixed.packages), self.facts)))
 
-        problem = Problem(self.spec, self.project.hosts, self.facts, fixed._replace(torch=None, python=None))
+        free = fixed._replace(torch=None, python=None)
+        problem = Problem(self.project.spec, self.project.hosts, self.facts, free)
+        if self.narrowed_by and (otherwise := problem.best(doubtful=True)) and otherwise.torch:
+            message = f"no build of torch both runs on the pools and satisfies {listed(self.narrowed_by)}"
+            fix = f"loosen that: without it, the pools get torch {otherwise.torch.label}"
+            return Refusal(error("no-solution", "framework", message, fix))
         return no_solution(self.project.document, problem)

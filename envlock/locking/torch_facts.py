@@ -9,15 +9,16 @@ from envlock.model.errors import CannotTell
 from envlock.model.facts import Facts
 from envlock.model.hardware import Platform
 from envlock.model.lock import Lock
+from envlock.model.spec import Spec
 from envlock.model.spec.python import TorchSpec
 from envlock.project import Project
 from envlock.rules.names.torch import never_built
 from envlock.solver.wishes import is_pinned, platform_of, torch_objection
 
 
-def learn_pinned_torch(project: Project, previous: Lock | None, options: SolveOptions) -> Catalog:
+def learn_pinned_torch(project: Project, spec: Spec, previous: Lock | None, options: SolveOptions) -> Catalog:
     """Return the project's facts, with the pinned torch added from the lock or else from its wheel."""
-    facts, wish = project.facts, project.spec.torch
+    facts, wish = project.facts, spec.torch
     platform = platform_of(project.spec, project.hosts)
     if not wish or not is_pinned(wish) or _catalog_tells(wish, platform, facts):
         return facts

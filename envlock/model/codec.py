@@ -155,7 +155,8 @@ def _choice(choices: tuple[Any, ...], data: object, path: KeyPath) -> object:
 
 
 def _text(data: object, path: KeyPath, kind: Any, parse: Callable[[str], object] | None = None) -> Any:
-    if isinstance(data, bool) or not isinstance(data, str | int):
+    is_toml_date = hasattr(data, "isoformat") and parse is not None
+    if isinstance(data, bool) or not (isinstance(data, str | int) or is_toml_date):
         raise Invalid(path, f"expected text, found {_describe(data)}", "write one value in quotes")
     if get_origin(kind) is Annotated:
         parse = get_args(kind)[1].parse

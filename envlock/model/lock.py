@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from envlock.model.bases import Base, parse_digest, parse_image
-from envlock.model.build_inputs import BuildInputs
+from envlock.model.build_inputs import AptName, BuildInputs
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 from envlock.model.extensions import Extensions
 from envlock.model.hardware import DEFAULT_PLATFORM, Host, Platform
 from envlock.model.packages import LockedPackage, PackageFacts, PackageName
 from envlock.model.spec import Spec
+from envlock.model.spec.python import parse_links
 from envlock.model.stack import Stack
+from envlock.model.system import Addition, Runtime
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, parse_suffix
 
@@ -39,8 +41,15 @@ class Lock(NamedTuple):
     torch: Dotted | None = None
     suffix: Annotated[str | None, Key("The wheel suffix.", parse_suffix)] = None
     arch_list: Annotated[str | None, Key("TORCH_CUDA_ARCH_LIST.", _parse_arch_list)] = None
+    seal: Annotated[str | None, Key("A hash of this table, which shows that `solve` wrote it.")] = None
+    stated: Annotated[str | None, Key("A hash of what the files that the top names required.")] = None
     stack_only: Annotated[bool, Key("No packages are locked yet.")] = False
     requested: Annotated[tuple[str, ...], Key("The python.packages that were resolved.")] = ()
+    overridden: Annotated[tuple[PackageName, ...], Key("The packages that overrides decided.")] = ()
+    replaced: Annotated[
+        Mapping[PackageName, PackageName], Key("Packages that were left out, and what stands in for each.")
+    ] = EMPTY
+    find_links: Annotated[tuple[str, ...], Key("The pages that wheels come from.", parse_links)] = ()
     hosts: Annotated[tuple[Host, ...], Key("The pools' GPUs and drivers, as they were understood.")] = ()
     base: Annotated[Base, Key("The facts of the base.")] = Base()
     builder: Annotated[Base | None, Key("The image that extensions are compiled in.")] = None
@@ -48,7 +57,28 @@ class Lock(NamedTuple):
     audit: Annotated[tuple[PackageFacts, ...], Key("The facts of the other GPU packages.")] = ()
     build: Annotated[BuildInputs, Key("What the build fetches besides wheels.")] = BuildInputs()
     extensions: Annotated[Extensions, Key("What is compiled, and with what.")] = Extensions()
+    runtime: Annotated[Runtime, Key("What the packages need of the running image.")] = Runtime()
+    system: Annotated[Mapping[AptName, Addition], Key("What was added, and for whom.")] = EMPTY
     packages: Mapping[PackageName, LockedPackage] = EMPTY
+
+    @property
+    def wheels(self) -> dict[str, LockedPackage]:
+        """The packages that are not built from source."""
+        return {name: package for name, package in self.packages.items() if package.is_wheel}
+
+    @property
+    def has_local_files(self) -> bool:
+        places = [
+            *(source.source for source in self.extensions.sources),
+            *(p.url for p in self.packages.values()),
+        ]
+        return any(place and place.startswith(".") for place in places)
+
+    @property
+    def compiler_image(self) -> Base | None:
+        """The image that sources are compiled in: the CUDA builder, or for plain C the base itself."""
+        has_c = any(source.language == "c" for source in self.extensions.all)
+        return self.builder or (self.base_facts if has_c else None)
 
     @property
     def base_facts(self) -> Base:

@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import re
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
 from typing import Annotated, NamedTuple
@@ -37,10 +38,19 @@ PackageVersion = Annotated[str, matching(r"[0-9][0-9A-Za-z.+!]*", "a package ver
 FileName = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9._+!~%-]*", "a file name")]
 IndexName = Annotated[str, matching(r"[a-z0-9][a-z0-9._-]*", "the name of an index")]
 Sha256 = Annotated[str, matching(r"[0-9a-f]{64}", "a SHA-256 hash")]
+Commit = Annotated[str, matching(r"[0-9a-f]{40}|[0-9a-f]{64}", "a git commit")]
+Location = Annotated[str, matching(r"""(?:\.|[a-z+]+://)[^"'\\\n\r]*""", "a URL or a relative path")]
+# In a lock, these stand where an index's name would.
+DIRECT = "direct"
+LINKS = "find-links"
 
 
 class LockedPackage(NamedTuple):
-    """One wheel. `index` is `pypi`, `pytorch` (the index of the lock's suffix) or named in the settings."""
+    """One wheel or source.
+
+    `index` is `pypi`, `pytorch` (the index of the lock's suffix), one that the settings name, `find-links`,
+    or `direct` for what comes from `url`.
+    """
 
     version: PackageVersion
     index: IndexName  # type: ignore[assignment]
@@ -49,6 +59,35 @@ class LockedPackage(NamedTuple):
     size: Annotated[int | None, Key("Bytes, where the index says.")] = None
     via_torch: Annotated[bool, Key("Torch itself, a companion, or something that torch requires.")] = False
     via: Annotated[tuple[str, ...], Key("The locked packages that require it.", canonical_name)] = ()
+    url: Annotated[Location | None, Key("The URL or path that the file gives, less credentials.")] = None
+    commit: Commit | None = None
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.file.endswith(".whl")
+
+
+def is_torch_binary(name: str, package: LockedPackage) -> bool:
+    """Say whether a package is torch, or one of the compiled packages that it is built with."""
+    is_compiled = package.is_wheel and not package.file.endswith("-none-any.whl")
+    is_kin = name.startswith(("pytorch-triton", "triton", "nvidia-"))
+    return name == "torch" or (package.via_torch and is_kin and is_compiled)
+
+
+def required_by(roots: Iterable[str], packages: Mapping[str, LockedPackage]) -> dict[str, LockedPackage]:
+    """Return some of the packages, with all that they bring in."""
+    children: dict[str, list[str]] = {}
+    for name, package in packages.items():
+        for parent in package.via:
+            children.setdefault(parent, []).append(name)
+
+    found: dict[str, LockedPackage] = {}
+    pending = [root for root in roots if root in packages]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found[name] = packages[name]
+            pending += children.get(name, ())
+    return found
 
 
 class PackageFacts(NamedTuple):

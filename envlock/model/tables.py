@@ -7,6 +7,7 @@ from envlock.model.findings import Layer
 from envlock.model.versions import Dotted
 
 Words = tuple[str, ...]
+Language = Literal["python", "c", "cuda"]
 Strength = Literal["stated", "failure", "warning", "consequence", "elsewhere", "guess"]
 
 
@@ -45,6 +46,7 @@ class PackageLimit(NamedTuple):
     sass: tuple[Arch, ...]
     ptx: tuple[Arch, ...]
     numpy: Dotted | None
+    same_version_as: str
     optional: bool
     enough: Literal["", "yes", "without torch"]
     reason: str
@@ -70,6 +72,48 @@ class PackageDownload(NamedTuple):
     glibc: Dotted
 
 
+class SourceBuild(NamedTuple):
+    """What a source's build really compiles, where its files suggest more."""
+
+    package: str
+    language: Language
+
+
+class PackageNeed(NamedTuple):
+    """What a package needs from the image, and no binary of its own shows.
+
+    `wheels` are added where torch's CUDA major meets `wheels_cuda`. `optional` are patterns for libraries
+    that it links and can do without, or that `apt` brings.
+    """
+
+    package: str
+    versions: str
+    apt: Words
+    libraries: Words
+    wheels: Words
+    wheels_cuda: str
+    nvcc: bool
+    writable: Words
+    env: Words
+    optional: Words
+    reason: str
+
+
+class Substitute(NamedTuple):
+    """A package that installs the same files as others, and can take their place."""
+
+    package: str
+    stands_for: Words
+
+
+class SystemLibrary(NamedTuple):
+    """The apt package of a library, before and since Debian's change to a 64-bit time_t renamed many."""
+
+    soname: str
+    package: str
+    since_t64: str
+
+
 class TorchAbi(NamedTuple):
     torch: str
     suffixes: Words
@@ -81,6 +125,7 @@ class TorchOnPypi(NamedTuple):
     torch: Dotted
     platform: str
     pypi_variant: str
+    uploaded: str
     triton: str
 
 
@@ -203,6 +248,10 @@ TABLE_NAMES: dict[type, str] = {
     PackageLimit: "package_limits",
     PackageWheel: "package_wheels",
     PackageDownload: "package_downloads",
+    SourceBuild: "source_builds",
+    PackageNeed: "package_needs",
+    Substitute: "package_substitutes",
+    SystemLibrary: "system_libraries",
     TorchAbi: "torch_cxx_abi",
     TorchOnPypi: "torch_pypi",
     TorchFault: "torch_faults",

@@ -41,16 +41,17 @@ def _other_packages(chooser: Chooser, stack: Stack) -> str | None:
     if not (chooser.failures.misfits and runtime and runtime.cuda):
         return None
     edits = {}
-    for text in job.spec.python.packages:
+    for text in job.wanted.requirements:
         edited = re.sub(r"(?<=cu)(da)?1[0-9](?![0-9])", rf"\g<1>{runtime.cuda.major}", text)
         if edited == text and requirement_name(text) in chooser.failures.misfits:
             edited = re.split(r"[<>=!~;]", text)[0]
         edits.update({text: edited} if edited != text else {})
     if not edits:
         return None
-    packages = tuple(edits.get(text, text) for text in job.spec.python.packages)
-    spec = job.spec._replace(python=job.spec.python._replace(packages=packages))
-    if not (outcome := _tried(Chooser(job._replace(spec=spec), discover=False), stack)):
+    wanted = job.wanted._replace(
+        requirements=tuple(edits.get(text, text) for text in job.wanted.requirements)
+    )
+    if not (outcome := _tried(Chooser(job._replace(wanted=wanted), discover=False), stack)):
         return None
     swaps = (f'"{_pinned(new, old, outcome)}" for "{old}"' for old, new in edits.items())
     return f"with {label_of(stack)}, use {' and '.join(swaps)}"

@@ -1,25 +1,30 @@
 """One stack's packages: resolve, audit, and repair by ruling out the releases that do not fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, release_of
+from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit.run import Audit, audit, errors_of, required_by
+from envlock.packages.audit.run import Audit, audit, brought_by_torch, errors_of
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.job import Job, with_fullest_base
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, WantsOlderTorch
-from envlock.packages.resolvers.resolution import Request, Resolution, Unresolvable
-from envlock.packages.resolvers.wheels import choose_wheels, run
+from envlock.packages.releases import by_release, read_package
+from envlock.packages.resolvers.files import choose_files, run
+from envlock.packages.resolvers.resolution import Resolution, Resolved, Unresolvable
 from envlock.packages.targets import target_of
-from envlock.rules.packages.fit import sorted_releases
+from envlock.rules.packages.fit import BETWEEN_PACKAGES, sorted_releases
 from envlock.rules.packages.gpus import ceilings
 from envlock.rules.packages.known import COMPANIONS, eras, from_labels
+from envlock.system.parallel import in_parallel
 
-MOST_REPAIRS = 8
+MOST_REPAIRS = 40
+_ROUNDS_BEFORE_READING_AHEAD = 2
+_READ_AHEAD = 10
 
 
 class Attempt:
@@ -30,7 +35,9 @@ class Attempt:
         self.target = target_of(stack, job.facts)
         self.indexes = job.indexes.for_suffix(stack.torch.suffix if stack.torch else None)
         self.judged = stack._replace(base=with_fullest_base(job.spec, stack).base, packages=())
+        self._request = job.request_for(stack)
         self._ruled_out: list[str] = []
+        self._repaired: set[str] = set()
 
     def run(self, *, discover: bool = False) -> Outcome:
         try:
@@ -44,7 +51,7 @@ class Attempt:
         resolution = first
         tried: dict[str, list[PackageFacts]] = {}
         faults: dict[str, tuple[Finding, ...]] = {}
-        for _ in range(MOST_REPAIRS):
+        for round_ in range(MOST_REPAIRS):
             fitting, result = self._audit(resolution)
             if not result.faults:
                 return _with_repairs_told(fitting, faults, first, resolution)
@@ -56,8 +63,8 @@ class Attempt:
             if not all(self._may_have_a_fitting_release(name) for name in result.faults):
                 break
 
-            for name in result.faults:
-                self._rule_out(name, resolution)
+            for name, errors in result.faults.items():
+                self._rule_out(name, errors, resolution, round_)
             try:
                 resolution = self._resolve(discover=False)
             except Unresolvable:
@@ -65,27 +72,30 @@ class Attempt:
             # An old release that lacks the extra would resolve, and run on the CPU.
             if set(resolution.missing_extras) - set(first.missing_extras):
                 break
+        else:
+            faults = {name: (*errors, _gave_up(name, resolution)) for name, errors in faults.items()}
 
-        errors = [finding for name in result.faults for finding in faults[name]]
-        return Misfit(Refusal(*errors), {name: tried[name] for name in tried if name in result.faults})
+        findings = [finding for name in result.faults for finding in faults[name]]
+        return Misfit(Refusal(*findings), {name: tried[name] for name in tried if name in result.faults})
 
     def _resolve(self, discover: bool) -> Resolution:
         job, torch = self.job, self.stack.torch
-        request = Request(
-            requirements=job.requirements(),
-            target=self.target,
-            constraints=tuple(self._ruled_out),
+        request = self._request._replace(
+            constraints=(*self._request.constraints, *self._ruled_out),
             preferences=self._preferences(),
-            excluded=job.compiled,
+            wheels_only=(*self._request.wheels_only, *self._repaired),
         )
         if not torch:
             return _without_torch(run(request, self.indexes, job.resolver))
 
-        request = request._replace(pages=pages_for(torch, self.index, self.target, self.indexes))
+        family = pages_for(torch, self.index, self.target, self.indexes)
+        request = request._replace(pages={**request.pages, **family})
 
-        def resolve_with(wanted: str) -> Resolution:
-            with_torch = request._replace(requirements=(*request.requirements, wanted))
-            return run(with_torch, self.indexes, job.resolver)
+        def resolve_with(pin: str) -> Resolution:
+            # An override of torch frees it from the packages, and must not free it from the stack.
+            overrides = [pin if requirement_name(text) == "torch" else text for text in request.overrides]
+            pinned = request._replace(requirements=(*request.requirements, pin), overrides=tuple(overrides))
+            return run(pinned, self.indexes, job.resolver)
 
         if discover and job.spec.torch:
             resolution = resolve_with(f"torch<={torch.version},{job.spec.torch.version}".rstrip(","))
@@ -126,8 +136,8 @@ class Attempt:
 
     def _audit(self, resolution: Resolution) -> tuple[Fitting, Audit]:
         job, torch = self.job, self.stack.torch
-        wheels = choose_wheels(resolution, self.target, self.indexes, job.kept)
-        torchs = required_by("torch", wheels)
+        wheels = choose_files(resolution, self._request, self.indexes, job.kept, job.wanted.direct)
+        torchs = brought_by_torch(wheels)
         if torch:
             torch = with_locked_libraries(
                 torch, {n: wheel.locked.version for n, wheel in wheels.items()}, torchs
@@ -164,11 +174,20 @@ class Attempt:
         hopeless = known and all(errors_of(release, self.judged, facts) for release in known)
         return not (hopeless or from_labels(PackageFacts(name)).cuda)
 
-    def _rule_out(self, name: str, resolution: Resolution) -> None:
-        """Keep the resolver from this release, and from all others that the catalog knows not to fit."""
+    def _rule_out(self, name: str, errors: Sequence[Finding], resolution: Resolution, round_: int) -> None:
+        """Keep the resolver from this release, and from all others that are known not to fit."""
         version = resolution.packages[name].version
         self.job.progress(f"{name} {version} does not fit; looking for a release that does")
+        if together := [each.proposes for each in errors if each.code in BETWEEN_PACKAGES and each.proposes]:
+            self._ruled_out += together
+            return
+
+        # An old release that has no wheel would pass the audit only because there is nothing to read.
+        if self.target.best(resolution.packages[name].files):
+            self._repaired.add(name)
         self._ruled_out.append("numpy<2" if name == "numpy" else f"{name}!={version}")
+        if round_ >= _ROUNDS_BEFORE_READING_AHEAD:
+            self._ruled_out += self._misfits_before(name, resolution.packages[name], errors)
         self._ruled_out += [name + ceiling for ceiling in ceilings(name, self.stack, self.job.facts)]
         if self.indexes.wheelhouse is None and resolution.packages[name].index not in self.indexes.extras:
             fitting, failing = sorted_releases(PackageFacts(name), self.judged, self.job.facts)
@@ -179,6 +198,28 @@ class Attempt:
             ]
             self._ruled_out += [f"{name}!={release.version}" for release in failing if release.version]
             self._ruled_out += [f"{name}>={min(known, key=release_of)}"] if known else []
+
+    def _misfits_before(self, name: str, release: Resolved, errors: Sequence[Finding]) -> list[str]:
+        """Read the next older releases at once, and rule out those that have the same fault."""
+        if not release.files or release.index == PYTORCH:
+            return []
+        listed = by_release(self.indexes.files(name, release.index), f"<{release.version}")
+        codes = {finding.code for finding in errors}
+
+        def has_the_fault(version: str) -> bool:
+            package = read_package(f"{name}=={version}", self.judged, self.indexes, self.job.facts)
+            return any(finding.code in codes for finding in errors_of(package, self.judged, self.job.facts))
+
+        faulty = in_parallel(has_the_fault, list(listed)[:_READ_AHEAD])
+        return [f"{name}!={version}" for version in faulty if faulty[version]]
+
+
+def _gave_up(name: str, resolution: Resolution) -> Finding:
+    reached = resolution.packages[name].version if name in resolution.packages else "those tried"
+    message = f"the search for a release of {name} that fits was given up at {reached}"
+    return note(
+        "package-search-stopped", "python", message, f'to go on from there, ask for "{name}<{reached}"'
+    )
 
 
 def _without_torch(resolution: Resolution) -> Resolution:
@@ -198,6 +239,9 @@ def _with_repairs_told(
     notes = [
         note("package-repaired", "python", f"took {name} {last.packages[name].version}, because {cause}")
         for name, cause in held_back.items()
+    ]
+    notes += [
+        note("package-repaired", "python", f"{cause}, so it was passed over") for cause in last.unreadable
     ]
     findings = (*fitting.findings, *notes, *_missing_extras(last))
     return fitting._replace(findings=findings, held_back=held_back)

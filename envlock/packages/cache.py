@@ -38,9 +38,13 @@ def remembered(kind: type[T], key: str, learn: Callable[[], T]) -> T:
     if (known := recall(kind, key)) is not None:
         return known
     value = learn()
+    remember(kind, key, value)
+    return value
+
+
+def remember(kind: type[T], key: str, value: T) -> None:
     with contextlib.suppress(EnvlockError, OSError):
         write_atomically(_path(kind, key), json.dumps(encode(value)))
-    return value
 
 
 def hash_of(path: Path) -> str:

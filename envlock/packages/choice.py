@@ -7,9 +7,8 @@ from itertools import chain
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Finding, error
 from envlock.model.packages import release_of
-from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
-from envlock.model.wording import some_of
+from envlock.model.wording import listed, some_of
 from envlock.packages.attempt import Attempt
 from envlock.packages.audit.run import errors_of
 from envlock.packages.failures import Failures, label_of
@@ -18,9 +17,9 @@ from envlock.packages.index.client import IndexUnreachable
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.job import Job, with_fullest_base
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, TorchAbsent, WantsOlderTorch
+from envlock.packages.prebuilt import pages_for_stack
 from envlock.packages.releases import read_package
-from envlock.packages.resolvers.resolution import Request, Unresolvable
-from envlock.packages.resolvers.wheels import run
+from envlock.packages.resolvers.resolution import Unresolvable
 from envlock.packages.targets import target_of
 from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.known import is_exact
@@ -37,17 +36,17 @@ class Chooser:
         self._pypi_is_partial = False
 
     def first_fitting(self, candidates: Iterable[Stack]) -> Fitting | None:
-        """Those with a newer torch than the packages want are tried last, with older packages."""
+        """Those whose torch is newer than the packages want, or has no prebuilt wheel, are tried last."""
         stacks = iter(candidates)
         postponed: list[Stack] = []
         for stack in stacks:
             try:
-                if not self._too_new(stack) and (fitting := self.try_stack(stack)):
+                if not self._comes_last(stack) and (fitting := self.try_stack(stack)):
                     self._tell_of(postponed)
                     return fitting
             except IndexUnreachable as problem:
                 raise _with_pypi_build(problem, stack, stacks) from None
-            if self._too_new(stack):
+            if self._comes_last(stack):
                 postponed.append(stack)
         return next(filter(None, map(self.try_stack, postponed)), None)
 
@@ -86,13 +85,26 @@ class Chooser:
             return self._attempt(stack)
         return outcome
 
+    def _comes_last(self, stack: Stack) -> bool:
+        return self._too_new(stack) or bool(self._not_prebuilt(stack))
+
+    def _not_prebuilt(self, stack: Stack) -> list[str]:
+        """Return the requested packages that have prebuilt wheels, and none for this stack."""
+        listings = self.job.wanted.listed
+        asked = {name: listings[name] for name in self.job.requested if name in listings} if listings else {}
+        return sorted(asked.keys() - pages_for_stack(asked, stack, self.job.facts).keys())
+
     def _too_new(self, stack: Stack) -> bool:
         wanted, torch = self._wanted, stack.torch
         return bool(wanted and torch and release_of(str(torch.version)) > release_of(wanted.version))
 
     def _tell_of(self, postponed: list[Stack]) -> None:
+        for stack in postponed:
+            if names := self._not_prebuilt(stack):
+                self.failures.pass_over(stack, f"{listed(names)} has no prebuilt wheel for it")
         if wanted := self._wanted:
-            cause = f"with {' and '.join(wanted.asked_by[:3])}, the newest torch is {wanted.version}"
+            asking = " and ".join(wanted.asked_by[:3]) or "these requirements"
+            cause = f"with {asking}, the newest torch is {wanted.version}"
             labels = [label_of(stack) for stack in postponed]
             self.failures.passed_over = {cause: labels, **self.failures.passed_over}
 
@@ -127,16 +139,17 @@ class Chooser:
         job = self.job
         if not stack.torch:
             raise refusal
-        others = tuple(text for text in job.requirements() if requirement_name(text) not in FAMILY)
         try:
-            run(Request(others, target_of(stack, job.facts), excluded=(*job.compiled, *FAMILY)), job.indexes)
+            job.resolve_without_torch(stack)
         except Unresolvable as own:
             self.failures.add_own_fault(stack, own)
             return
 
         # The rules say more plainly than the resolver why a pinned package refuses this torch.
         for name, text in job.requested.items():
-            if is_exact(describe_package(text, job.facts)) or name in FAMILY:
+            if name not in job.wanted.direct and (
+                is_exact(describe_package(text, job.facts)) or name in FAMILY
+            ):
                 with contextlib.suppress(Refusal):
                     package = read_package(text, stack, job.indexes, job.facts)
                     if errors := errors_of(package, with_fullest_base(job.spec, stack), job.facts):

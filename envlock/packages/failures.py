@@ -31,6 +31,7 @@ class Failures:
         self.only_hope: str | None = None
         self._job = job
         self._misfit_causes: dict[str, str] = {}
+        self._misfit_codes: dict[str, set[str]] = {}
         self._hopeless: dict[tuple[object, ...], tuple[tuple[int, ...], str]] = {}
 
     def pass_over(self, stack: Stack, cause: str) -> None:
@@ -42,6 +43,7 @@ class Failures:
 
     def add_misfit(self, stack: Stack, refusal: Refusal, tried: Mapping[str, list[PackageFacts]]) -> None:
         self.misfits |= tried
+        self._misfit_codes |= {name: {finding.code for finding in refusal.findings} for name in tried}
         self._misfit_causes |= dict.fromkeys(tried, refusal.message)
         self.add(stack, refusal)
 
@@ -77,7 +79,11 @@ class Failures:
             return None
 
         allowed = describe_package(self._job.requested.get(name, name), facts)
-        others = [] if is_exact(allowed) else sorted_releases(allowed, judged, facts)[0]
+        is_fixed = is_exact(allowed) or name in self._job.wanted.direct
+        # The fault that all its releases had is gone, and another may be this release's alone.
+        if not is_fixed and not self._misfit_codes.get(name, set()) & {each.code for each in errors[0]}:
+            return None
+        others = [] if is_fixed else sorted_releases(allowed, judged, facts)[0]
         for era in eras(name, facts):
             if not errors_of(era, judged, facts) and admits(allowed.version or "", era.version or ""):
                 others.append(era)

@@ -1,24 +1,29 @@
 """What stays the same while the packages are tried on one stack after another."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from envlock.model.codec import EMPTY
 from envlock.model.facts import Facts
-from envlock.model.packages import LockedPackage, canonical_name
+from envlock.model.packages import LockedPackage
 from envlock.model.spec import Spec
 from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
+from envlock.packages.prebuilt import pages_for_stack
+from envlock.packages.resolvers.files import check_installable, run
+from envlock.packages.resolvers.resolution import Request, Resolution
+from envlock.packages.targets import target_of
+from envlock.packages.wanted import Wanted
 from envlock.system.progress import Progress, silent
 
 
 class Job(NamedTuple):
-    """`kept` are the locked wheels not to upgrade."""
+    """`kept` are the locked packages that are not to be upgraded."""
 
     spec: Spec
+    wanted: Wanted
     facts: Facts
     indexes: Indexes
     kept: Mapping[str, LockedPackage] = EMPTY
@@ -28,24 +33,40 @@ class Job(NamedTuple):
 
     @property
     def requested(self) -> dict[str, str]:
-        """The requirements by name. Those that are compiled as extensions are the build's business."""
-        pairs = ((requirement_name(text), text) for text in sorted(self.spec.python.packages))
-        return {name: text for name, text in pairs if name not in self.compiled}
+        """The requirements by name."""
+        return {requirement_name(text): text for text in sorted(self.wanted.requirements)}
 
-    @property
-    def compiled(self) -> tuple[str, ...]:
-        found = (re.match(r"\s*(\w[\w.-]*)\s*(?:$|[\[<>=!~;])", text) for text in self.spec.build.extensions)
-        return tuple(sorted({canonical_name(match[1]) for match in found if match} - {"torch"}))
+    def request_for(self, stack: Stack) -> Request:
+        """Return the request for all but torch's own build.
 
-    def requirements(self) -> tuple[str, ...]:
-        """The resolver settles them in this order: what is being upgraded first, torch's family last."""
+        The resolver settles requirements in their order: what is being upgraded first, torch's family last.
+        """
+        wanted = self.wanted
 
-        def order(text: str) -> tuple[bool, bool, str]:
+        def order(text: str) -> tuple[bool, bool]:
             name = requirement_name(text)
-            return name in FAMILY, name not in self.upgrade, text
+            return name in FAMILY, name not in self.upgrade
 
-        wanted = {text for text in self.spec.python.packages if requirement_name(text) not in self.compiled}
-        return tuple(sorted(wanted, key=order))
+        pages = pages_for_stack(wanted.listed, stack, self.facts)
+        return Request(
+            requirements=tuple(sorted(dict.fromkeys(wanted.requirements), key=order)),
+            target=target_of(stack, self.facts),
+            constraints=wanted.constraints,
+            pages={name: files for name, files in pages.items() if name not in wanted.from_source},
+            overrides=(*wanted.overrides, *wanted.unversioned),
+            stubs=tuple(pinned.stub for pinned in wanted.direct.values()),
+            exclude_newer=wanted.exclude_newer,
+            from_source=wanted.from_source,
+            wheels_only=wanted.wheels_only,
+        )
+
+    def resolve_without_torch(self, stack: Stack) -> Resolution:
+        """Resolve the packages by themselves, or raise `Unresolvable`."""
+        request = self.request_for(stack)
+        for pinned in self.wanted.direct.values():
+            check_installable(pinned.locked, request.target)
+        others = tuple(text for text in request.requirements if requirement_name(text) not in FAMILY)
+        return run(request._replace(requirements=others, excluded=FAMILY), self.indexes)
 
 
 def with_fullest_base(spec: Spec, stack: Stack) -> Stack:

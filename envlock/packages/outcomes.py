@@ -8,7 +8,7 @@ from envlock.model.errors import Refusal
 from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts
 from envlock.model.stack import Stack
-from envlock.packages.resolvers.wheels import Chosen
+from envlock.packages.resolvers.files import Chosen
 
 
 class Fitting(NamedTuple):

@@ -20,6 +20,7 @@ from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import bases_for, builders_for, wanted_cuda
 from envlock.solver.wishes import (
     base_fits,
+    compiles_own_code,
     declared_base,
     names,
     platform_of,
@@ -31,7 +32,10 @@ DEFAULT_PYTHON = Dotted("3.12")
 
 
 class Keep(NamedTuple):
-    """Elements to hold fixed. There is no solution if one of them goes against the file."""
+    """Elements to hold fixed. There is no solution if one of them goes against the file.
+
+    `compiles` says that a package has CUDA code to compile, so the stack needs a builder.
+    """
 
     torch: TorchBuild | None = None
     base: Base | None = None
@@ -39,6 +43,7 @@ class Keep(NamedTuple):
     python: Dotted | None = None
     arch_list: str | None = None
     packages: tuple[PackageFacts, ...] = ()
+    compiles: bool = False
 
 
 FREE = Keep()
@@ -158,7 +163,7 @@ class _Search:
         tried = set()
         for base in filter(self._starts, self._bases(stack, majors)):
             based = stack._replace(base=base, python=stack.python or _python_for(stack.torch, base))
-            if not self.spec.build.extensions:
+            if not (self.keep.compiles or compiles_own_code(self.spec)):
                 yield self._with_arch_list(based)
             elif _same_major(based) and (verdict := self._verdict(based)) != "fails":
                 keep = self.keep.builder

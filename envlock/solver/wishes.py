@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from envlock.model.bases import NVIDIA_CUDA, Base, Reference
+from envlock.model.direct import is_direct
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host, Platform, implied_platform
 from envlock.model.packages import admits
@@ -15,6 +16,11 @@ from envlock.rules.names.images import describe_image
 
 def platform_of(spec: Spec, hosts: Sequence[Host]) -> Platform:
     return spec.image.platform or implied_platform(hosts)
+
+
+def compiles_own_code(spec: Spec) -> bool:
+    """Say whether `build.extensions` names a path or a repository. Those always get the CUDA builder."""
+    return any(map(is_direct, spec.build.extensions))
 
 
 def is_pinned(wish: TorchSpec) -> bool:

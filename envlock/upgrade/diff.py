@@ -5,7 +5,7 @@ from typing import NamedTuple
 from envlock.lockfile.document import Document
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, in_order, warning
-from envlock.model.identity import inputs_digest
+from envlock.model.identity import is_for
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
 from envlock.upgrade.consequences import Consequence, consequences
@@ -39,7 +39,7 @@ def diff_sides(old: Side, new: Side, facts: Facts, names: tuple[str, str] = ("be
 
 
 def is_stale(document: Document) -> bool:
-    return document.lock is not None and document.lock.inputs != inputs_digest(document.spec)
+    return document.lock is not None and not is_for(document.lock, document.spec)
 
 
 def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:

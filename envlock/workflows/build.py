@@ -11,13 +11,14 @@ from envlock.image.build.context import kept_context, passing_context
 from envlock.image.build.records import BuiltImage, load_build, save_build
 from envlock.image.build.run import built, find_builder, parse_network
 from envlock.image.extensions.check import judge_installed, read_installed
-from envlock.image.render.files import source_path
+from envlock.image.render.steps import source_step
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.locking.bases import base_health, base_life
 from envlock.locking.extensions import unmet_requirements
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
+from envlock.model.rendered import OWN_FOLDER
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -136,13 +137,14 @@ def _base_health(plan: Plan, offline: bool) -> tuple[Finding, ...]:
 def _inspect(
     project: Project, engine: Engine, image: ImageInfo, context: Path, progress: Progress
 ) -> Iterator[Finding]:
-    if not (extensions := project.lock.extensions.sources):
+    extensions = [source for source in project.lock.extensions.all if source.language == "cuda"]
+    if not extensions:
         return
     progress("inspecting the extensions")
     found = read_installed(engine, image.id, [extension.name for extension in extensions])
     for extension in extensions:
         if installed := found[extension.name]:
-            sources = [path.name for path in (context / source_path(extension)).rglob("*")]
+            sources = [path.name for path in (context / OWN_FOLDER / source_step(extension)).rglob("*")]
             yield from judge_installed(extension.name, installed, sources, project.stack, project.facts)
             yield from unmet_requirements(project, project.lock, extension.name, installed.requires)
         else:

@@ -6,21 +6,26 @@ from typing import NamedTuple
 
 from envlock.containers.engine import Engine, ImageNotFound
 from envlock.image.base.fetch import engine_name, vanished
-from envlock.image.build.context import place_wheel, write_files
+from envlock.image.build.context import place_file, write_files
 from envlock.image.build.secrets import Secrets, site_secrets
-from envlock.image.build.trees import copy_file, copy_tree, list_tree, make_folder
-from envlock.image.render.files import DRIVER_FOLDERS, copy_path, source_path
-from envlock.image.render.layers import install_steps
+from envlock.image.render.environment import DRIVER_FOLDERS
+from envlock.image.render.files import copy_path
+from envlock.image.render.steps import TOOLS, apt_step, indexes_of, source_step, wheel_steps
 from envlock.locking.extensions import changed_sources, sources_of
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
 from envlock.model.bases import Base, Reference
+from envlock.model.build_inputs import UV_PATH
 from envlock.model.codec import EMPTY
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
+from envlock.model.lock import Lock
+from envlock.model.packages import DIRECT, LINKS
+from envlock.model.rendered import OWN_FOLDER, Layout
 from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
+from envlock.system.trees import copy_file, copy_tree, list_tree, make_folder
 from envlock.workflows.bundle import open_bundle
 from envlock.workflows.render import rendered_files
 
@@ -37,8 +42,8 @@ class Plan(NamedTuple):
     @property
     def index_names(self) -> tuple[str, ...]:
         """The indexes that the build itself has to reach."""
-        steps = () if self.settings.wheelhouse else install_steps(self.project.lock)
-        return tuple(sorted({step.index_name for step in steps if step.packages}))
+        names = () if self.settings.wheelhouse else indexes_of(self.project.lock)
+        return tuple(name for name in names if name != LINKS)
 
     @property
     def secrets(self) -> Secrets:
@@ -49,7 +54,7 @@ class Plan(NamedTuple):
 def buildable(file: File) -> Project:
     """The project, after the checks that need no engine or network."""
     project = Project(file)
-    if project.full_lock.extensions.sources and (changed := changed_sources(project)):
+    if project.full_lock.has_local_files and (changed := changed_sources(project)):
         raise Refusal(*changed)
     for number, copy in enumerate(project.spec.image.copy):
         if not (project.folder / copy.from_).exists():
@@ -111,23 +116,38 @@ def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Fi
 
 
 def fill_context(plan: Plan, folder: Path, progress: Progress) -> None:
-    project, settings = plan.project, plan.settings
-    write_files(rendered_files(project, plan.images), folder)
-    for name in project.lock.build.files:
+    project, settings, lock = plan.project, plan.settings, plan.project.lock
+    write_files(rendered_files(project, Layout(prepared=True), plan.images), folder)
+    own = folder / OWN_FOLDER
+
+    inputs = fetch_build_inputs(lock, settings, progress, bundle=plan.bundle)
+    for name, place in _places_of_inputs(lock).items():
         # Podman writes a hash of each mounted folder, with its mode, into the image's history.
-        make_folder((folder / name).parent)
-    fetch_build_inputs(project.lock, folder, settings, progress, bundle=plan.bundle)
-    indexes = Indexes(settings, project.lock.suffix)
-    for step in install_steps(project.lock):
-        make_folder(folder / step.wheels)
-        for name, package in step.packages.items() if settings.wheelhouse else ():
-            place_wheel(Path(indexes.locate(name, package)), folder / step.wheels / package.file)
+        make_folder((own / place).parent)
+        place_file(inputs[name], own / place)
+
     sources = sources_of(project, settings, plan.bundle / "sources" if plan.bundle else None)
-    for extension in project.lock.extensions.sources:
-        sources.place(extension, folder / source_path(extension))
+    for step in wheel_steps(lock):
+        for name, wheel in step.wheels.items():
+            if wheel.index in (DIRECT, LINKS):
+                place_file(sources.wheel(name, wheel), own / step.name / wheel.file)
+            elif settings.wheelhouse:
+                place_file(Path(sources.indexes.locate(name, wheel)), own / step.name / wheel.file)
+    for source in lock.extensions.all:
+        sources.place(source, own / source_step(source) / "source")
+
     for number, copy in enumerate(project.spec.image.copy, 1):
-        source, target = project.folder / copy.from_, folder / copy_path(number, copy)
-        if source.is_dir():
-            copy_tree(source, list_tree(source), target)
+        path, target = project.folder / copy.from_, folder / copy_path(number, copy)
+        if path.is_dir():
+            copy_tree(path, list_tree(path), target)
         else:
-            copy_file(source, target)
+            copy_file(path, target)
+
+
+def _places_of_inputs(lock: Lock) -> dict[str, str]:
+    """Return where the steps look for uv, Python and the apt packages, by their paths in a bundle."""
+    places = {UV_PATH: f"{TOOLS}/uv"}
+    for stage in (lock.build.builder, lock.build.final):
+        places |= {stage.deb_path(each): f"{apt_step(stage)}/{each.name}.deb" for each in stage.apt}
+    with_python = [stage for stage in (lock.build.final, lock.build.builder) if stage.python]
+    return places | {stage.python_path: "python/python.tar.gz" for stage in with_python[:1]}

@@ -8,12 +8,12 @@ from envlock.containers.engine import Engine
 from envlock.image.bundle import folder as layout
 from envlock.image.bundle.images import load_base, locked_config, save_base
 from envlock.lockfile.disk import DEFAULT_FILE
-from envlock.locking.extensions import save_sources
+from envlock.locking.extensions import save_sources, sources_of
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
+from envlock.model.build_inputs import UV_PATH
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.lock import Lock
-from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
 from envlock.system.downloads import copy_file
 from envlock.system.files import replacing_folder
@@ -100,12 +100,13 @@ def _fill(folder: Path, project: Project, settings: Settings, progress: Progress
     for name, base in layout.images_of(lock).items():
         progress(f"saving {base.image}")
         save_base(base, lock.platform, folder / name, settings, progress)
-    fetch_build_inputs(lock, folder, settings, progress)
-    indexes, wheels = Indexes(settings, lock.suffix), layout.wheels_of(lock)
+    for path, file in fetch_build_inputs(lock, settings, progress).items():
+        copy_file(file, folder / path, 0o755 if path == UV_PATH else 0o644)
+    sources, wheels = sources_of(project, settings), layout.wheels_of(lock)
     (folder / layout.WHEELS).mkdir()
     for path, (name, package) in wheels.items():
         progress(f"saving {package.file}")
-        copy_file(indexes.fetch(name, package), folder / path)
+        copy_file(sources.wheel(name, package), folder / path)
     save_sources(project, folder / layout.SOURCES, settings, progress)
     (folder / DEFAULT_FILE).write_bytes(project.document.text.encode())
     layout.write_manifest(folder, project.lock_id)

@@ -11,7 +11,6 @@ from envlock.catalog.tables import Catalog
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.project import File, Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import GpuRun, findings_of, left_out, runs_of
 from envlock.rules.names.stack import Parts, other_packages, stack_from
@@ -19,6 +18,7 @@ from envlock.rules.packages.check import installed
 from envlock.system.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from envlock.project import File
     from envlock.solver.repairs import Repair
 
 
@@ -39,7 +39,7 @@ def check(*, online: bool = False, settings: Settings | None = None, **parts: Un
     facts = Catalog.load(Path(".envlock"))
     stack = stack_from(facts, **parts)
     if online:
-        from envlock.locking.packages import read_packages
+        from envlock.locking.online_check import read_packages
 
         others = other_packages(parts.get("packages", ()))
         stack, facts, absent = read_packages(others, stack, facts, settings or load_settings())
@@ -60,15 +60,17 @@ def check(*, online: bool = False, settings: Settings | None = None, **parts: Un
     return _checked(stack, findings, facts)._replace(repairs=mends)
 
 
-def check_lock(file: File = "env.lock.toml") -> Checked:
+def check_lock(file: "File" = "env.lock.toml") -> Checked:
     """Judge the lock on the pools that the file now states. A stale lock fails. Needs no network."""
+    from envlock.project import Project
+
     project = Project(file)
     hosts, lock = project.hosts, project.document.lock
     if lock is None:
         return Checked("fails", tuple(filter(None, [project.staleness])), (), (), None, None)
     stack = lock.stack(project.spec)._replace(hosts=hosts)
     findings = [*filter(None, [project.staleness]), *project.judge(stack)]
-    if lock.extensions.sources and not project.staleness:
+    if not project.staleness and lock.has_local_files:
         from envlock.locking.extensions import changed_sources
 
         findings += changed_sources(project)

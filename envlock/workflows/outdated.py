@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.locking.newest import newest_versions
 from envlock.locking.options import SolveOptions
-from envlock.locking.packages import newest_versions
 from envlock.locking.pipeline import relock
 from envlock.model.findings import Finding, Layer, note
+from envlock.model.spec.python import requirement_name
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-from envlock.upgrade.elements import Side, requirements_of
+from envlock.upgrade.elements import Side
 from envlock.upgrade.outdated import (
     Update,
     driver_updates,
@@ -38,8 +39,8 @@ def _torch_with_packages(project: Project, side: Side, settings: Settings, progr
 
 def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
     """What torch brings moves with torch, and is left out."""
-    lock, asked = project.lock, requirements_of(project.spec)
-    for name, found in sorted(newest_versions(project.spec, lock, settings, project.facts).items()):
+    lock, asked = project.lock, set(map(requirement_name, project.all_stated.packages))
+    for name, found in sorted(newest_versions(project, settings).items()):
         locked = lock.packages[name]
         if name in asked or (found.newest != locked.version and not locked.via_torch):
             yield Update(name, locked.version, found.fitting, found.newest, found.held_by)
@@ -58,14 +59,14 @@ def outdated(
     offline = stack_only or side.lock.stack_only
     settings = settings or load_settings()
     updates = [*driver_updates(side, facts), image_update(side, facts)]
-    if side.lock.torch and (offline or not side.spec.python.packages):
+    if side.lock.torch and (offline or not project.all_stated.packages):
         updates.append(torch_update_offline(side, facts))
     elif side.lock.torch:
         updates.append(_torch_with_packages(project, side, settings, progress))
     updates.append(python_update(side, facts))
-    if side.spec.python.packages and not offline:
+    if project.all_stated.packages and not offline:
         updates += _package_updates(project, settings)
-    return Outdated(tuple(updates), ("packages",) if offline and side.spec.python.packages else ())
+    return Outdated(tuple(updates), ("packages",) if offline and project.all_stated.packages else ())
 
 
 def held_back(

@@ -10,7 +10,7 @@ from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, warning
-from envlock.model.identity import inputs_digest
+from envlock.model.identity import is_for, with_seal
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.project import Project
@@ -38,7 +38,10 @@ def _pinned(after: Side, present: Lock) -> Spec:
     pins = [
         f"{name}=={package.version.partition('+')[0]}"
         for name, package in lock.packages.items()
-        if package.version != versions.get(name) and name != "torch" and not name.startswith("nvidia-")
+        if package.version != versions.get(name)
+        and not package.url
+        and name != "torch"
+        and not name.startswith("nvidia-")
     ]
     version = spec.python.version if lock.python == present.python else lock.python
     python = spec.python._replace(version=version, packages=(*spec.python.packages, *pins))
@@ -52,7 +55,7 @@ def _solved(project: Project, after: Side, options: SolveOptions) -> Document:
     lock = lock.with_base(wanted.base_facts)._replace(
         builder=wanted.builder, build=wanted.build, extensions=wanted.extensions
     )
-    document = top._replace(lock=lock)
+    document = top._replace(lock=with_seal(lock, project.spec))
     for spec in [after.spec] if pinned == after.spec else [pinned, after.spec]:
         document = relock(Project(project.path, document._replace(spec=spec)), options).document
     assert document.lock
@@ -63,7 +66,7 @@ def _next_document(
     project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Document, str | None]:
     """The new file and, if the step had to take packages along, why."""
-    if target and not target.lock.stack_only and target.lock.inputs == inputs_digest(leg.after.spec):
+    if target and not target.lock.stack_only and is_for(target.lock, leg.after.spec):
         return with_spec(project.document, leg.after.spec).with_lock(target.lock), None
     try:
         return _solved(project, leg.after, options), None

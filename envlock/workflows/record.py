@@ -12,6 +12,7 @@ from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.points import ImageRef, Kind, Lack, Point, lines_of, parse_point_name
+from envlock.model.rendered import Layout
 from envlock.model.validation import Workload
 from envlock.project import File, Project
 from envlock.system.files import exclusive
@@ -69,7 +70,7 @@ def measure(project: Project, image: ImageRef, settings: Settings, progress: Pro
 def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) -> Point:
     """The file, its rendering, its image and that image's validations."""
     document = project.document
-    rendered = {} if project.lock.stack_only else rendered_files(project)
+    rendered = {} if project.lock.stack_only else rendered_files(project, Layout())
     records = load_records(project.state_dir, project.lock_id)
     validations = tuple(record for record in records if image and is_about(record, image))
     present = {"rendering": rendered, "image": image, "validation": any(each.passed for each in validations)}

@@ -1,13 +1,16 @@
 """`render`: the Dockerfile and hashed requirements."""
 
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envlock.image.render.files import render_files
-from envlock.image.render.layers import HEADER, OWN_FOLDER, PYLOCK
 from envlock.image.render.pylock import pylock_text
 from envlock.image.render.template import Override
 from envlock.lockfile.disk import DEFAULT_FILE
@@ -15,7 +18,8 @@ from envlock.model.codec import EMPTY
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of, warning
 from envlock.model.lock import Lock
-from envlock.packages.index.client import Indexes
+from envlock.model.rendered import HEADER, PYLOCK, REQUIREMENTS, Layout
+from envlock.model.wording import listed
 from envlock.project import File, Project
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.settings import Settings, load_settings
@@ -49,19 +53,22 @@ def render(
     folder = project.folder if out is None else Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", "name a folder with --out", file=str(folder))
-    texts: dict[str, str | None] = dict(rendered_files(project))
+    layout = layout_of(project, folder)
+    texts: dict[str, str | None] = dict(rendered_files(project, layout))
     if pylock:
-        texts[PYLOCK] = _pylock(project.lock, folder, settings or load_settings())
-    for pattern in ("*.txt", "*.sha256"):
-        for path in sorted((folder / OWN_FOLDER).glob(pattern)):
-            texts.setdefault(f"{OWN_FOLDER}/{path.name}", None)
+        texts[f"pylock.{project.variant}.toml" if project.variant else PYLOCK] = _pylock(
+            project, folder, settings or load_settings()
+        )
+    for pattern in ("*.txt", "*.sha256", "*.py", "*.sh"):
+        for path in sorted((folder / layout.own).rglob(pattern)):
+            texts.setdefault(path.relative_to(folder).as_posix(), None)
     changed = {name: text for name, text in texts.items() if _on_disk(folder / name) != text}
-    findings = list(_unpinned(project.lock))
+    findings = [*_unpinned(project.lock), *_out_of_reach(project, layout)]
     if check:
         message, fix = "{} is not what the lock renders", "run `envlock render`"
         findings += [error("render-stale", "image", message.format(folder / name), fix) for name in changed]
     else:
-        _write(changed, folder, force)
+        _write(changed, folder, layout, force)
 
     def state(name: str) -> State:
         if name not in changed:
@@ -72,7 +79,29 @@ def render(
     return Rendered(verdict_of(findings), in_order(findings), project.lock_id, files)
 
 
-def rendered_files(project: Project, images: Mapping[str, str] = EMPTY) -> dict[str, str]:
+def layout_of(project: Project, folder: Path) -> Layout:
+    """Return the names of the rendered files in `folder`, clear of the team's and of other locks'."""
+    mark = f".{project.variant}" if project.variant else ""
+    own = f"envlock{mark}.d"
+    requirements = f"requirements{mark}.txt"
+    if any(
+        (project.folder / name).resolve() == (folder / requirements).resolve()
+        for name in project.spec.python.requirements
+    ):
+        requirements = f"{own}/{REQUIREMENTS}"
+
+    # A build that reads local files has the lock file's folder as its context.
+    within = Path(os.path.relpath(folder, project.folder)).as_posix() if project.local_paths else "."
+    return Layout(f"Dockerfile{mark}", requirements, own, "" if within == "." else within)
+
+
+def _out_of_reach(project: Project, layout: Layout) -> Iterator[Finding]:
+    if outside := [path for path in (*project.local_paths, layout.within) if path.startswith("..")]:
+        message = f"{listed(outside)} is outside the lock file's folder, which a plain `docker build` needs"
+        yield warning("render-out-of-reach", "image", message, "use `envlock build`, or `build --prepare`")
+
+
+def rendered_files(project: Project, layout: Layout, images: Mapping[str, str] = EMPTY) -> dict[str, str]:
     """Each file's text, by its path. Offline, and the same on every machine."""
     override = None
     if name := project.spec.build.template:
@@ -80,7 +109,7 @@ def rendered_files(project: Project, images: Mapping[str, str] = EMPTY) -> dict[
         if not path.is_file():
             raise project.document.invalid(("build", "template"), f"there is no file {name}")
         override = Override(str(path), decode_pasted(read_bytes(path, 2**20)))
-    return render_files(project.spec, project.full_lock, project.facts, override, images)
+    return render_files(project.spec, project.full_lock, project.facts, layout, override, images)
 
 
 def _on_disk(path: Path) -> str | None:
@@ -88,10 +117,10 @@ def _on_disk(path: Path) -> str | None:
     return decode_pasted(read_bytes(path, 2**26)) if path.exists() else None
 
 
-def _write(texts: Mapping[str, str | None], folder: Path, force: bool) -> None:
+def _write(texts: Mapping[str, str | None], folder: Path, layout: Layout, force: bool) -> None:
     for name in texts:
         old = _on_disk(folder / name)
-        if old and not (force or name.startswith(OWN_FOLDER) or HEADER in old.partition("\n")[0]):
+        if old and not (force or name.startswith(layout.own) or HEADER in old.partition("\n")[0]):
             fix = "render elsewhere with --out DIR, or replace it with --force"
             raise InputError(
                 "envlock did not write this file, and left it alone", fix, file=str(folder / name)
@@ -99,6 +128,8 @@ def _write(texts: Mapping[str, str | None], folder: Path, force: bool) -> None:
     for name, text in texts.items():
         if text is None:
             (folder / name).unlink()
+            with suppress(OSError):
+                (folder / name).parent.rmdir()
         else:
             write_atomically(folder / name, text)
 
@@ -112,11 +143,18 @@ def _unpinned(lock: Lock) -> Iterator[Finding]:
         yield warning("inputs-unpinned", "image", "part of what the build installs is not pinned yet", fix)
 
 
-def _pylock(lock: Lock, folder: Path, settings: Settings) -> str:
-    indexes = Indexes(settings, lock.suffix)
+def _pylock(project: Project, folder: Path, settings: Settings) -> str:
+    from envlock.locking.extensions import sources_of
+
+    lock, indexes = project.lock, sources_of(project, settings).indexes
 
     def locate(name: str) -> str:
-        place = str(indexes.locate(name, lock.packages[name]))
+        package = lock.packages[name]
+        if package.url:
+            return (
+                package.url if "://" in package.url else os.path.relpath(project.folder / package.url, folder)
+            )
+        place = str(indexes.locate(name, package))
         return place if "://" in place else os.path.relpath(place, folder)
 
     with ThreadPoolExecutor(8) as pool:

@@ -12,7 +12,6 @@ from envlock.containers.engine import Engine
 from envlock.history.points import Points, Stored
 from envlock.history.readiness import PoolAction, pool_actions
 from envlock.history.saving import document_or_none, points_of, raw_text, save_text
-from envlock.image.render.layers import HEADER
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
 from envlock.model.errors import EnvlockError, InputError
@@ -20,6 +19,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, gap, in_order, note, verdict_of, warning
 from envlock.model.hardware import Host
 from envlock.model.points import ImageRef, Point
+from envlock.model.rendered import HEADER
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings

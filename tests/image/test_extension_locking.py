@@ -204,7 +204,7 @@ def test_a_bad_project_is_bad_input_at_its_line(cli, lock_of, files, cause):
 
 
 def test_an_archive_cannot_write_outside_its_folder(cli):
-    from envlock.image.extensions.archives import unpack
+    from envlock.packages.sources.archives import unpack
 
     archive = make_sdist(cli.folder, "bad", "1", {"../../escaped": "x"})
     with pytest.raises(InputError, match="lies outside"):

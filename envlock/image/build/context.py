@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from envlock.image.build.trees import make_folder
-from envlock.image.render.layers import RENDERED
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
+from envlock.model.rendered import RENDERED
 from envlock.system.files import exclusive, replacing_folder
 from envlock.system.settings import cache_dir
+from envlock.system.trees import make_folder
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def passing_context(file: Path) -> Iterator[Path]:
 def kept_context(target: Path) -> AbstractContextManager[Path]:
     """An empty folder that becomes `target` once it is whole. Only an earlier context is ever replaced."""
     names = {path.name for path in target.iterdir()} if target.is_dir() else None
-    if target.exists() and names not in (set(), {*RENDERED, INPUTS_FOLDER}):
+    if target.exists() and names not in (set(), set(RENDERED), {*RENDERED, INPUTS_FOLDER}):
         raise InputError("holds other files than a build context", "name a new folder", file=str(target))
     return replacing_folder(target)
 
@@ -45,7 +45,7 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
         (folder / name).chmod(0o644)
 
 
-def place_wheel(source: Path, target: Path) -> None:
+def place_file(source: Path, target: Path) -> None:
     """A link where the disk allows one. A copy keeps its time, by which BuildKit knows it again."""
     try:
         target.hardlink_to(source.resolve())

@@ -19,7 +19,7 @@ _PASSED_ON = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "UV_INSECURE
 
 
 class Secrets(NamedTuple):
-    """`variables` become the secret `network`, which templates/install.py reads."""
+    """`variables` become the secret `network`, which templates/tools/download.py reads."""
 
     variables: Mapping[str, str]
     certificates: str | None
@@ -54,8 +54,8 @@ def site_secrets(indexes: Mapping[str, str], settings: Settings) -> Secrets:
     variables = {
         **{name: value for name, value in found.items() if value},
         **{"INDEX_" + re.sub(r"\W", "_", name).upper(): _signed_in(url) for name, url in indexes.items()},
-        "UV_HTTP_TIMEOUT": str(max(1, round(settings.timeout))),
-        "UV_HTTP_RETRIES": str(settings.retries),
+        "HTTP_TIMEOUT": str(max(1, round(settings.timeout))),
+        "HTTP_RETRIES": str(settings.retries),
     }
     for name, value in variables.items():
         if not value.isprintable():

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from envlock.image.render.steps import wheel_steps
 from envlock.model.bases import Base
 from envlock.model.codec import decode, encode
 from envlock.model.errors import InputError
@@ -44,7 +45,7 @@ def images_of(lock: Lock) -> dict[str, Base]:
 
 def wheels_of(lock: Lock) -> dict[str, tuple[str, LockedPackage]]:
     """Each wheel's package, by its path in a bundle."""
-    packages = (*lock.packages.items(), *lock.extensions.requires.items())
+    packages = [pair for step in wheel_steps(lock) for pair in step.wheels.items()]
     return {f"{WHEELS}/{package.file}": (name, package) for name, package in packages}
 
 

@@ -24,6 +24,10 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _NO_UPDATE, _NO_PLAN = 91, 92
 _SCRIPT = rf"""
 apt-get update -qq </dev/null || [ -n "$(ls /var/lib/apt/lists | grep Packages)" ] || exit {_NO_UPDATE}
+for name in $optional; do
+    if apt-cache show "$name" 2>/dev/null | grep -q ^Filename || apt-get install -s "$name" >/dev/null 2>&1
+    then set -- "$@" "$name"; else echo "Unavailable: $name"; echo; fi
+done
 apt-get install --simulate -q --no-install-recommends -o APT::Cmd::Pattern-Only=true "$@" \
     </dev/null >/tmp/plan || {{ cat /tmp/plan; exit {_NO_PLAN}; }}
 sed -nE 's/^Inst ([^ ]+) (\[[^]]*\] )?\(([^ ]+) .*/\1=\3/p' /tmp/plan | xargs -r apt-cache show || exit
@@ -36,12 +40,20 @@ class Resolved(NamedTuple):
 
     packages: tuple[AptPackage, ...]
     day: str | None
+    unavailable: tuple[str, ...]
 
 
-def resolve_apt(wanted: Sequence[str], image: str, engine: Engine, settings: Settings) -> Resolved:
-    """What installing `wanted` would add to an image. `InputError` if apt finds no way to."""
+def resolve_apt(
+    wanted: Sequence[str], image: str, engine: Engine, settings: Settings, optional: Sequence[str] = ()
+) -> Resolved:
+    """What installing `wanted` would add to an image. `InputError` if apt finds no way to.
+
+    Those of them that are `optional` are left out if the archives lack them.
+    """
+    required = [name for name in wanted if name not in optional]
+    names = f"set -- {shlex.join(required)}; optional={shlex.quote(' '.join(set(wanted) & set(optional)))}"
     # The script goes in on standard input, so that a mirror's password is in no command line or container.
-    script = "\n".join((*_preamble(settings), f"set -- {shlex.join(wanted)}", _SCRIPT))
+    script = "\n".join((*_preamble(settings), names, _SCRIPT))
     ran = engine.run(
         image,
         ["sh"],
@@ -66,7 +78,11 @@ def resolve_apt(wanted: Sequence[str], image: str, engine: Engine, settings: Set
         raise SurroundingsError(f"apt did not run in the base: {redact(ran.complaint)}")
     found = {fields["Package"]: _package(fields) for fields in paragraphs(ran.out) if "Filename" in fields}
     days = (date(*day[:3]) for text in re.findall(r"(?m)^Date: (.*)", ran.out) if (day := parsedate(text)))
-    return Resolved(tuple(sorted(found.values())), max(map(date.isoformat, days), default=None))
+    return Resolved(
+        tuple(sorted(found.values())),
+        max(map(date.isoformat, days), default=None),
+        tuple(sorted(re.findall(r"(?m)^Unavailable: (.+)", ran.out))),
+    )
 
 
 def _preamble(settings: Settings) -> Iterator[str]:

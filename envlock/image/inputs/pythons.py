@@ -38,9 +38,9 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
     """The archive on this machine, verified if its hash is locked."""
     if python.sha256 and (path := cached(python.sha256)):
         return path
-    mirror = (settings.python_mirror or os.environ.get("UV_PYTHON_INSTALL_MIRROR") or _home(platform)).rstrip(
-        "/"
-    )
+    mirror = (
+        settings.python_mirror or os.environ.get("UV_PYTHON_INSTALL_MIRROR") or python_home(platform)
+    ).rstrip("/")
     folder = local_path(mirror)
     location = (
         folder / python.release / python.file if folder else f"{mirror}/{python.release}/{quote(python.file)}"
@@ -62,7 +62,7 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
         ) from None
 
 
-def _home(platform: Platform) -> str:
+def python_home(platform: Platform) -> str:
     """Where uv gets them."""
     for _, url in _listed(platform):
         return url.rsplit("/", 2)[0]
@@ -73,7 +73,7 @@ def _listed(platform: Platform) -> list[tuple[Dotted, str]]:
     """The releases that the installed uv knows, with their URLs. It asks no server."""
     every = ["--all-versions", "--all-platforms", "--all-arches", "--only-downloads"]
     command = [find_uv_bin(), "python", "list", *every, "--offline", "--no-config", "--output-format=json"]
-    ran = execute(command, timeout=60)
+    ran = execute(command, timeout=60, env={"UV_PYTHON_INSTALL_MIRROR": None})
     return [
         (Dotted(build["version"]), build["url"])
         for build in ([] if ran.code else json.loads(ran.out))

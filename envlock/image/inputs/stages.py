@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from envlock.image.base.config import is_stock
 from envlock.image.base.contents import Contents
 from envlock.model.bases import Base
 from envlock.model.errors import Refusal
@@ -10,16 +11,20 @@ from envlock.model.facts import Facts
 from envlock.model.findings import error
 from envlock.model.versions import Dotted
 
-_COMPILER = {"cc": "gcc", "c++": "g++", "libc-headers": "libc6-dev"}
+COMPILER = {"cc": "gcc", "c++": "g++", "libc-headers": "libc6-dev"}
 
 
 class Wishes(NamedTuple):
-    """`compiles` asks for C and C++ compilers and Python's headers. `standalone` rules out other Pythons."""
+    """`compiles` asks for C and C++ compilers and Python's headers. `standalone` rules out other Pythons.
+
+    `added` are the apt packages that `solve` found to be needed.
+    """
 
     python: Dotted
     apt: tuple[str, ...]
     compiles: bool
     standalone: bool = False
+    added: tuple[str, ...] = ()
 
 
 class Needs(NamedTuple):
@@ -30,15 +35,16 @@ class Needs(NamedTuple):
 def presumed_contents(base: Base) -> Contents:
     """All that matters of NVIDIA's own image; of any other, a guess until its files are read."""
     has_apt = (base.distro or "debian").startswith(("ubuntu", "debian"))
-    marks = ("apt",) * has_apt + (tuple(_COMPILER) if base.variant == "devel" else ())
+    marks = ("apt",) * has_apt + (tuple(COMPILER) if base.variant == "devel" else ())
     pythons = (base.python,) if base.python else ()
-    return Contents(base.distro, pythons, pythons, marks)
+    archives = ("nvidia",) if is_stock(base) and has_apt else ()
+    return Contents(base.distro, pythons, pythons, marks, archives=archives)
 
 
 def needs_of(base: Base, contents: Contents, wishes: Wishes, facts: Facts, *, stock: bool) -> Needs:
-    apt = _absent(wishes.apt, contents)
+    apt = _absent((*wishes.apt, *wishes.added), contents)
     if wishes.compiles:
-        apt |= {package for mark, package in _COMPILER.items() if mark not in contents.marks}
+        apt |= {package for mark, package in COMPILER.items() if mark not in contents.marks}
     if apt and not _can_install(apt, contents):
         message = f"{base.image} lacks {', '.join(sorted(apt))}, and has no apt that can add that"
         fix = "use an Ubuntu or Debian base, or a base of your own that holds it"

@@ -62,7 +62,7 @@ def _from_wheels(version: str, platform: Platform, settings: Settings) -> Iterat
     indexes = Indexes(settings)
     for file in indexes.files("uv"):
         if file.version == version and _runs_on(file.name, platform):
-            locked = LockedPackage(version, "pypi", file.name, indexes.sha256_of(file))
+            locked = LockedPackage(version, "pypi", file.name, indexes.with_hash(file).sha256 or "")
             with open_wheel(indexes.fetch("uv", locked)) as wheel:
                 try:
                     executable = wheel.read(f"uv-{version}.data/scripts/uv", 2**28)

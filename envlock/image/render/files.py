@@ -1,57 +1,64 @@
 """The Dockerfile and the files beside it, from the lock alone."""
 
 import json
-import re
+import posixpath
+import shlex
 from collections.abc import Callable, Mapping
-from typing import Any, get_args
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
 
 from envlock.containers import labels
-from envlock.image.render.layers import (
-    HEADER,
-    OWN_FOLDER,
-    REQUIREMENTS,
-    LayerName,
-    install_steps,
-    requirements_text,
-    whole_requirements,
-)
+from envlock.image.render import steps
+from envlock.image.render.environment import image_variables, needs_joined_toolkit, quoted, user_variables
+from envlock.image.render.origins import public_origins
 from envlock.image.render.template import Override, render_dockerfile
 from envlock.model.bases import Base, Reference
-from envlock.model.build_inputs import INPUTS_FOLDER, UV_PATH
+from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.codec import EMPTY
 from envlock.model.extensions import Extension
 from envlock.model.facts import Facts
 from envlock.model.identity import image_manifest, lock_id
 from envlock.model.lock import Lock
+from envlock.model.rendered import HEADER, LITTER, PRODUCTS, Layout
 from envlock.model.spec import Spec
 from envlock.model.spec.layers import Copy
 from envlock.rules import arch_list
-from envlock.rules.capabilities.check import needs_compiler
+from envlock.rules.capabilities.check import has_compiler
+from envlock.rules.layers import layers_of
 from envlock.system.files import shipped
 
 EPOCH = 315532800  # 1980, the earliest time that a wheel can hold
-DRIVER_FOLDERS = ("/usr/local/nvidia/lib", "/usr/local/nvidia/lib64")
 _UID = 10001
 _UNPINNED = "not-pinned-yet"
 
 
 def render_files(
-    spec: Spec, lock: Lock, facts: Facts, override: Override | None = None, images: Mapping[str, str] = EMPTY
+    spec: Spec,
+    lock: Lock,
+    facts: Facts,
+    layout: Layout,
+    override: Override | None = None,
+    images: Mapping[str, str] = EMPTY,
 ) -> dict[str, str]:
-    """Each file's text, by its path. `images` renames the locked images, as a mirror or a bundle does."""
-    filters: dict[str, Callable[..., str]] = {"quoted": quoted, "json": json.dumps}
-    files = {
-        "Dockerfile": render_dockerfile(_variables(spec, lock, facts, images), filters, override),
-        REQUIREMENTS: whole_requirements(lock),
-        f"{OWN_FOLDER}/lock.json": image_manifest(spec, lock),
-        f"{OWN_FOLDER}/install.py": (shipped("templates") / "install.py").read_text(),
-    }
-    files |= {step.file: requirements_text(step.packages) for step in install_steps(lock) if not step.is_last}
+    """Return each file's text, by its path. `images` renames the locked images, as a mirror does."""
+    filters: dict[str, Callable[..., str]] = {"quoted": quoted, "json": json.dumps, "shell": shlex.join}
+    scripts = shipped("templates") / "tools"
+    own = {"lock.json": image_manifest(spec, lock)}
+    own |= {f"{steps.TOOLS}/{path.name}": path.read_text() for path in sorted(scripts.glob("*.py"))}
+    for step in steps.wheel_steps(lock):
+        own[f"{step.name}/{steps.WHEELS_FILE}"] = steps.wheels_text(step.wheels)
     for stage in (lock.build.final, lock.build.builder):
         if stage.apt_wanted:
-            sums = sorted((package.name, package.sha256) for package in stage.apt)
-            files[f"{OWN_FOLDER}/apt-{stage.name}.sha256"] = "".join(f"{h}  {name}.deb\n" for name, h in sums)
-    return files
+            own[f"{steps.apt_step(stage)}/debs.txt"] = steps.debs_text(stage)
+            own[f"{steps.apt_step(stage)}/apt.sh"] = (scripts / "apt.sh").read_text()
+    return {
+        layout.dockerfile: render_dockerfile(
+            _variables(spec, lock, facts, layout, images), filters, override
+        ),
+        layout.requirements: steps.requirements_text(lock),
+        **{f"{layout.own}/{name}": text for name, text in own.items()},
+    }
 
 
 def pinned_name(base: Base) -> str:
@@ -59,52 +66,97 @@ def pinned_name(base: Base) -> str:
 
 
 def copy_path(number: int, copy: Copy) -> str:
-    """Where a context holds one of image.copy."""
+    """Where a prepared context holds one of image.copy."""
     name = copy.from_.rpartition("/")[2]
     return f"{INPUTS_FOLDER}/files/{number}/{name if name.strip('.') else 'project'}"
 
 
-def source_path(extension: Extension) -> str:
-    return f"{INPUTS_FOLDER}/sources/{extension.name}"
-
-
-def quoted(text: str) -> str:
-    """A Dockerfile's word for one line of text, in which nothing is expanded."""
-    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
-
-
-def _variables(spec: Spec, lock: Lock, facts: Facts, images: Mapping[str, str]) -> dict[str, Any]:
+def _variables(
+    spec: Spec, lock: Lock, facts: Facts, layout: Layout, images: Mapping[str, str]
+) -> dict[str, Any]:
     assert lock.python
-    steps, builder = install_steps(lock), lock.builder or lock.base_facts
-    compiled = lock.arch_list and lock.extensions.sources
-    code = arch_list.expand(lock.arch_list, lock.torch, facts) if lock.arch_list and compiled else None
+    code = arch_list.expand(lock.arch_list, lock.torch, facts) if lock.arch_list and lock.builder else None
+    builder = lock.builder and (images.get(lock.builder.image) or pinned_name(lock.builder))
+    dockerfile = posixpath.join(layout.within, layout.dockerfile)
+    python = str(lock.python.series)
+    compiles = has_compiler(spec, lock, facts)
     return {
         "spec": spec,
         "lock": lock,
         "header": HEADER,
-        "own": OWN_FOLDER,
+        "own": posixpath.join(layout.within, layout.own),
+        "prepared": layout.prepared,
+        "plain_command": "docker build ."
+        if dockerfile == "Dockerfile"
+        else f"docker build -f {dockerfile} .",
+        "origins": public_origins(),
+        "indexes": [*steps.indexes_of(lock), *(source.index_name for source in lock.extensions.sources)],
+        "links": " ".join(place for place in lock.find_links if "://" in place),
         "epoch": EPOCH,
+        "snapshot": _snapshot_of(lock),
         "base": images.get(lock.base_image) or pinned_name(lock.base_facts),
-        "builder": images.get(builder.image) or pinned_name(builder),
-        "python": str(lock.python.series),
+        "builder": builder or ("base" if lock.compiler_image else None),
+        "python": python,
+        "standalone": lock.build.python or lock.build.builder_python,
+        "python_is_from_apt": any(
+            each.partition("=")[0] in ("python3", f"python{python}") for each in lock.build.apt_wanted
+        ),
         "venv": labels.VENV,
-        "uv_path": UV_PATH,
+        "uv_version": lock.build.uv.version if lock.build.uv else _UNPINNED,
         "uv_sha256": lock.build.uv.sha256 if lock.build.uv else _UNPINNED,
         "unpinned": _UNPINNED,
-        "driver_folders": ":".join(DRIVER_FOLDERS),
-        "steps": {layer: [step for step in steps if step.layer == layer] for layer in get_args(LayerName)},
+        "layers": layers_of(lock),
         "extensions": lock.extensions.sources,
         "cmake_architectures": code and arch_list.cmake_architectures(code),
         "gencode_flags": code and arch_list.gencode_flags(code),
-        "compiles": spec.build.torch_compile or needs_compiler(spec, facts),
+        "compiles": compiles,
+        "variables": image_variables(lock, has_compiler=compiles),
+        "identity": user_variables(spec),
+        "finish_arguments": _finish_arguments(lock),
+        "apt_step": steps.apt_step,
+        "source_step": steps.source_step,
+        "source_arguments": steps.source_arguments,
+        "mounted_for": partial(_mounted_for, lock),
+        "litter": partial(_litter, layout),
         "copy_path": copy_path,
-        "source_path": source_path,
         "workdir": spec.image.workdir or "/workspace",
         "uid": _UID,
         "user": spec.image.user or f"{_UID}:{_UID}",
         "manifest_path": labels.MANIFEST_PATH,
         "labels": {**spec.image.labels, **_own_labels(spec, lock)},
     }
+
+
+def _snapshot_of(lock: Lock) -> str:
+    """Return the name of a snapshot of the apt archive that has the locked packages."""
+    day = lock.build.apt_snapshot
+    return f"{date.fromisoformat(day) + timedelta(days=1):%Y%m%d}T000000Z" if day else ""
+
+
+def _finish_arguments(lock: Lock) -> list[str]:
+    nvcc = [f"nvcc={lock.runtime.nvcc}"] if needs_joined_toolkit(lock) else []
+    return [*nvcc, *(f"writable={folder}" for folder in lock.runtime.writable)]
+
+
+def _mounted_for(lock: Lock, source: Extension) -> list[str]:
+    """Return the stages whose packages a source's build may import."""
+    of_torch = [layer.name for layer in layers_of(lock) if layer.is_torchs and source.imports_torch]
+    earlier = lock.extensions.all[: lock.extensions.all.index(source)]
+    return of_torch + [
+        steps.source_step(each) for each in earlier if source.tools is None or each.name in source.tools
+    ]
+
+
+def _litter(layout: Layout, copy: str, path: str, is_project: bool) -> str:
+    """Return what a plain build removes from its `copy` of a local `path`. envlock's own leaves it out."""
+    rendered = [
+        posixpath.join(layout.within, name) for name in (layout.dockerfile, layout.requirements, layout.own)
+    ]
+    inside = [posixpath.relpath(name, path) for name in rendered]
+    from_the_top = [name for name in inside if not name.startswith("..")] + list(
+        PRODUCTS if is_project else ()
+    )
+    return shlex.join([*LITTER, *(f"{copy}/{name}" for name in from_the_top)])
 
 
 def _own_labels(spec: Spec, lock: Lock) -> dict[str, str]:

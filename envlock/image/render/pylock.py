@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from envlock.image.render.layers import HEADER
 from envlock.lockfile.writer import toml_value
+from envlock.model.direct import ARCHIVES, git_source
 from envlock.model.hardware import MACHINES
 from envlock.model.lock import Lock
+from envlock.model.packages import LockedPackage
+from envlock.model.rendered import HEADER
 
 
 def pylock_text(lock: Lock, locations: Mapping[str, str]) -> str:
@@ -22,11 +24,32 @@ def pylock_text(lock: Lock, locations: Mapping[str, str]) -> str:
         *["packages = []"] * (not lock.packages),
     ]
     for name, package in sorted(lock.packages.items()):
-        wheel = {"name": package.file, **_place(locations[name]), "hashes": {"sha256": package.sha256}}
-        wheel |= {"size": package.size} if package.size else {}
-        lines += ["", "[[packages]]", f'name = "{name}"', f'version = "{package.version}"']
-        lines += [f"wheels = {toml_value([wheel])}"]
+        lines += ["", "[[packages]]", f'name = "{name}"', *_origin(package, locations[name])]
     return "\n".join([*lines, ""])
+
+
+def _origin(package: LockedPackage, location: str) -> list[str]:
+    if package.commit:
+        url, ref, folder = git_source(location)
+        source = {
+            "type": "git",
+            "url": url,
+            "requested-revision": ref,
+            "commit-id": package.commit,
+            "subdirectory": folder,
+        }
+        return [f"vcs = {toml_value({key: value for key, value in source.items() if value})}"]
+    if package.url and not location.endswith((".whl", *ARCHIVES)) and "://" not in location:
+        return [f"directory = {toml_value({'path': location})}"]
+
+    file = {**_place(location), "hashes": {"sha256": package.sha256}} | (
+        {"size": package.size} if package.size else {}
+    )
+    version = f'version = "{package.version}"'
+    if package.url:
+        return [version, f"archive = {toml_value(file)}"]
+    file = {"name": package.file, **file}
+    return [version, f"wheels = {toml_value([file])}" if package.is_wheel else f"sdist = {toml_value(file)}"]
 
 
 def _place(location: str) -> dict[str, object]:

@@ -50,8 +50,12 @@ class BuildSpec(NamedTuple):
     ] = ()
     env: Annotated[Mapping[Variable, str], Key("Variables set while extensions compile.", parse_line)] = EMPTY
     torch_compile: Annotated[
-        bool, Key("Keep what torch.compile needs in the image: a C compiler and Python's headers.")
-    ] = False
+        bool | None,
+        Key("A C compiler and Python's headers in the image. Unset: on wherever Triton is locked."),
+    ] = None
+    runtime_nvcc: Annotated[
+        bool | None, Key("nvcc in the image. Unset: on where a package compiles kernels on first use.")
+    ] = None
     template: Annotated[
         str | None, Key("A Jinja file that overrides blocks of the Dockerfile.", parse_relative_path)
     ] = None

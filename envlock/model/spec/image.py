@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.bases import Variant, parse_image
 from envlock.model.codec import EMPTY, Key
@@ -37,6 +37,12 @@ class ImageSpec(NamedTuple):
         str | None, Key("Your own base, described by its image config and the keys above.", parse_image)
     ] = None
     apt: Annotated[tuple[str, ...], Key("Packages to install with apt.", parse_apt_package)] = ()
+    system: Annotated[
+        Literal["auto", "manual"], Key("auto: add what the packages need. manual: only report it.")
+    ] = "auto"
+    rdma: Annotated[
+        bool | None, Key("The InfiniBand and RoCE libraries. Unset: on wherever NCCL is locked.")
+    ] = None
     env: Annotated[Mapping[layers.Variable, str], Key("Environment variables.", layers.parse_line)] = EMPTY
     path: Annotated[tuple[str, ...], Key("Folders to put first on PATH.", layers.parse_image_path)] = ()
     labels: Annotated[Mapping[layers.Label, str], Key("Labels.", layers.parse_line)] = EMPTY

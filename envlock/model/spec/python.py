@@ -7,8 +7,10 @@ import re
 from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import Key
+from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
+from envlock.model.spec.layers import parse_relative_path
 from envlock.model.versions import Dotted, parse_python, parse_suffix
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
@@ -16,8 +18,41 @@ _CLAUSE = r"(?:[<>!=]=|[<>])[0-9]+(?:\.[0-9]+)*"
 
 
 def requirement_name(requirement: str) -> str:
-    """The name in a requirement that `parse_requirement` returned."""
+    """Return the name in a parsed requirement. A URL or a path that states none stands for itself."""
+    if requirement.startswith((".", "git+", "http://", "https://")):
+        return requirement
     return re.split(r"[^a-z0-9-]", requirement, maxsplit=1)[0]
+
+
+def parse_package(text: str) -> str:
+    """Return whatever pip would install, in one spelling: a requirement by name, a URL or a path."""
+    return str(parse_direct(text)) if is_direct(text) and text.isprintable() else parse_requirement(text)
+
+
+def parse_links(text: str) -> str:
+    """Return the URL of a page that links to wheels, or the path of a folder of them."""
+    if re.fullmatch(r"""https?://[^\s"'\\]+""", text):
+        return text
+    return f"./{parse_relative_path(text)}"
+
+
+def parse_instant(text: str) -> str:
+    """Return a day, or a moment in UTC."""
+    from datetime import UTC, datetime
+
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a date", 'write a day such as "2026-12-01"') from None
+    if len(text) <= len("2026-12-01"):
+        return f"{moment:%Y-%m-%d}"
+    return f"{moment.astimezone(UTC) if moment.tzinfo else moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def parse_extra(text: str) -> str:
+    if not re.fullmatch(_NAME, text):
+        raise InputError(f"{text!r} is not a name", 'write one name an item, such as "dev"')
+    return canonical_name(text)
 
 
 def parse_requirement(text: str) -> str:
@@ -35,10 +70,8 @@ def parse_requirement(text: str) -> str:
     if requirement is None or re.search(r"\s-|\\|#|\$", text):
         raise InputError(f"{text!r} is not a requirement", 'write one package an item, such as "numpy>=2"')
     if requirement.url:
-        raise InputError(
-            f"{requirement.name} is given by URL, and a lock holds no URLs",
-            "serve the wheel from an index or a wheelhouse, or list its source under build.extensions",
-        )
+        message = f"{requirement.name} is given by URL, and only a name and versions can stand here"
+        raise InputError(message, "list it under python.packages")
     requirement.name = canonical_name(requirement.name)
     return str(requirement)
 
@@ -66,9 +99,32 @@ def parse_torch_version(text: str) -> str:
 class PythonSpec(NamedTuple):
     version: Annotated[
         Dotted | None,
-        Key("Defaults to the base's own, else to 3.12 or the nearest that torch has.", parse_python),
+        Key("Defaults to the base's own, else to 3.12 or the nearest that the packages have.", parse_python),
     ] = None
-    packages: Annotated[tuple[str, ...], Key("Requirements, as pip reads them.", parse_requirement)] = ()
+    packages: Annotated[
+        tuple[str, ...], Key("Whatever pip reads: names, git and wheel URLs, and paths.", parse_package)
+    ] = ()
+    requirements: Annotated[
+        tuple[str, ...], Key("Requirements files, read at each solve.", parse_relative_path)
+    ] = ()
+    project: Annotated[
+        str | None,
+        Key("The team's own project. Its dependencies are locked, and its code is not.", parse_relative_path),
+    ] = None
+    extras: Annotated[tuple[str, ...], Key("The project's extras to install.", parse_extra)] = ()
+    groups: Annotated[tuple[str, ...], Key("The project's dependency groups to install.", parse_extra)] = ()
+    constraints: Annotated[
+        tuple[str, ...], Key("Limits on packages, which hold if something requires them.", parse_requirement)
+    ] = ()
+    overrides: Annotated[
+        tuple[str, ...], Key("Replace whatever any package requires of these.", parse_requirement)
+    ] = ()
+    exclude_newer: Annotated[
+        str | None, Key("Ignore the files that were uploaded after this day.", parse_instant)
+    ] = None
+    find_links: Annotated[
+        tuple[str, ...], Key("Pages or folders of prebuilt wheels, as for pip's -f.", parse_links)
+    ] = ()
 
 
 class TorchSpec(NamedTuple):

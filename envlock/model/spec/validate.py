@@ -1,14 +1,22 @@
 """`[validate]`."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
-from envlock.model.codec import Key
+from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 
 
 def parse_command(text: str) -> str:
     if not text or "\0" in text or len(text) > 10_000:
         raise InputError("this is not a shell command", "write one of up to 10,000 characters, or remove it")
+    return text
+
+
+def parse_module(text: str) -> str:
+    if not re.fullmatch(r"\w+(?:\.\w+)*", text):
+        raise InputError(f"{text!r} is not the name of a module", 'write it as it is imported, such as "cv2"')
     return text
 
 
@@ -31,6 +39,10 @@ class ValidateSpec(NamedTuple):
     smoke: Annotated[
         tuple[str, ...], Key("Shell commands that must succeed in the image, on the GPU.", parse_command)
     ] = ()
+    imports: Annotated[
+        Mapping[str, tuple[str, ...]],
+        Key("The modules to import for a package; an empty list skips it.", parse_module),
+    ] = EMPTY
     timeout: Annotated[Seconds, Key("How long one built-in check may take.")] = Seconds(120)
     smoke_timeout: Annotated[Seconds, Key("How long one smoke command or capability may take.")] = Seconds(
         600

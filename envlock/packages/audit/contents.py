@@ -1,8 +1,8 @@
 """What a wheel shows of its GPU needs, from its directory, its metadata and the start of its binaries."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from envlock.binaries.archives import Wheel, open_wheel
 from envlock.binaries.host_code import is_cuda_library
@@ -13,6 +13,7 @@ from envlock.packages.cache import remembered
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 
+T = TypeVar("T")
 _BINARY = re.compile(r"\.so(?:\.[0-9.]+)?$")
 _SONAME = re.compile(rb"\0(lib[A-Za-z0-9_.-]{2,60}\.so(?:\.[0-9]{1,3}){0,3})(?=\0)")
 _TORCH_SYMBOL = re.compile(rb"\0_ZNK?(?:3c106detail[0-9]+torch|5torch7Library|3c105ErrorC)\w{1,400}")
@@ -37,21 +38,31 @@ class WheelContents(NamedTuple):
 
 
 def contents_of(file: IndexFile, indexes: Indexes, *, binaries: bool = True) -> WheelContents:
-    """Kept by the wheel's hash. Without `binaries`, only its directory is read."""
+    """Without `binaries`, only its directory is read."""
 
-    def read() -> WheelContents:
+    def read(wheel: Wheel) -> WheelContents:
+        return _read(wheel, file.name) if binaries else WheelContents(shipped=_shipped(wheel))
+
+    return learn_from(file, indexes, WheelContents, read, binaries)
+
+
+def learn_from(
+    file: IndexFile, indexes: Indexes, kind: type[T], read: Callable[[Wheel], T], how: object
+) -> T:
+    """Return what `read` finds in a wheel. It is kept by the wheel's hash, and by `how` it was read."""
+
+    def learn() -> T:
         remote = "://" in file.url
         try:
             with open_wheel(file.url, indexes.http if remote else None) as wheel:
-                return _read(wheel, file.name) if binaries else WheelContents(shipped=_shipped(wheel))
+                return read(wheel)
         except InputError as problem:
             if remote:
-                raise SurroundingsError(
-                    str(problem), "try again, or check the mirror that serves it"
-                ) from None
+                fix = "try again, or check the mirror that serves it"
+                raise SurroundingsError(str(problem), fix) from None
             raise
 
-    return remembered(WheelContents, f"{file.sha256} {binaries}", read) if file.sha256 else read()
+    return remembered(kind, f"{file.sha256} {how}", learn) if file.sha256 else learn()
 
 
 def soname_of(path: str) -> str:

@@ -1,28 +1,27 @@
 """The audit of a resolved set: each GPU package against torch, the pools and the other wheels."""
 
-import sysconfig
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, warning
-from envlock.model.packages import PackageFacts
+from envlock.model.packages import LockedPackage, PackageFacts, required_by
+from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.packages.audit.contents import WheelContents, contents_of, soname_of
 from envlock.packages.audit.facts import facts_of_wheel, measured
 from envlock.packages.index.client import Indexes
-from envlock.packages.resolvers.wheels import Chosen
+from envlock.packages.resolvers.files import Chosen
 from envlock.packages.targets import Target
 from envlock.rules.driver import check_runtimes
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.check import check_packages
+from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY
 from envlock.rules.packages.known import COMPANIONS, from_labels, limits_of
+from envlock.system.parallel import in_parallel
 
-T = TypeVar("T")
 _SHARED = ("libcudnn.so", "libnccl.so")
-_READERS = 10
 
 
 class Audit(NamedTuple):
@@ -53,18 +52,8 @@ def errors_of(package: PackageFacts, stack: Stack, facts: Facts) -> tuple[Findin
     return tuple(finding for finding in found if finding.severity == "error")
 
 
-def required_by(root: str, wheels: Mapping[str, Chosen]) -> set[str]:
-    """A package and all that it brings in."""
-    children = defaultdict(list)
-    for name, wheel in wheels.items():
-        for parent in wheel.locked.via:
-            children[parent].append(name)
-    found, pending = set(), [root] if root in wheels else []
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += children[name]
-    return found
+def brought_by_torch(files: Mapping[str, Chosen]) -> set[str]:
+    return set(required_by(["torch"], {name: file.locked for name, file in files.items()}))
 
 
 def audit(
@@ -98,11 +87,11 @@ def _survey(
     wheels: Mapping[str, Chosen], requested: Collection[str], target: Target, indexes: Indexes, facts: Facts
 ) -> _Survey:
     """What torch brings is taken on trust, and opened only to see which libraries it installs."""
-    torchs = required_by("torch", wheels)
-    libraries = list(filter(bundled_library, wheels))
+    torchs = brought_by_torch(wheels)
+    libraries = [name for name in wheels if bundled_library(name) and wheels[name].locked.is_wheel]
     added = [name for name in libraries if name not in torchs]
     names = [n for n in wheels if n != "torch" and n not in libraries and (n not in torchs or n in requested)]
-    native = [name for name in names if not wheels[name].file.name.endswith("-any.whl")]
+    native = [name for name in names if _is_native(wheels[name].locked)]
     contents = _read(native, wheels, indexes, binaries=True)
     own = {}
     for name in names:
@@ -116,14 +105,8 @@ def _survey(
     return _Survey(own, contents, added)
 
 
-def in_parallel(read: Callable[[str], T], names: list[str]) -> dict[str, T]:
-    # While one thread fills these, Python 3.11 shows the others an empty table, and uv cannot be found.
-    sysconfig.get_config_vars()
-    pool = ThreadPoolExecutor(_READERS)
-    try:
-        return dict(zip(names, pool.map(read, names), strict=True))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+def _is_native(package: LockedPackage) -> bool:
+    return package.is_wheel and not package.file.endswith("-any.whl")
 
 
 def _read(
@@ -163,8 +146,11 @@ def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, fac
             message = f"{errors[0].message}; it is only a dependency, and may never be loaded"
             findings.append(warning("dependency-mismatch", "libraries", message))
     together = check_packages(stack._replace(packages=tuple(kept)), facts)
-    if clashes := tuple(f for f in together if f.code == "numpy-too-new"):
-        faults["numpy"] = clashes
+    for clash in (finding for finding in together if finding.code in BETWEEN_PACKAGES):
+        if clash.code == "numpy-too-new":
+            faults["numpy"] = (clash._replace(proposes=OLD_NUMPY),)
+        elif clash.proposes:
+            faults[requirement_name(clash.proposes)] = (clash,)
     return Audit(tuple(kept), faults, tuple(findings))
 
 

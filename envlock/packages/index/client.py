@@ -3,8 +3,8 @@
 # Some imports are deferred, to keep the start of offline commands quick.
 # ruff: noqa: PLC0415
 
-import tempfile
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
-from envlock.model.packages import LockedPackage, canonical_name
+from envlock.model.packages import LINKS, LockedPackage, canonical_name
 from envlock.packages.cache import hash_of
 from envlock.packages.index.pages import ACCEPT, IndexFile, parse_page
 from envlock.packages.index.settings import PYPI, PYTORCH, extra_indexes, pypi_url, pytorch_url
@@ -22,7 +22,11 @@ from envlock.system.settings import Settings, cache_dir
 if TYPE_CHECKING:
     from envlock.system.http import Http
 
-_SETTING = {PYPI: "ENVLOCK_INDEX_URL (or --index-url)", PYTORCH: "ENVLOCK_TORCH_INDEX (or --torch-index)"}
+_SETTING = {
+    LINKS: "python.find_links",
+    PYPI: "ENVLOCK_INDEX_URL (or --index-url)",
+    PYTORCH: "ENVLOCK_TORCH_INDEX (or --torch-index)",
+}
 
 
 class IndexUnreachable(SurroundingsError):
@@ -39,11 +43,13 @@ class IndexUnreachable(SurroundingsError):
 class Indexes:
     """`pypi`, `pytorch` (the index of one suffix) and the team's own. A wheelhouse stands in for them all."""
 
-    def __init__(self, settings: Settings, suffix: str | None = None) -> None:
+    def __init__(self, settings: Settings, suffix: str | None = None, find_links: Iterable[str] = ()) -> None:
+        self.find_links = tuple(find_links)
         self.settings, self.suffix = settings, suffix
         self.extras = extra_indexes(settings)
         self._urls: dict[tuple[str, str | None], str] = {}
         self._pages: dict[str, list[IndexFile]] = {}
+        self._hashes: dict[str, str] = {}
         self._sessions: list[Http] = []
 
     def for_suffix(self, suffix: str | None) -> "Indexes":
@@ -70,13 +76,7 @@ class Indexes:
             raise InputError(
                 "no such folder", "name a folder of wheels", file=self.settings.wheelhouse, key="wheelhouse"
             )
-        pages: dict[str, list[IndexFile]] = {}
-        for path in sorted(folder.rglob("*-*")):
-            file = IndexFile(unquote(path.name), str(path))
-            if file.version and path.is_file():
-                name = canonical_name(file.name.lower().partition(f"-{file.version}")[0])
-                pages.setdefault(name, []).append(file._replace(size=path.stat().st_size))
-        return pages
+        return _by_package(_files_in(folder))
 
     def url_of(self, index: str) -> str:
         """Without a last slash. It may hold credentials: `redact` it to show it."""
@@ -98,6 +98,8 @@ class Indexes:
         """A package's files; none if the index does not have it."""
         if self.wheelhouse is not None:
             return self.wheelhouse.get(canonical_name(name), [])
+        if index == LINKS:
+            return [file for place in self.find_links for file in self.linked(place).get(name, ())]
         url = f"{self.url_of(index)}/{canonical_name(name)}/"
         if url not in self._pages:
             self._pages[url] = [self.authorised(file, index) for file in self._read_page(url, index)]
@@ -133,28 +135,49 @@ class Indexes:
 
     def fetch(self, name: str, package: LockedPackage) -> Path:
         """A locked file on disk, its hash checked: in the wheelhouse, or downloaded into the cache."""
-        cached = cache_dir() / "wheels" / package.sha256 / package.file
-        if cached.is_file() and hash_of(cached) == package.sha256:
+        if cached := _in_cache(package.file, package.sha256):
             return cached
         location = self.locate(name, package)
         if "://" in location:
-            self.http.download(location, cached, package.sha256)
-            return cached
-        if (found := self.sha256_of(IndexFile(package.file, location))) != package.sha256:
-            raise changed_hash(name, package, found)
+            return Path(self.download(IndexFile(package.file, location, package.sha256)).url)
+        if (found := self.with_hash(IndexFile(package.file, location)).sha256) != package.sha256:
+            raise changed_hash(name, package, found or "")
         return Path(location)
 
-    def sha256_of(self, file: IndexFile) -> str:
-        """The index's word for it, else the hash of the file itself."""
+    def with_hash(self, file: IndexFile) -> IndexFile:
+        """Return the file with the index's word for its hash, else with the hash of its bytes."""
         if file.sha256:
-            return file.sha256
+            return file
+        if "://" in file.url:
+            return self.download(file)
+        try:
+            return file._replace(sha256=hash_of(Path(file.url)))
+        except OSError as problem:
+            raise InputError(f"cannot be read: {problem.strerror}", file=file.url) from None
+
+    def download(self, file: IndexFile) -> IndexFile:
+        """Return the file as it is on this disk, with its hash. Nothing is fetched twice."""
         if "://" not in file.url:
-            try:
-                return hash_of(Path(file.url))
-            except OSError as problem:
-                raise InputError(f"cannot be read: {problem.strerror}", file=file.url) from None
-        with tempfile.TemporaryDirectory() as folder:
-            return self.http.download(file.url, Path(folder) / "file", None)
+            return self.with_hash(file)
+        known = file.sha256 or self._hashes.get(file.url)
+        if known and (cached := _in_cache(file.name, known)):
+            return file._replace(url=str(cached), sha256=known)
+
+        scratch = cache_dir() / "wheels" / f"{os.urandom(8).hex()}.part"
+        sha256 = self._hashes[file.url] = self.http.download(file.url, scratch, file.sha256)
+        target = _cache_path(file.name, sha256)
+        target.parent.mkdir(exist_ok=True)
+        return file._replace(url=str(scratch.replace(target)), sha256=sha256)
+
+    def linked(self, place: str) -> dict[str, list[IndexFile]]:
+        """Return the files of a find-links page or folder, by package."""
+        if "://" not in place:
+            return _by_package(_files_in(Path(place)))
+        if place not in self._pages:
+            self._pages[place] = self._read_page(place, LINKS)
+            if not self._pages[place]:
+                raise IndexUnreachable(LINKS, f"{place}: there is no such page")
+        return _by_package(self._pages[place])
 
     def _read_page(self, url: str, index: str) -> list[IndexFile]:
         try:
@@ -177,6 +200,29 @@ class Indexes:
             return parse_page(reply.url, reply.headers.get("Content-Type", ""), reply.checked().body)
         except HttpError as problem:
             raise IndexUnreachable(index, problem.message, problem.status) from None
+
+
+def _files_in(folder: Path) -> Iterator[IndexFile]:
+    for path in sorted(folder.rglob("*-*")):
+        file = IndexFile(unquote(path.name), str(path))
+        if file.version and path.is_file():
+            yield file._replace(size=path.stat().st_size)
+
+
+def _by_package(files: Iterable[IndexFile]) -> dict[str, list[IndexFile]]:
+    pages: dict[str, list[IndexFile]] = {}
+    for file in files:
+        pages.setdefault(canonical_name(file.name.lower().partition(f"-{file.version}")[0]), []).append(file)
+    return pages
+
+
+def _cache_path(name: str, sha256: str) -> Path:
+    return cache_dir() / "wheels" / sha256 / Path(name).name
+
+
+def _in_cache(name: str, sha256: str) -> Path | None:
+    path = _cache_path(name, sha256)
+    return path if path.is_file() and hash_of(path) == sha256 else None
 
 
 def changed_hash(name: str, package: LockedPackage, found: str) -> Refusal:

@@ -15,7 +15,10 @@ _SDIST = re.compile(r"[\w.-]+?-([0-9][\w.+!-]*?)\.(?:tar\.gz|tar\.bz2|tgz|zip)",
 
 
 class IndexFile(NamedTuple):
-    """`url` is a path for a file on disk, and holds the index's credentials where it needs them."""
+    """`url` is a path for a file on disk, and holds the index's credentials where it needs them.
+
+    `home` names its index, where it is listed among the files of another.
+    """
 
     name: str
     url: str
@@ -25,6 +28,7 @@ class IndexFile(NamedTuple):
     yanked: bool = False
     has_metadata: bool = False
     uploaded: str | None = None
+    home: str | None = None
 
     @property
     def is_wheel(self) -> bool:
@@ -112,7 +116,7 @@ def _sha256(text: object) -> str | None:
 
 def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
     """An index on disk that lists just these files, wherever they are. Returns its URL."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     for name, files in pages.items():
         links = []
         for file in files:
@@ -121,6 +125,7 @@ def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
                 "href": address + (f"#sha256={file.sha256}" if file.sha256 else ""),
                 "data-requires-python": file.requires_python,
                 "data-core-metadata": "true" if file.has_metadata else None,
+                "data-upload-time": f"{file.uploaded or '1970-01-01'}T00:00:00Z",
                 "data-yanked": "yanked" if file.yanked else None,
             }
             shown = " ".join(f'{key}="{escape(value)}"' for key, value in attributes.items() if value)

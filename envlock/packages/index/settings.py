@@ -55,10 +55,20 @@ def pypi_url(settings: Settings) -> str:
     return checked_url(url, "uv's default index")
 
 
+def public_index() -> str:
+    """Return uv's built-in index."""
+    return _uv_index(Settings(), configured=False)
+
+
 def pytorch_url(settings: Settings, suffix: str) -> str:
+    return f"{pytorch_root(settings)}/{suffix}"
+
+
+def pytorch_root(settings: Settings) -> str:
+    """Return the URL above cu126/ and its like."""
     if settings.torch_index:
         root = checked_url(settings.torch_index, "torch_index")
-        return f"{re.sub(r'/(?:cu[0-9]+|cpu)$', '', root)}/{suffix}"
+        return re.sub(r"/(?:cu[0-9]+|cpu)$", "", root)
     # uv has no command that prints this URL, but its log names the page that it would ask for.
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "in.txt").write_text("torch\n")
@@ -68,7 +78,7 @@ def pytorch_url(settings: Settings, suffix: str) -> str:
         raise SurroundingsError(
             "this uv does not say where PyTorch's index is", "set ENVLOCK_TORCH_INDEX to the URL above cu126/"
         )
-    return f"{found[1]}/{suffix}"
+    return found[1]
 
 
 def _uv_index(settings: Settings, *, configured: bool) -> str:

@@ -12,11 +12,25 @@ from packaging.version import Version
 
 from envlock.model.errors import EnvlockError, InputError
 from envlock.model.hardware import MACHINES
+from envlock.model.packages import DIRECT
 from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.pages import write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
+from envlock.packages.resolvers.resolution import (
+    Pin,
+    Request,
+    Resolution,
+    Resolved,
+    Stub,
+    Unresolvable,
+    parse_pins,
+)
+from envlock.packages.resolvers.sdists import best_sdist
+from envlock.packages.resolvers.stubs import write_stub
+from envlock.packages.resolvers.uv import resolve_with_uv
 from envlock.packages.resolvers.uv_command import run_resolver
+from envlock.packages.sources.direct import stub_of
+from envlock.packages.sources.store import read_archive
 from envlock.packages.targets import Target
 from envlock.system.process import Variables
 from envlock.system.redact import redact
@@ -25,7 +39,14 @@ _OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-
 
 
 def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
+    """pip would run an sdist's code, so it sees only wheels, and a stub of each sdist that uv takes."""
     _check_target(request.target)
+    if request.overrides or request.exclude_newer:
+        message = "pip-tools has no overrides and no exclude_newer"
+        raise InputError(message, "use the default resolver", key="--resolver")
+    sdists, stubs = _sdists_taken(request, indexes)
+    stubs += request.stubs
+    direct = {stub.name: Resolved(stub.version, DIRECT, ()) for stub in request.stubs}
     # pip takes the highest version of all its indexes, so the family is held to what its pages have.
     ceilings = [
         f"{name}<={max(Version(file.version) for file in files).public}"
@@ -36,20 +57,39 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         folder = Path(name)
         inputs = {
             "requirements.in": request.requirements,
-            "constraints.txt": (*request.constraints, *ceilings),
+            "constraints.txt": (*request.constraints, *ceilings, *(f"{s.name}=={s.version}" for s in stubs)),
             "requirements.txt": [f"{name}=={version}" for name, version in request.preferences.items()],
         }
         for file, lines in inputs.items():
             (folder / file).write_text("".join(f"{line}\n" for line in lines))
         command = [sys.executable, "-m", "piptools", "compile", *_OPTIONS, "-c", "constraints.txt"]
         command += ["--cache-dir", str(folder / "cache"), "requirements.in"]
-        environment = _environment(request, indexes, folder)
+        environment = _environment(request, stubs, indexes, folder)
         done = run_resolver("pip-tools", command, folder, environment, indexes.settings)
         if done.code:
             raise _failure(done.err, indexes)
         pins = parse_pins((folder / "requirements.txt").read_text())
     kept = {name: pin for name, pin in pins.items() if name not in request.excluded}
-    return Resolution({name: _resolved(name, pin, request, indexes) for name, pin in kept.items()})
+    stubbed = sdists | direct
+    return Resolution(
+        {
+            name: stubbed[name]._replace(via=pin.via)
+            if name in stubbed
+            else _resolved(name, pin, request, indexes)
+            for name, pin in kept.items()
+        }
+    )
+
+
+def _sdists_taken(request: Request, indexes: Indexes) -> tuple[dict[str, Resolved], list[Stub]]:
+    releases, stubs = {}, []
+    for name, release in resolve_with_uv(request, indexes).packages.items():
+        has_wheel = request.target.best(release.files) and name not in request.from_source
+        if not has_wheel and (sdist := best_sdist(release.files)):
+            sdist = indexes.download(sdist)
+            releases[name] = release
+            stubs.append(stub_of(name, release.version, read_archive(Path(sdist.url), sdist.sha256 or "")))
+    return releases, stubs
 
 
 def _check_target(target: Target) -> None:
@@ -65,9 +105,10 @@ def _check_target(target: Target) -> None:
         )
 
 
-def _environment(request: Request, indexes: Indexes, folder: Path) -> Variables:
+def _environment(request: Request, stubs: list[Stub], indexes: Indexes, folder: Path) -> Variables:
     settings = indexes.settings
-    local = write_index(folder / "index", {**(indexes.wheelhouse or {}), **request.pages})
+    pages = {stub.name: [write_stub(stub, folder)] for stub in stubs}
+    local = write_index(folder / "index", {**(indexes.wheelhouse or {}), **request.pages, **pages})
     urls = (
         [local] if indexes.wheelhouse is not None else [indexes.url_of(PYPI), local, *indexes.extras.values()]
     )

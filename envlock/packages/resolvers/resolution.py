@@ -12,10 +12,21 @@ from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import Target
 
 
+class Stub(NamedTuple):
+    """All that a resolver needs to know of one release."""
+
+    name: str
+    version: str
+    requires: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    requires_python: str | None = None
+
+
 class Request(NamedTuple):
     """`preferences` are versions to keep where they fit; `excluded` names are left out with all they need.
 
-    A package in `pages` comes from those files, which are on PyTorch's index, and from nowhere else.
+    A package in `pages` comes from those files and from nowhere else; they are on PyTorch's index unless
+    they name their `home`. A package in `stubs` is that release, and has no file.
     """
 
     requirements: tuple[str, ...]
@@ -24,10 +35,15 @@ class Request(NamedTuple):
     preferences: Mapping[str, str] = EMPTY
     pages: Mapping[str, Sequence[IndexFile]] = EMPTY
     excluded: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    stubs: tuple[Stub, ...] = ()
+    exclude_newer: str | None = None
+    from_source: tuple[str, ...] = ()
+    wheels_only: tuple[str, ...] = ()
 
 
 class Resolved(NamedTuple):
-    """One release. `files` are those of its wheels that the resolver saw."""
+    """One release. `files` are those of its files that the resolver saw."""
 
     version: str
     index: str  # type: ignore[assignment]
@@ -36,20 +52,22 @@ class Resolved(NamedTuple):
 
 
 class Resolution(NamedTuple):
-    """`missing_extras` are the (package, extra) pairs that were asked for and that the release lacks."""
+    """`missing_extras` are the (package, extra) pairs that were asked for and that the release lacks.
+
+    `unreadable` says why each of some source releases was passed over.
+    """
 
     packages: Mapping[str, Resolved]
     missing_extras: tuple[tuple[str, str], ...] = ()
+    unreadable: tuple[str, ...] = ()
 
 
 class Unresolvable(Refusal):
-    """No set of wheels meets the request. `source_only` are the packages that offer only an sdist."""
+    """No set meets the request. `source_only` had to have a wheel, and offer only an sdist."""
 
     def __init__(self, cause: str, source_only: Sequence[str] = (), missing: str | None = None) -> None:
-        self.source_only = tuple(source_only)
         if source_only:
-            names = ", ".join(f'"{name}"' for name in source_only)
-            fix = f"to compile it in the image, list it under [build] as extensions = [{names}]"
+            fix = f"put a wheel of {' and '.join(source_only)} on an index of your own"
             super().__init__(error("package-source-only", "python", cause, fix))
         elif missing:
             fix = f"check the spelling of {missing}, and the index or wheelhouse in the settings"

@@ -33,6 +33,7 @@ def compile_with_uv(
     variables: Mapping[str, str] | None = None,
     *,
     configured: bool = False,
+    python: str = sys.executable,
 ) -> Ran:
     """With `configured`, the user's uv.toml and variables apply."""
     from uv import find_uv_bin
@@ -47,8 +48,14 @@ def compile_with_uv(
     environment |= {"UV_HTTP_CONNECT_TIMEOUT": str(min(10, int(seconds))), **(variables or {})}
     if settings.certificates:
         environment["SSL_CERT_FILE"] = str(Path(settings.certificates).resolve())
-    command = [find_uv_bin(), "pip", "compile", "--python", sys.executable, "--no-python-downloads"]
-    command += ["--no-header", "--no-progress", "--color=never", *([] if configured else ["--no-config"])]
+    command = [find_uv_bin(), "pip", "compile", "--python", python, "--no-python-downloads"]
+    command += [
+        "--no-header",
+        "--no-progress",
+        "--color=never",
+    ]
+    if not configured and "--config-file" not in arguments:
+        command.append("--no-config")
     return run_resolver("uv", [*command, *arguments], folder, environment, settings)
 
 

@@ -57,10 +57,16 @@ def needs_compiler(spec: Spec, facts: Facts) -> bool:
     return any(capability.needs_compiler for capability in required_capabilities(spec, facts))
 
 
+def has_compiler(spec: Spec, lock: Lock, facts: Facts) -> bool:
+    """Say whether the image gets a C compiler and Python's headers."""
+    return lock.runtime.compiler or bool(spec.build.torch_compile) or needs_compiler(spec, facts)
+
+
 def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> Contents:
     compiler: bool | None = (
         needs_compiler(spec, facts)
-        or spec.build.torch_compile
+        or bool(spec.build.torch_compile)
+        or _gets_compiler(spec, lock)
         or any(package.partition("=")[0] in _COMPILERS for package in spec.image.apt)
         or (stack.base is not None and stack.base.variant == "devel")
     )
@@ -68,6 +74,13 @@ def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None
         compiler = None
     locked = {name: p.version for name, p in lock.packages.items()} if lock and not lock.stack_only else None
     return Contents(compiler, locked, spec.torch is False)
+
+
+def _gets_compiler(spec: Spec, lock: Lock | None) -> bool:
+    """Until the packages are locked, torch is taken to bring Triton, for which `solve` adds a compiler."""
+    if lock and not lock.stack_only:
+        return lock.runtime.compiler
+    return bool(spec.pools) and spec.build.torch_compile is None and spec.image.system == "auto"
 
 
 def answer(

@@ -25,6 +25,8 @@ from envlock.rules.packages.libraries import check_brought, check_cudnn_wish, ch
 from envlock.rules.packages.wheels import check_wheels, from_torchs_index, has_download
 
 OLD_NUMPY = "numpy<2"
+# Faults of two packages together. They are mended by what the finding proposes.
+BETWEEN_PACKAGES = ("numpy-too-new", "package-versions-differ")
 
 
 def check_package(package: PackageFacts, stack: Stack, facts: Facts) -> list[Finding]:
@@ -90,7 +92,7 @@ def _check_release(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fi
         package = package._replace(cuda=None)
     findings = [
         finding
-        for each in (check_wheels, check_gpus, _numpy, _builds)
+        for each in (check_wheels, check_gpus, _numpy, _partner, _builds)
         for finding in each(package, stack, facts)
     ]
     if torch := stack.torch:
@@ -213,3 +215,21 @@ def _numpy(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Findin
     if any(row.numpy == (1,) for row in limits_of(package, facts)):
         message = f"{package.label} was built against numpy 1, and cannot use {numpy.label}"
         yield error("numpy-too-new", "python", message, "use numpy<2")._replace(proposes=OLD_NUMPY)
+
+
+def _partner(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
+    """Some packages come in pairs that must be of one release, though neither requires the other."""
+    for row in limits_of(package, facts):
+        for other in stack.packages:
+            if other.name != row.same_version_as or not (is_exact(package) and is_exact(other)):
+                continue
+            older, newer = sorted((package, other), key=_order_of)
+            version = (older.version or "").partition("+")[0]
+            if not admits(version, newer.version or ""):
+                message = f"{package.label} does not go with {other.label}: {row.reason}"
+                finding = error("package-versions-differ", "python", message, f"use {newer.name}=={version}")
+                yield finding._replace(proposes=f"{newer.name}<={version}")
+
+
+def _order_of(package: PackageFacts) -> tuple[tuple[int, ...], str]:
+    return release_of(package.version or ""), (package.version or "").partition("+")[0]

@@ -38,17 +38,17 @@ def _from_file_name(text: str) -> str:
 
 
 def from_labels(package: PackageFacts) -> PackageFacts:
-    """Adds what names such as cupy-cuda12x and versions such as 2.7.4+cu12torch2.6cxx11abiTRUE state."""
+    """Adds what names such as cupy-cuda12x and versions such as 2.8.3+cu.12.8.torch.2.11 state."""
     local = (package.version or "").partition("+")[2].lower()
-    if found := re.search(r"cu(?:da)?(1[0-9])\.?([0-9])?", local) or re.search(
+    if found := re.search(r"cu(?:da)?\.?(1[0-9])\.?([0-9])?", local) or re.search(
         r"-cu(?:da)?(1[0-9])([0-9])?x?(?:-|$)", package.name
     ):
         labelled = Dotted(".".join(filter(None, found.groups())))
         if not (package.cuda and package.cuda.starts_with(labelled)):
             package = package._replace(cuda=labelled)
-    if found := re.search(r"(?:torch|pt)([12])\.?([0-9]{1,2})", local):
+    if found := re.search(r"(?:torch|pt)\.?([12])\.?([0-9]{1,2})", local):
         package = package._replace(torch=f"=={found[1]}.{found[2]}.*", links_torch=True)
-    if found := re.search(r"cxx11abi(true|false)", local):
+    if found := re.search(r"cxx11\.?abi\.?(true|false)", local):
         package = package._replace(cxx11_abi=found[1] == "true")
     return package
 

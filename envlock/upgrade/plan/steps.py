@@ -6,6 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from envlock.model.direct import is_direct
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts
@@ -44,7 +45,9 @@ def gpu_packages(spec: Spec, facts: Facts) -> tuple[PackageFacts, ...]:
     """The file's requirements that the catalog knows to be tied to a torch or a CUDA."""
     if not spec.python.packages:
         return ()
-    described = (describe(requirement, facts) for requirement in spec.python.packages)
+    described = (
+        describe(requirement, facts) for requirement in spec.python.packages if not is_direct(requirement)
+    )
     return tuple(each for each in described if any(r.torch or r.cuda for r in releases_of(each, facts)))
 
 

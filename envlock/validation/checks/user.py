@@ -19,7 +19,7 @@ def wanted_capabilities(spec: Spec, facts: Facts, also: Sequence[str]) -> tuple[
     names = (
         *spec.policy.capabilities,
         *also,
-        *["torch.compile"] * (spec.build.torch_compile and bool(spec.torch)),
+        *["torch.compile"] * bool(spec.build.torch_compile and spec.torch),
     )
     return (
         required_capabilities(spec._replace(policy=spec.policy._replace(capabilities=names)), facts)

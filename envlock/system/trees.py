@@ -10,12 +10,11 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from envlock.image.render.layers import OWN_FOLDER, PYLOCK, RENDERED
 from envlock.model.build_inputs import INPUTS_FOLDER, UV_PATH
 from envlock.model.errors import InputError
+from envlock.model.rendered import LITTER, OWN_FOLDER, PRODUCTS, PYLOCK, RENDERED
 from envlock.system.downloads import hash_file
 
-_NEVER = (".git", ".hg", ".envlock", ".venv", ".env", ".DS_Store", "__pycache__", "*.pyc", ".*_cache")
 _MOST_FILES = 200_000
 
 
@@ -34,7 +33,7 @@ def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str
         below = path.relative_to(root).as_posix()
         return not (
             path in leave
-            or any(fnmatchcase(path.name, pattern) for pattern in _NEVER)
+            or any(fnmatchcase(path.name, pattern) for pattern in LITTER)
             or any(fnmatchcase(below, pattern) for pattern in products)
         )
 
@@ -47,6 +46,18 @@ def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str
         if len(found) > _MOST_FILES:
             raise InputError(f"holds over {_MOST_FILES} files", "name a smaller folder", file=str(root))
     return sorted(_not_ignored(root, ignore, found) if ignore.is_file() else found)
+
+
+def list_source(root: Path, leave: Collection[Path] = ()) -> list[str]:
+    """Return the files of a Python project, less what building it in place leaves behind."""
+    names = list_tree(root, leave, PRODUCTS)
+    for path in (root / name for name in names):
+        if path.is_symlink() and (
+            path.readlink().is_absolute() or root.resolve() not in path.resolve().parents
+        ):
+            fix = "copy what it points to into the project, or list it in the project's .dockerignore"
+            raise InputError(f"the link {path} leads out of the project", fix)
+    return names
 
 
 def _rendered(folder: Path) -> set[str]:

@@ -1,0 +1,1 @@
+"""Completing the image: what its packages need besides one another."""

@@ -1,0 +1,50 @@
+"""The wheels that packages need at run time and do not require: nvcc, and CUDA libraries opened by name."""
+
+from collections.abc import Iterator, Mapping
+
+from envlock.model.facts import Facts
+from envlock.model.packages import LockedPackage, admits
+from envlock.model.spec import Spec
+from envlock.model.stack import Stack
+from envlock.model.tables import PackageNeed
+from envlock.model.versions import Dotted
+
+# From CUDA 13 on, these are a whole nvcc with its headers. Earlier wheels hold only ptxas.
+NVCC_WHEELS = ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "nvidia-nvvm", "nvidia-cuda-cccl")
+FIRST_WITH_NVCC_WHEELS = 13
+
+
+def known_needs(packages: Mapping[str, LockedPackage], facts: Facts) -> Iterator[PackageNeed]:
+    for row in facts.table(PackageNeed):
+        if row.package in packages and admits(row.versions, packages[row.package].version):
+            yield row
+
+
+def cuda_of(stack: Stack) -> Dotted | None:
+    cuda = stack.torch.cuda if stack.torch else stack.base and stack.base.cuda
+    return cuda.series if cuda else None
+
+
+def needing_nvcc(spec: Spec, packages: Mapping[str, LockedPackage], facts: Facts) -> tuple[str, ...]:
+    if spec.build.runtime_nvcc is False:
+        return ()
+    names = tuple(row.package for row in known_needs(packages, facts) if row.nvcc)
+    return names or (("build.runtime_nvcc",) if spec.build.runtime_nvcc else ())
+
+
+def wheels_to_add(
+    spec: Spec, stack: Stack, packages: Mapping[str, LockedPackage], facts: Facts
+) -> dict[str, tuple[str, ...]]:
+    """Return requirements, each with who needs it. The compiler's parts are held to torch's CUDA."""
+    cuda = cuda_of(stack)
+    needs: dict[str, tuple[str, ...]] = {}
+    for row in known_needs(packages, facts):
+        if not row.wheels_cuda or (cuda and admits(row.wheels_cuda, str(cuda.major))):
+            needs |= {name: (*needs.get(name, ()), row.package) for name in row.wheels}
+
+    has_toolkit = stack.base and stack.base.variant == "devel"
+    if cuda and cuda.major >= FIRST_WITH_NVCC_WHEELS and not has_toolkit:
+        if users := needing_nvcc(spec, packages, facts):
+            needs |= {name: (*needs.get(name, ()), *users) for name in NVCC_WHEELS}
+        return {f"{name}=={cuda}.*" if name in NVCC_WHEELS else name: users for name, users in needs.items()}
+    return needs

@@ -1,0 +1,39 @@
+"""`check --online`: the packages of a stack, as the index shows them."""
+
+from collections.abc import Iterable
+
+from envlock.catalog.tables import Catalog
+from envlock.model.errors import Refusal
+from envlock.model.findings import Finding
+from envlock.model.packages import PackageFacts
+from envlock.model.stack import Stack
+from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.family import FAMILY
+from envlock.packages.index.client import Indexes
+from envlock.packages.releases import by_release, read_package
+from envlock.rules.packages.check import describe_package
+from envlock.system.parallel import in_parallel
+from envlock.system.settings import Settings
+
+
+def read_packages(
+    requirements: Iterable[str], stack: Stack, facts: Catalog, settings: Settings
+) -> tuple[Stack, Catalog, list[Finding]]:
+    """The stack as the index shows it, the facts with its listing of wheels, and what it lacks."""
+    indexes = Indexes(settings)
+    absent: dict[str, tuple[Finding, ...]] = {}
+
+    def read(requirement: str) -> PackageFacts:
+        try:
+            return read_package(requirement, stack, indexes, facts)
+        except Refusal as refusal:
+            absent[requirement] = refusal.findings
+            return describe_package(requirement, facts)
+
+    found = in_parallel(read, list(requirements))
+    rows = []
+    for name, version in ((each.name, each.version or "") for each in found.values()):
+        if name not in FAMILY and "+" not in version:
+            rows += wheel_rows(name, by_release(indexes.files(name, indexes.home_of(name)), version))
+    lacking = [finding for requirement in found for finding in absent.get(requirement, ())]
+    return stack._replace(packages=tuple(found.values())), facts.with_wheels(rows), lacking

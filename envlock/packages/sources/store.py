@@ -1,0 +1,172 @@
+"""Getting the files of a source, wherever it is, and holding them against the lock."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from envlock.model.direct import file_name_in, git_source, source_kind, without_credentials
+from envlock.model.errors import InputError, Refusal
+from envlock.model.extensions import Extension
+from envlock.model.findings import Finding, error
+from envlock.model.packages import LockedPackage
+from envlock.packages.cache import remembered
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.pages import IndexFile
+from envlock.packages.index.settings import PYPI
+from envlock.packages.sources.archives import unpack
+from envlock.packages.sources.git import pack_commit
+from envlock.packages.sources.needs import BuildNeeds, build_needs
+from envlock.requirements.metadata import Metadata, read_metadata
+from envlock.system.downloads import hash_file
+from envlock.system.settings import cache_dir
+from envlock.system.trees import copy_tree, list_source, tree_digest
+
+
+class SourceFacts(NamedTuple):
+    """`sha256` is of its archive or, for a folder or a commit, of the names and contents of its files."""
+
+    sha256: str
+    metadata: Metadata
+    needs: BuildNeeds
+
+
+def read_archive(archive: Path, sha256: str) -> SourceFacts:
+    """Return the facts of an sdist, which are kept by its hash."""
+
+    def read() -> SourceFacts:
+        with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
+            tree = Path(scratch, "source")
+            return _facts(sha256, tree, unpack(archive, tree), archive.name)
+
+    return remembered(SourceFacts, sha256, read)
+
+
+def _facts(sha256: str, tree: Path, files: Collection[str], shown: str) -> SourceFacts:
+    metadata = read_metadata(tree, shown)
+    return SourceFacts(sha256, metadata, build_needs(metadata, files))
+
+
+class Sources:
+    """`folder` is the lock file's, and `leave` holds envlock's own files there. `saved` is a bundle's folder.
+
+    `written` are URLs as the user wrote them. The lock has them without their credentials.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        leave: Collection[Path],
+        indexes: Indexes,
+        written: Iterable[str] = (),
+        saved: Path | None = None,
+    ) -> None:
+        self.folder = folder
+        self.indexes = indexes
+        self._leave = leave
+        self._written = {without_credentials(location): location for location in written}
+        self._saved = saved
+
+    def with_credentials(self, location: str) -> str:
+        """As in pip's files, `${NAME}` stands for a variable."""
+        return os.path.expandvars(self._written.get(location, location))
+
+    def read(self, source: Extension) -> SourceFacts:
+        """Return the facts of a source as it is now. Its hash may be empty, and is not checked."""
+        if source.commit:
+            return remembered(
+                SourceFacts, f"{source.commit} {source.source}", lambda: self._read_tree(source)
+            )
+        path = self._path_of(source)
+        return self._read_tree(source) if path.is_dir() else read_archive(path, hash_file(path))
+
+    def _read_tree(self, source: Extension) -> SourceFacts:
+        with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
+            tree, files, digest = self._open(source, Path(scratch, "source"))
+            return _facts(digest, tree, files, source.source)
+
+    def change_in(self, name: str, location: str, sha256: str) -> Finding | None:
+        """Say, offline, that a folder or a file on this disk is no longer the locked one."""
+        if source_kind(location) != "path":
+            return None
+        path = self.folder / location
+        if path.is_dir():
+            found = tree_digest(path, list_source(path, self._leave))
+        else:
+            found = hash_file(path) if path.is_file() else ""
+        return None if found == sha256 else changed(name, location)
+
+    def place(self, source: Extension, target: Path) -> None:
+        """Write the locked files, or refuse."""
+        tree, files, digest = self._open(source, target)
+        if tree != target:
+            copy_tree(tree, files, target)
+            digest = tree_digest(target, files)
+        if source.sha256 not in ("", digest):
+            raise Refusal(changed(source.name, source.source))
+
+    def archive(self, source: Extension) -> Path:
+        """Return the file that holds a source that is not on this disk."""
+        name = archive_name(source)
+        if self._saved:
+            if not (self._saved / name).is_file():
+                raise InputError(f"the bundle lacks the source of {source.name}", "make it again")
+            return self._saved / name
+        if source.commit:
+            if not (packed := cache_dir() / "sources" / name).is_file():
+                pack_commit(git_source(self.with_credentials(source.source)), source.commit, packed)
+            return packed
+        if source_kind(source.source) == "url":
+            return self.download(source.name, source.source, source.sha256)
+        sdist = LockedPackage(source.version or "0", source.index_name or PYPI, name, source.sha256)
+        return self.indexes.fetch(source.name, sdist)
+
+    def wheel(self, name: str, package: LockedPackage) -> Path:
+        """Return a locked wheel on this disk, with its hash checked."""
+        in_wheelhouse = any(
+            file.name == package.file for file in (self.indexes.wheelhouse or {}).get(name, ())
+        )
+        if package.url is None or in_wheelhouse:
+            return self.indexes.fetch(name, package)
+        if source_kind(package.url) == "url":
+            return self.download(name, package.url, package.sha256)
+        if finding := self.change_in(name, package.url, package.sha256):
+            raise Refusal(finding)
+        return self.folder / package.url
+
+    def download(self, name: str, url: str, sha256: str | None) -> Path:
+        address, _, stated = self.with_credentials(url).partition("#sha256=")
+        file = IndexFile(file_name_in(url), address.partition("#")[0], sha256 or stated or None)
+        return Path(self.indexes.download(file).url)
+
+    def _path_of(self, source: Extension) -> Path:
+        path = self.folder / source.source if source_kind(source.source) == "path" else self.archive(source)
+        if not path.exists():
+            raise InputError(f"there is no {source.source}", "give the path from the lock file's folder")
+        return path
+
+    def _open(self, source: Extension, scratch: Path) -> tuple[Path, list[str], str]:
+        """Return the folder that holds its files, their names, and the hash that locks them."""
+        path = self._path_of(source)
+        if path.is_dir():
+            files = list_source(path, self._leave)
+            return path, files, tree_digest(path, files)
+        files = unpack(path, scratch)
+        return scratch, files, tree_digest(scratch, files) if source.commit else hash_file(path)
+
+
+def archive_name(source: Extension) -> str:
+    """Return the name of a source's file in the cache and in a bundle."""
+    if source.commit:
+        return f"{source.commit}-{hashlib.sha256(source.source.encode()).hexdigest()[:8]}.tar"
+    if source_kind(source.source) == "url":
+        return f"{source.sha256[:16]}-{file_name_in(source.source)}"
+    return source.file or ""
+
+
+def changed(name: str, location: str) -> Finding:
+    upgrade = "" if source_kind(location) == "path" else f" --upgrade {name}"
+    message = f"{location} has changed since it was locked"
+    return error("extension-changed", "code", message, f"run `envlock solve{upgrade}`")

@@ -1,0 +1,1 @@
+"""Reading what Python projects require, without running any of their code."""

@@ -1,0 +1,57 @@
+"""Which wheel goes into which layer. The lock alone decides, so equal wheels give equal layers."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from envlock.model.lock import Lock
+from envlock.model.packages import LockedPackage, is_torch_binary
+
+# Steadiest first, since a host fetches every layer above the first that changed.
+_OF_TORCH = {
+    "cuda-libraries": "",
+    "cublas": r"nvidia-cublas.*",
+    "cuda-extras": r"nvidia-(?:cusparselt|nvshmem|nvjitlink).*",
+    "nccl": r"nvidia-nccl.*",
+    "cudnn": r"nvidia-cudnn.*",
+    "triton": r".*triton.*",
+    "torch": r"torch",
+}
+_LARGE = 100 * 10**6  # bytes of a wheel
+_MOST_LARGE = 12  # Docker stops at 125 layers, some of which are the base's.
+
+
+class WheelLayer(NamedTuple):
+    """A large layer lies below Python and the apt packages, and no change of those disturbs it."""
+
+    name: str
+    packages: Mapping[str, LockedPackage]
+    is_large: bool
+
+    @property
+    def is_torchs(self) -> bool:
+        return self.name in _OF_TORCH
+
+
+def layers_of(lock: Lock) -> list[WheelLayer]:
+    """Return the layers from the lowest up."""
+    wheels = dict(sorted(lock.wheels.items()))
+    others = [name for name, wheel in wheels.items() if not is_torch_binary(name, wheel)]
+    by_size = sorted(others, key=lambda name: -(wheels[name].size or 0))
+    large = sorted(name for name in by_size[:_MOST_LARGE] if (wheels[name].size or 0) >= _LARGE)
+
+    groups: dict[str, dict[str, LockedPackage]] = {name: {} for name in _OF_TORCH}
+    groups |= {f"wheel-{name}": {} for name in large}
+    large_groups = set(groups)
+    groups |= {"compiled": {}, "pure": {}}
+    for name, wheel in wheels.items():
+        groups[f"wheel-{name}" if name in large else _group_of(name, wheel)][name] = wheel
+    return [WheelLayer(name, packages, name in large_groups) for name, packages in groups.items() if packages]
+
+
+def _group_of(name: str, wheel: LockedPackage) -> str:
+    if is_torch_binary(name, wheel):
+        return next(
+            (group for group, pattern in _OF_TORCH.items() if re.fullmatch(pattern, name)), "cuda-libraries"
+        )
+    return "pure" if wheel.file.endswith("-none-any.whl") else "compiled"

@@ -1,0 +1,50 @@
+"""Making /out a layer that has the same bytes in every build. Standard library only; Python 3.7 and later."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import cache_from_source
+from pathlib import Path
+
+OUT = Path("/out")
+EPOCH = 315532800
+# uv's own records hold times and URLs; Python's automatic bytecode holds times.
+STEADY = {"UV_NO_INSTALLER_METADATA": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
+# As with pip, a file that does not compile is left for its importer to report.
+_COMPILE = """
+import py_compile, sys
+by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
+for path in sys.argv[1:]:
+    final = path[len("/out"):] if path.startswith("/out/") else path
+    try:
+        py_compile.compile(path, dfile=final, doraise=True, invalidation_mode=by_hash)
+    except py_compile.PyCompileError:
+        pass
+"""
+
+
+def write_bytecode(folder, leave=()):
+    """Write bytecode keyed by hash, which outlives rewritten timestamps, for the files that have none.
+
+    What a process compiled before can change the bytes, so each fixed batch gets a process of its own.
+    """
+    files = [
+        str(path)
+        for path in sorted(folder.rglob("*.py"))
+        if path.relative_to(folder).parts[0] not in leave
+        and path.is_file()
+        and not Path(cache_from_source(path)).exists()
+    ]
+    command = [sys.executable, "-BSW", "ignore", "-c", _COMPILE]
+    batches = [files[start : start + 200] for start in range(0, len(files), 200)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda batch: subprocess.call(command + batch, env={**os.environ, **STEADY}), batches))
+
+
+def level(root=OUT):
+    """Give everything one time, and a mode that owes nothing to the umask."""
+    for path in [root, *root.rglob("*")]:
+        if not path.is_symlink():
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+        os.utime(str(path), (EPOCH, EPOCH), follow_symlinks=False)
