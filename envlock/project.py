@@ -55,6 +55,11 @@ class Project:
         return "-".join(words) or "other"
 
     @property
+    def own_files(self) -> set[Path]:
+        """The lock files in this folder. They are no part of the team's code."""
+        return {path.resolve() for path in (self.path, *self.folder.glob("*.lock.toml"))}
+
+    @property
     def local_paths(self) -> list[str]:
         """The files and folders on this disk that go into the image, from the lock file's folder."""
         lock = self.lock

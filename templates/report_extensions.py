@@ -21,7 +21,6 @@ def describe(name):
         return None
     files = found.files or []
     return {
-        "requires": found.requires or [],
         "binaries": [
             os.path.realpath(f.locate()) for f in files if re.search(r"\.(so[.0-9]*|cubin|fatbin)$", f.name)
         ],

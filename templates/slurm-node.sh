@@ -38,5 +38,5 @@ else
   set -- --gpus "${given:+device=}${given:-all}" "$@"
 fi
 trap '"$runtime" rm --force "$name" >/dev/null 2>&1; exit 143' TERM INT HUP
-"$runtime" run --rm --name "$name" --network none --shm-size 1g "$@" &
+"$runtime" run --rm --name "$name" --network none --shm-size 1g --security-opt label=disable "$@" &
 wait $!

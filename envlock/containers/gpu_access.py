@@ -13,6 +13,8 @@ from envlock.system.process import execute
 from envlock.system.settings import Settings
 
 ROUTES = ("gpus", "cdi", "devices")
+# Under SELinux a confined container may open neither the GPU's devices nor a mounted folder.
+NO_RELABEL = "--security-opt=label=disable"
 MOUNT = "/usr/local/nvidia"
 _DRIVER_FOLDERS = (MOUNT, "/home/kubernetes/bin/nvidia")
 _TOOLKIT = ("nvidia-ctk", "nvidia-container-runtime-hook", "nvidia-container-toolkit")
@@ -46,10 +48,10 @@ def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Itera
             yield Route(name, ("--gpus=all",) if name == "gpus" else ("--device=nvidia.com/gpu=all",))
 
 
-def bind(source: Path, target: str) -> str:
-    """A read-only mount. The option is a CSV record, so the path is quoted as a field."""
+def bind(source: Path, target: str, *, writable: bool = False) -> str:
+    """A mount. The option is a CSV record, so the path is quoted as a field."""
     field = f"source={source}".replace('"', '""')
-    return f'--mount=type=bind,"{field}",target={target},readonly'
+    return f'--mount=type=bind,"{field}",target={target}' + ("" if writable else ",readonly")
 
 
 def device_options(dev: Path = Path("/dev")) -> list[str]:

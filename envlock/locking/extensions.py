@@ -26,7 +26,7 @@ def sources_of(project: Project, settings: Settings, saved: Path | None = None) 
     ]
     indexes = Indexes(settings, project.document.lock and project.document.lock.suffix, links)
     written = [*places, *project.spec.build.extensions]
-    return Sources(project.folder, {project.path.resolve()}, indexes, written, saved)
+    return Sources(project.folder, project.own_files, indexes, written, saved)
 
 
 def changed_sources(project: Project) -> tuple[Finding, ...]:

@@ -47,6 +47,7 @@ class ImageRef(NamedTuple):
     tag: str
     id: Annotated[str | None, Key("The engine's id.")] = None
     pushed: Annotated[str | None, Key("Its name and digest in a registry.")] = None
+    files: Annotated[Mapping[str, str], Key("A hash of each path of the team's own that is in it.")] = EMPTY
 
 
 class Coordinate(NamedTuple):

@@ -42,13 +42,13 @@ def distributions() -> Iterator[Distribution]:
     """In the order in which imports would find them."""
     for folder in dict.fromkeys(Path(entry).resolve() for entry in sys.path):
         for info in sorted(folder.glob("*.*-info")) if folder.is_dir() else ():
-            head = _head(next((f for f in (info / "METADATA", info / "PKG-INFO") if f.is_file()), info))
+            head = head_of(next((f for f in (info / "METADATA", info / "PKG-INFO") if f.is_file()), info))
             name, version = (re.search(rf"(?mi)^{key}: *(\S+)", head) for key in ("Name", "Version"))
             if name and version:
                 yield Distribution(re.sub(r"[-_.]+", "-", name[1]).lower(), version[1], info)
 
 
-def _head(path: Path) -> str:
+def head_of(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
     except OSError:

@@ -15,17 +15,18 @@ import socket
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib import import_module
 from typing import Any, Callable
 
 from . import commands, installed
-from .plan import MARKER, Plan
+from .plan import FRAMEWORKS, MARKER, Plan
 from .workers import Data, Results, Step, run_lanes
 
 TORCH_LANES = (
     ("launch", "matmul", "attention"),
     ("cudnn", "convolution", "kernels"),
-    ("archs", "all_reduce"),
+    ("archs", "loader", "bmm"),
 )
 
 
@@ -49,7 +50,11 @@ def _module(name: str) -> Any:
 
 
 def _lanes(plan: Plan) -> list[list[Step]]:
-    image = [Step("image", lambda _: installed.describe(plan), plan.timeout)]
+    image = [
+        Step("image", lambda _: installed.describe(plan), plan.timeout),
+        Step("requirements", lambda _: _module("packages").requirements(), plan.timeout),
+        Step("system", lambda _: _module("packages").libraries(plan.libraries), plan.timeout),
+    ]
     driver = [Step("driver", lambda _: _module("driver").describe(), plan.timeout)]
     if plan.checks:
         image.append(Step("files", lambda _: installed.verify(plan), plan.command_timeout))
@@ -74,8 +79,44 @@ def _lanes(plan: Plan) -> list[list[Step]]:
                 earlier,
             ),
         ]
-    own = [step._replace(needs=gpu, after=_names(image, driver, torch)) for step in _command_steps(plan)]
-    return [torch, driver, image, own]
+    imports = _import_lanes(plan, with_torch=False)
+    # One at a time, and after torch, since the GPU may take one process only.
+    others: list[list[Step]] = []
+    for step in _framework_steps(plan, with_torch=False):
+        others.append([step._replace(needs=gpu, after=_names(driver, torch, *others))])
+    before = _names(image, driver, torch, *imports, *others)
+    own = [step._replace(needs=gpu, after=before) for step in _command_steps(plan)]
+    return [torch, driver, image, *imports, *others, own]
+
+
+def _import_lanes(plan: Plan, *, with_torch: bool) -> list[list[Step]]:
+    """Each package gets a process of its own, and as many run at once as there are cores."""
+
+    def step(name: str) -> Step:
+        return Step(
+            f"import {name}",
+            lambda _: _module("packages").import_package(name, plan.imports[name]),
+            plan.timeout,
+        )
+
+    steps = [step(name) for name in plan.imports if plan.checks and (name in plan.with_torch) == with_torch]
+    cores = len(os.sched_getaffinity(0))
+    return [
+        [each._replace(after=[steps[n - cores].name] if n >= cores else [])] for n, each in enumerate(steps)
+    ]
+
+
+def _framework_steps(plan: Plan, *, with_torch: bool) -> list[Step]:
+    def step(name: str) -> Step:
+        function = name.replace("-", "_")
+        return Step(
+            f"run {name}",
+            lambda _: getattr(_module("frameworks"), function)(plan.device),
+            plan.command_timeout,
+        )
+
+    wanted = plan.frameworks if plan.checks and plan.device != "none" else ()
+    return [step(name) for name in wanted if FRAMEWORKS[name].uses_torch == with_torch]
 
 
 def _names(*lanes: list[Step]) -> list[str]:
@@ -94,7 +135,7 @@ def _command_steps(plan: Plan) -> list[Step]:
     return steps if plan.device != "none" else []
 
 
-def _torch_lanes(plan: Plan) -> list[list[Step]]:
+def _torch_lanes(plan: Plan, ranks: int = 1) -> list[list[Step]]:
     def step(name: str, find: Callable[[], Callable[[str], Data]], timeout: float) -> Step:
         def run(_: Results) -> Data:
             if plan.device != "none":
@@ -109,10 +150,16 @@ def _torch_lanes(plan: Plan) -> list[list[Step]]:
     def trial(name: str) -> Step:
         return step(f"try {name}", lambda: _module("trials").TRIALS[name], plan.command_timeout)
 
+    imports = _import_lanes(plan, with_torch=True)
     if plan.device == "none":
-        return [[check("archs"), check("cudnn")]]
+        return [[check("archs"), check("cudnn")], *imports]
     lanes = [list(map(check, names)) for names in TORCH_LANES if plan.checks]
+    if plan.checks:
+        lanes.append(
+            [step("all_reduce", lambda: partial(_module("ranks").all_reduce, ranks=ranks), plan.timeout)]
+        )
     lanes.append(list(map(trial, plan.trials)))
+    lanes += [*imports, *([each] for each in _framework_steps(plan, with_torch=True))]
     for number in range(1, plan.repeats + 1) if plan.workload is None else ():
         repeat = step(f"workload {number}", lambda: _module("training").train, plan.workload_timeout)
         lanes.append([repeat._replace(after=_names(*lanes))])
@@ -120,8 +167,9 @@ def _torch_lanes(plan: Plan) -> list[list[Step]]:
 
 
 def _with_torch(plan: Plan, known: Results) -> Data:
-    lanes = _torch_lanes(plan)
-    if plan.device == "cuda" and not known["driver"]["data"]["gpus"][0]["shared"]:
+    gpus = known["driver"]["data"]["gpus"] if plan.device == "cuda" else []
+    lanes = _torch_lanes(plan, len(gpus) or plan.ranks)
+    if gpus and not gpus[0]["shared"]:
         lanes = [[step._replace(after=_names(*lanes[:n])) for step in lane] for n, lane in enumerate(lanes)]
     return run_lanes(lanes)
 

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 MARKER = "ENVLOCK-REPORT "
 TRIALS = ("tf32", "fp16", "bf16", "fp8", "fp4", "sparsity", "flash-attention", "torch.compile")
+
+
+class Framework(NamedTuple):
+    """`package` is a pattern for the package that brings it. Its function is in `frameworks.py`."""
+
+    package: str
+    uses_torch: bool
+
+
+FRAMEWORKS = {
+    "triton": Framework("(?:pytorch-)?triton", True),
+    "torchvision": Framework("torchvision", True),
+    "flash-attn": Framework("flash-attn", True),
+    "xformers": Framework("xformers", True),
+    "bitsandbytes": Framework("bitsandbytes", True),
+    "jax": Framework(r"jax-cuda\d+-plugin", False),
+    "cupy": Framework(r"cupy(?:-cuda\d+x?)?", False),
+    "numba": Framework("numba-cuda", False),
+    "tensorflow": Framework("tensorflow", False),
+    "onnxruntime": Framework("onnxruntime-gpu", False),
+}
 
 
 class Plan(NamedTuple):
     """`device` is cuda, none, or cpu (the torch checks on the CPU, which is how they are tested).
 
     `commands` are pairs of a step's name and a shell command. A `workload` of None is the built-in one.
+    `imports` gives each package's modules, or None for its own; those `with_torch` share one import of torch.
+    `ranks` is the size of the all-reduce where no driver tells it.
     """
 
     device: str = "cuda"
@@ -25,13 +48,18 @@ class Plan(NamedTuple):
     timeout: float = 120.0
     command_timeout: float = 600.0
     workload_timeout: float = 600.0
+    imports: Mapping[str, Sequence[str] | None] = {}
+    with_torch: Sequence[str] = ()
+    libraries: Sequence[str] = ()
+    frameworks: Sequence[str] = ()
+    ranks: int = 1
     manifest: str = "/opt/envlock/lock.json"
 
     @property
     def time_limit(self) -> float:
         """No run of this plan takes longer, even if every step hangs."""
-        own = self.command_timeout * (1 + len(self.trials) + len(self.commands))
-        return self.timeout * 15 + own + self.workload_timeout * self.repeats
+        own = self.command_timeout * (1 + len(self.trials) + len(self.commands) + len(self.frameworks))
+        return self.timeout * (20 + len(self.imports)) + own + self.workload_timeout * self.repeats
 
 
 def command_for(plan: Plan, python: str) -> list[str]:

@@ -142,35 +142,36 @@ def cudnn(device: str) -> Data:
     return {"version": f"{major}.{rest // 100}.{rest % 100}"}
 
 
-def _plain_attention(query: Any, key: Any, value: Any) -> Any:
+def plain_attention(query: Any, key: Any, value: Any) -> Any:
     return (query @ key.transpose(-2, -1) / math.sqrt(query.shape[-1])).softmax(-1) @ value
 
 
 def attend(query: Any, key: Any, value: Any) -> Any:
     """Fused from torch 2.0."""
-    return getattr(torch.nn.functional, "scaled_dot_product_attention", _plain_attention)(query, key, value)
+    return getattr(torch.nn.functional, "scaled_dot_product_attention", plain_attention)(query, key, value)
 
 
 def attention(device: str) -> Data:
     inputs = [randoms(2, 4, 128, 64).to(fast_type(device)) for _ in range(3)]
     got = attend(*(tensor.to(device) for tensor in inputs))
-    return agreed(compare("attention", got, _plain_attention(*(tensor.double() for tensor in inputs))))
+    return agreed(compare("attention", got, plain_attention(*(tensor.double() for tensor in inputs))))
 
 
-def all_reduce(device: str) -> Data:
-    """Over one rank a sum moves nothing, so a gather, which must copy, follows it."""
-    import torch.distributed as dist
+def bmm(device: str) -> Data:
+    """From torch 2.13 an outer product goes to Triton, which needs a C compiler."""
+    left, right = randoms(8, 64, 1), randoms(8, 1, 64)
+    got = torch.bmm(left.to(device), right.to(device))
+    return agreed(compare("a batch of outer products", got, left.double() @ right.double()))
 
-    dist.init_process_group(
-        "nccl" if device == "cuda" else "gloo", store=dist.HashStore(), rank=0, world_size=1
-    )
-    values = randoms(4096)
-    there, gathered = values.to(device).clone(), torch.zeros(4096).to(device)
-    dist.all_reduce(there)
-    dist.all_gather([gathered], there)
-    compare("an all-reduce", gathered, values, 0)
-    version = ".".join(map(str, torch.cuda.nccl.version()[:3])) if device == "cuda" else None
-    return {"detail": "a one-rank all-reduce is exact", "nccl": version}
+
+def loader(device: str) -> Data:
+    """Workers hand their batches over in /dev/shm."""
+    from torch.utils.data import DataLoader
+
+    values = randoms(16, 3, 224, 224)
+    batches = DataLoader(values, batch_size=4, num_workers=2, multiprocessing_context="fork")
+    compare("a DataLoader's output", torch.cat([batch.to(device) for batch in batches]), values, 0)
+    return {"detail": "two workers deliver every batch"}
 
 
 def kernels(device: str) -> Data:

@@ -16,6 +16,7 @@ from envlock.rules.capabilities.table import all_capabilities
 from envlock.rules.code import how_it_runs
 from envlock.rules.judge import findings_of
 from envlock.upgrade.elements import Side, aligned
+from envlock.upgrade.fetch import bytes_to_fetch
 
 Kind = Literal[
     "driver-floor",
@@ -199,25 +200,11 @@ def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
             )
 
 
-def _downloads(lock: Lock) -> dict[str, int | None]:
-    return {package.sha256: package.size for package in lock.packages.values()}
-
-
 def _size(old: Lock, new: Lock) -> Iterator[Consequence]:
-    """From the compressed sizes of what differs, and only where all of them are known."""
-    if old.stack_only or new.stack_only:
-        return
-    before, after = _downloads(old), _downloads(new)
-    sizes = [(size, 1) for key, size in after.items() if key not in before]
-    sizes += [(size, -1) for key, size in before.items() if key not in after]
-    if any(size is None for size, _ in sizes):
-        return
-    growth = sum((size or 0) * sign for size, sign in sizes)
-    aside = ""
-    if old.base.size is not None and new.base.size is not None:
-        growth += new.base.size - old.base.size
-    elif old.base_image != new.base_image:
-        aside = ", the base aside"
-    if abs(growth) >= 10**6:
-        amount = size_in_words(abs(growth))
-        yield Consequence("size", f"{amount} {'more' if growth > 0 else 'less'} to pull{aside}")
+    size, whole = bytes_to_fetch(old, new), bytes_to_fetch(None, new)
+    if size and size >= 10**6:
+        share = f" of {size_in_words(whole)}" if whole else ""
+        aside = ", the base aside" if new.base.size is None and old.base_image != new.base_image else ""
+        yield Consequence(
+            "size", f"a host with the old image fetches about {size_in_words(size)}{share}{aside}"
+        )

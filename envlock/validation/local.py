@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from envlock.containers import labels
 from envlock.containers.engine import Engine, ImageInfo
-from envlock.containers.gpu_access import Route, bind, routes
+from envlock.containers.gpu_access import NO_RELABEL, Route, bind, routes
 from envlock.model.errors import SurroundingsError
 from envlock.model.findings import Finding, error, gap, warning
 from envlock.probe.plan import Plan, command_for
@@ -85,7 +85,7 @@ def run_probe(
 
 
 def _options(plan: Plan, folder: Path) -> list[str]:
-    options = ["--uts=host", "--shm-size=1g"]
+    options = ["--uts=host", "--shm-size=1g", NO_RELABEL]
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         options.append("--env=CUDA_VISIBLE_DEVICES")
     remote = os.environ.get("DOCKER_HOST", "").startswith(("tcp:", "ssh:"))

@@ -12,7 +12,7 @@ from envlock.model.spec import Spec
 from envlock.model.validation import FORMAT, ValidationRecord, Versions
 from envlock.model.versions import Dotted
 from envlock.probe.plan import Plan
-from envlock.validation.checks import host, image, torch
+from envlock.validation.checks import host, image, packages, torch
 from envlock.validation.checks import user as own
 from envlock.validation.report import Outcome, Report, of_step
 
@@ -64,6 +64,8 @@ def record_of(
         image.check_image(report, lock, subject.lock_id),
         image.check_packages(report, lock),
         image.check_files(report, deep=plan.deep, as_built=subject.as_built),
+        packages.check_requirements(report, lock),
+        packages.check_system(report, lock),
         gpu_code,
         host.check_driver(report, seen),
         host.check_host(seen, stack, lock.driver_floor, facts, pool, subject.pool, proven=proven),
@@ -76,6 +78,10 @@ def record_of(
             *torch.check_computations(report),
             torch.check_kernels(report, gpu and gpu.compute_capability, facts),
         ]
+    rows.append(packages.check_imports(report, plan))
+    rows += packages.check_frameworks(
+        report, plan, lock, gpu and gpu.compute_capability, subject.capabilities
+    )
     tried = [
         own.check_capability(name, report, seen, stack, spec, lock, facts) for name in subject.capabilities
     ]
@@ -100,7 +106,7 @@ def _limits(plan: Plan) -> list[Finding]:
     if plan.device != "cuda":
         message = "no GPU was used, so this does not show that the image runs on one"
         return [note("partial-validation", "hardware", message, "run `envlock validate` on a GPU host")]
-    if not plan.torch and not plan.commands:
+    if not (plan.torch or plan.commands or plan.frameworks):
         message = "there is no torch and no smoke command, so no package has run on the GPU"
         return [warning("nothing-computed", "code", message, "add a command to validate.smoke")]
     return []

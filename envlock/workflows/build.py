@@ -1,7 +1,6 @@
 """`build`: from the lock to an image."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,20 +8,23 @@ from envlock.containers.engine import Engine, ImageInfo
 from envlock.image.build.compare import compare
 from envlock.image.build.context import kept_context, passing_context
 from envlock.image.build.records import BuiltImage, load_build, save_build
-from envlock.image.build.run import built, find_builder, parse_network
+from envlock.image.build.run import Build, find_builder, parse_network, run_build
 from envlock.image.extensions.check import judge_installed, read_installed
 from envlock.image.render.steps import source_step
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.locking.bases import base_health, base_life
-from envlock.locking.extensions import unmet_requirements
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.rendered import OWN_FOLDER
+from envlock.probe.plan import Plan as ProbePlan
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
+from envlock.validation.checks.packages import check_requirements, check_system
+from envlock.validation.local import run_probe
 from envlock.workflows.build_context import Plan, buildable, fill_context, plan_build, with_images
+from envlock.workflows.own_files import hash_own_files
 
 
 class Built(NamedTuple):
@@ -68,21 +70,31 @@ def build(
     plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
     project, secrets = plan.project, plan.secrets
     network = network or ("none" if bundle else "host" if secrets.on_loopback else None)
-    options = [f"--network={network}"] * bool(network) + ["--no-cache"] * (no_cache or verify)
-    findings, differing = [*plan.findings, *_base_health(plan, offline=network == "none")], tuple[str, ...]()
+    options = [f"--network={network}"] if network else []
+    options += ["--no-cache"] if no_cache or verify else []
+    findings = [*plan.findings, *_base_health(plan, offline=network == "none")]
+    files = hash_own_files(project)
+
+    differing: tuple[str, ...] = ()
     with passing_context(project.path) as context:
         fill_context(plan, context, progress)
-        once = partial(built, builder, context, project.lock.platform, secrets, options, progress)
-        with once() as image:
+        job = Build(
+            builder, context, project.lock.platform, secrets, options, project.state_dir / "build.log"
+        )
+        with run_build(job, progress) as image:
+            findings += _check(project, engine, image, settings, progress)
             findings += _inspect(project, engine, image, context, progress)
             if verify and verdict_of(findings) != "fails":
-                with once() as second:
+                with run_build(job, progress) as second:
                     differing, outcome = compare(engine, image, second, builder.rewrites_timestamps)
                 findings.append(outcome)
             tag = None if verdict_of(findings) == "fails" else tag or project.default_tag
             if tag:
                 engine.tag(image.id, tag)
-    pushed = _keep(project, BuiltImage(tag, image.id), engine, push, progress).pushed if tag else None
+
+    pushed = (
+        _keep(project, BuiltImage(tag, image.id, files=files), engine, push, progress).pushed if tag else None
+    )
     return Built(
         verdict_of(findings),
         in_order(findings),
@@ -134,6 +146,22 @@ def _base_health(plan: Plan, offline: bool) -> tuple[Finding, ...]:
     return base_health(lock, facts, plan.settings._replace(retries=0, timeout=min(plan.settings.timeout, 5)))
 
 
+def _check(
+    project: Project, engine: Engine, image: ImageInfo, settings: Settings, progress: Progress
+) -> list[Finding]:
+    """Run the part of validation that takes a second: requirements, and the system's libraries."""
+    progress("checking the image")
+    lock = project.lock
+    plan = ProbePlan(device="none", torch=False, checks=False, libraries=list(lock.runtime.libraries))
+    probed = run_probe(engine, image, plan, settings, project.folder)
+    if probed.report is None:
+        return list(probed.findings)
+    of_system = check_system(probed.report, lock).findings
+    if project.spec.image.system == "manual":
+        of_system = tuple(finding._replace(severity="warning") for finding in of_system)
+    return [*check_requirements(probed.report, lock).findings, *of_system]
+
+
 def _inspect(
     project: Project, engine: Engine, image: ImageInfo, context: Path, progress: Progress
 ) -> Iterator[Finding]:
@@ -146,7 +174,6 @@ def _inspect(
         if installed := found[extension.name]:
             sources = [path.name for path in (context / OWN_FOLDER / source_step(extension)).rglob("*")]
             yield from judge_installed(extension.name, installed, sources, project.stack, project.facts)
-            yield from unmet_requirements(project, project.lock, extension.name, installed.requires)
         else:
             message = f"{extension.source} was locked as {extension.name}, and built a wheel of another name"
             yield error("extension-misnamed", "code", message, "state its name in its pyproject.toml")

@@ -9,11 +9,11 @@ from envlock.image.base.fetch import engine_name, vanished
 from envlock.image.build.context import place_file, write_files
 from envlock.image.build.secrets import Secrets, site_secrets
 from envlock.image.render.environment import DRIVER_FOLDERS
-from envlock.image.render.files import copy_path
+from envlock.image.render.files import copy_path, pinned_name
 from envlock.image.render.steps import TOOLS, apt_step, indexes_of, source_step, wheel_steps
 from envlock.locking.extensions import changed_sources, sources_of
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
-from envlock.model.bases import Base, Reference
+from envlock.model.bases import Base
 from envlock.model.build_inputs import UV_PATH
 from envlock.model.codec import EMPTY
 from envlock.model.errors import Refusal
@@ -78,7 +78,7 @@ def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
     findings = list(plan.findings)
     for base in filter(None, (lock.base_facts, lock.builder)):
         name = images.get(base.image) or _fetched(base, plan, engine, progress)
-        if Reference.parse(name).name != Reference.parse(base.image).name:
+        if name != pinned_name(base):
             images[base.image] = name
         if base.image == lock.base_image and lock.torch:
             findings += _library_path(plan.project, engine.require(name).env)

@@ -18,7 +18,7 @@ from envlock.upgrade.consequences import listed
 from envlock.upgrade.diff import Diff, diff_documents
 from envlock.upgrade.elements import Side
 from envlock.upgrade.plan.steps import Leg
-from envlock.workflows.record import full_point, image_of
+from envlock.workflows.record import full_point, image_of, keep_image
 
 
 class Applied(NamedTuple):
@@ -103,4 +103,5 @@ def take_step(
         points.add(point._replace(name=names[0]))
 
     replace_text(project.path, old.text, new.text, save)
+    keep_image(project, point.image, options.settings)
     return Applied(diff, names[0]), findings

@@ -21,7 +21,8 @@ from envlock.project import File, Project
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-from envlock.workflows.record import full_point, image_of, measure, no_image
+from envlock.workflows.own_files import older_than_its_files
+from envlock.workflows.record import full_point, image_of, keep_image, measure, no_image
 from envlock.workflows.rollback import RolledBack, rollback
 
 _EXTRA_ROUNDS = 2
@@ -218,6 +219,9 @@ def promote(
             raise InputError(
                 "--push is for the fleet stage of a pushed image", "run `envlock build --push` first"
             )
+        if outdated := older_than_its_files(project, image.id):
+            problem = outdated[0]._replace(severity="error")
+            gates.append(Gate("validation", "waiting", problem.message, findings=(problem,)))
         result = _judge(
             _Candidate(project, image), chosen, gates, _Options(baseline, run, push, settings, progress)
         )
@@ -225,6 +229,8 @@ def promote(
         problem = no_image(project)
         gates.append(Gate("validation", "waiting", problem.message, findings=(problem,)))
         result = Promotion("fails", chosen, None, None, tuple(gates), in_order(_findings(gates)))
+    if chosen == "fleet" and result.verdict == "works":
+        keep_image(project, image, settings)
     return result if result.verdict == "works" else _stopped(project, result, auto_rollback, settings)
 
 

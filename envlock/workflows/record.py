@@ -1,7 +1,9 @@
 """`record`: a complete rollback point."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from envlock.containers.engine import Engine
 from envlock.history.promotion.gates import is_about
 from envlock.history.promotion.statistics import MIN_REPEATS, step_times
 from envlock.history.promotion.workload_gates import describe_times
@@ -9,7 +11,7 @@ from envlock.history.records import load_records
 from envlock.history.saving import bare_point, points_of
 from envlock.image.build.records import load_build
 from envlock.lockfile.disk import DEFAULT_FILE
-from envlock.model.errors import Refusal
+from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.points import ImageRef, Kind, Lack, Point, lines_of, parse_point_name
 from envlock.model.rendered import Layout
@@ -19,6 +21,7 @@ from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.history import PointSummary, summary_of
+from envlock.workflows.own_files import older_than_its_files
 from envlock.workflows.render import rendered_files
 from envlock.workflows.validate.run import run_workload
 
@@ -44,11 +47,19 @@ class Recorded(NamedTuple):
 def image_of(project: Project) -> ImageRef | None:
     """What `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
-        return ImageRef(built.tag, built.id, built.pushed)
+        return ImageRef(built.tag, built.id, built.pushed, built.files)
     records = load_records(project.state_dir, project.lock_id)
     sound = (each for each in reversed(records) if each.verdict == "works")
     last = next((each for each in sound if each.image_id or "@" in each.image), None)
     return last and ImageRef(last.image, last.image_id, last.image if "@" in last.image else None)
+
+
+def keep_image(project: Project, image: ImageRef | None, settings: Settings) -> None:
+    """Give a point's image a name of its own, so that no later build leaves it to be pruned."""
+    if image and image.id:
+        # The engine may be elsewhere, or may no longer have the image; a rollback then says so.
+        with suppress(SurroundingsError):
+            Engine.find(settings).tag(image.id, f"{project.spec.name}:kept-{image.id[7:19]}")
 
 
 def no_image(project: Project) -> Finding:
@@ -125,4 +136,6 @@ def record(
         point = point._replace(workloads=(_baseline(project, image, settings or load_settings(), progress),))
     with exclusive(project.path.resolve().parent):
         stored, created = points.add(point)
-    return Recorded(summary_of(stored, point.text), created, tuple(_findings(stored.point)))
+    keep_image(project, image, settings or load_settings())
+    findings = (*older_than_its_files(project, image and image.id), *_findings(stored.point))
+    return Recorded(summary_of(stored, point.text), created, findings)

@@ -1,24 +1,22 @@
 """`rollback`: return to a point, and say what else that takes."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from envlock.catalog.tables import Catalog
-from envlock.containers.engine import Engine
 from envlock.history.points import Points, Stored
 from envlock.history.readiness import PoolAction, pool_actions
 from envlock.history.saving import document_or_none, points_of, raw_text, save_text
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
-from envlock.model.errors import EnvlockError, InputError
+from envlock.lockfile.editor import with_spec
+from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, gap, in_order, note, verdict_of, warning
 from envlock.model.hardware import Host
-from envlock.model.points import ImageRef, Point
+from envlock.model.identity import with_seal
+from envlock.model.points import Point
 from envlock.model.rendered import HEADER
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.names.gpus import hosts_of
@@ -28,15 +26,7 @@ from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
 from envlock.upgrade.elements import Side
 from envlock.workflows.history import PointSummary, summary_of
-from envlock.workflows.record import image_of
-
-
-class Availability(NamedTuple):
-    """Where the point's image can be had. `unknown`: the engine or the registry did not answer."""
-
-    where: Literal["engine", "registry", "gone", "never-built", "unknown"]
-    message: str
-    reference: str | None = None
+from envlock.workflows.rollback_image import Availability, find_image, restore_image
 
 
 class RolledBack(NamedTuple):
@@ -61,43 +51,6 @@ def _target(points: Points, name: str | None, text: str | None) -> Stored:
     raise InputError(
         f"no solve or rollback has replaced {points.file} yet", "name a point: see `envlock history`"
     )
-
-
-def _in_engine(image: ImageRef, settings: Settings) -> Availability | None:
-    engine = Engine.find(settings)
-    if not (found := engine.inspect(image.id or image.tag)):
-        return None
-    tagged = engine.inspect(image.tag)
-    name = image.tag if tagged and tagged.id == found.id else found.id
-    return Availability("engine", f"{name} is still in {engine.kind} here", name)
-
-
-def _in_registry(image: ImageRef, settings: Settings) -> Availability | None:
-    from envlock.containers.registry.client import Registry
-
-    if image.pushed and Registry(image.pushed, settings).digest():
-        return Availability("registry", f"{image.pushed} is still in its registry", image.pushed)
-    return None
-
-
-def _availability(point: Point, project: Project | None, settings: Settings) -> Availability:
-    """A point that `solve` saved names no image, so the one built from its lock is looked for."""
-    if project is None or project.document.lock is None or project.document.lock.stack_only:
-        return Availability("never-built", "there is none, as the point has no complete lock")
-    image = point.image or (None if project.staleness else image_of(project))
-    if image is None:
-        return Availability("never-built", "none is known for this lock; `envlock build` makes one")
-    unanswered = []
-    for look in (_in_engine, _in_registry):
-        try:
-            if found := look(image, settings):
-                return found
-        except EnvlockError as problem:
-            unanswered.append(problem.message)
-    if unanswered:
-        return Availability("unknown", f"cannot tell whether {image.tag} can be had: {unanswered[-1]}")
-    places = "is neither here nor in its registry" if image.pushed else "is not here, and was never pushed"
-    return Availability("gone", f"{image.tag} {places}; `envlock build` makes it again from the lock")
 
 
 def _todays_hosts(document: Document | None, facts: Facts) -> tuple[Host, ...]:
@@ -141,6 +94,25 @@ def _what_moved(replaced: Document | None, restored: Document | None, facts: Fac
     return diff_sides(*sides, facts, (replaced.name, restored.name))._replace(findings=())
 
 
+def _on_todays_pools(restored: Document | None, current: Document | None, path: Path) -> Document:
+    """Return today's file with the point's software."""
+    if current is None:
+        raise InputError("--keep-pools takes the pools from the file, which cannot be read", file=str(path))
+    if restored is None or restored.lock is None or Project(path, restored).staleness:
+        raise InputError("the point has no current lock to put on today's pools", "leave out --keep-pools")
+    old = restored.spec
+    spec = current.spec._replace(
+        image=old.image,
+        python=old.python,
+        torch=old.torch,
+        build=old.build,
+        policy=old.policy,
+        capabilities=old.capabilities,
+    )
+    lock = restored.lock._replace(hosts=Project(path, current).hosts)
+    return with_spec(current, spec).with_lock(with_seal(lock, spec))
+
+
 def _write_rendered(point: Point, folder: Path) -> tuple[str, ...]:
     targets = {name: folder / name for name in point.rendered}
     if not all(target.resolve().is_relative_to(folder.resolve()) for target in targets.values()):
@@ -159,9 +131,13 @@ def rollback(
     name: str | None = None,
     out: File | None = None,
     dry_run: bool = False,
+    keep_pools: bool = False,
     settings: Settings | None = None,
 ) -> RolledBack:
-    """Restore a point's file, or with no name the one last replaced. `out` receives its rendered files."""
+    """Restore a point's file, or with no name the one last replaced. `out` receives its rendered files.
+
+    Its image becomes the current one again. With `keep_pools`, today's pools stay.
+    """
     path, points, saved = Path(file), points_of(file), None
     settings = settings or load_settings()
     if not path.parent.is_dir():
@@ -175,24 +151,37 @@ def rollback(
             raise InputError(
                 f"{point.name} holds no rendered files", "leave out --out, and run `envlock render`"
             )
+        restored = document_or_none(point.text, f"point {point.name}")
+        if keep_pools:
+            restored = _on_todays_pools(restored, current, path)
+        new_text = restored.text if restored else point.text
         written = () if out is None or dry_run else _write_rendered(point, Path(out))
-        if changed := text != point.text and not dry_run:
+        if changed := text != new_text and not dry_run:
             saved = None if text is None else save_text(path, text, current, "rollback", point.number)
-            write_atomically(path, point.text.encode(errors="surrogateescape"))
+            write_atomically(path, new_text.encode(errors="surrogateescape"))
 
     facts = Catalog.load(path.parent / STATE_DIR)
-    restored = document_or_none(point.text, f"point {point.name}")
     findings, pools = _on_todays_hosts(restored, current, facts)
     findings += _notes(restored, point)
     if changed and not written and (path.parent / "Dockerfile").exists():
         message = "the Dockerfile beside the lock is left as it is"
         findings.append(note("rollback-render", "image", message, "run `envlock render`"))
+    if restored and current and restored.spec.pools != current.spec.pools:
+        message = f"{point.name} has other pools than the file that it replaces"
+        fix = f"to keep today's: `envlock rollback`, then `envlock rollback {point.name} --keep-pools`"
+        findings.append(note("rollback-pools-differ", "driver", message, fix))
+
+    project = Project(path, restored) if restored else None
+    image = find_image(point, project, settings)
+    if project and not dry_run:
+        image, more = restore_image(point, project, image, settings)
+        findings += more
     return RolledBack(
         verdict_of(findings),
-        summary_of(stored, text if dry_run else point.text),
+        summary_of(stored, text if dry_run else new_text),
         changed,
         saved.point.name if saved else None,
-        _availability(point, Project(path, restored) if restored else None, settings),
+        image,
         pools,
         _what_moved(current, restored, facts),
         written,

@@ -1,7 +1,7 @@
 """Build the locked image with Docker or Podman.
 
 Whatever `solve` left unpinned is pinned first, and the lock is judged again. The image gets its name only
-after its extensions have been inspected.
+after its packages have been checked. The engine's own log is kept in .envlock/build.log.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -39,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--engine", metavar="COMMAND", help="docker or podman (default: the first that answers)"
     )
-    parser.add_argument("-q", "--quiet", action="store_true", help="do not show the build's log")
+    parser.add_argument("-q", "--quiet", action="store_true", help="do not show the steps")
     add_sources(parser)
 
 

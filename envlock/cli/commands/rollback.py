@@ -1,6 +1,7 @@
 """Restore a point's lock file byte for byte, or with no name undo the last solve or rollback.
 
-What is overwritten is saved first. The exit code says whether today's hosts can run the restored lock.
+Its image becomes the current one again, and what is overwritten is saved first.
+The exit code says whether today's hosts can run the restored lock.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -20,11 +21,12 @@ def configure(parser: ArgumentParser) -> None:
     add_file(parser)
     parser.add_argument("name", nargs="?", metavar="NAME", help="a point's name or id, or `golden`")
     parser.add_argument("--out", metavar="DIR", help="also write the files that the point had rendered")
+    parser.add_argument("--keep-pools", action="store_true", help="take its software, and keep today's pools")
     parser.add_argument("--dry-run", action="store_true", help="say what would happen, and write nothing")
 
 
 def run(args: Namespace) -> RolledBack:
-    return rollback(args.file, name=args.name, out=args.out, dry_run=args.dry_run)
+    return rollback(args.file, name=args.name, out=args.out, dry_run=args.dry_run, keep_pools=args.keep_pools)
 
 
 def show(result: RolledBack, out: Output) -> None:

@@ -9,7 +9,7 @@ from typing import IO
 
 from envlock import __version__
 from envlock.containers.engine import Engine, ImageInfo
-from envlock.containers.registry.client import Image, Registry
+from envlock.containers.registry.client import Image, Registry, digest_of_bytes
 from envlock.containers.registry.hosts import pull_name
 from envlock.image.base.config import search_path
 from envlock.image.base.contents import Contents, read_contents
@@ -53,8 +53,17 @@ def engine_name(
     assert base.digest, "the base is pinned first"
     name = pull_name(base.image, base.digest, settings)
     info = engine.inspect(name)
-    if not info or info.platform != platform:
-        engine.pull(name, platform, progress)
+    if info and info.platform == platform:
+        return name
+
+    # An engine keeps one image for a digest, and the locked one may be of an index with several platforms.
+    def manifest_digest() -> str:
+        return digest_of_bytes(remote_image(base, platform, settings)[1].documents[-2])
+
+    name = pull_name(base.image, remembered(str, f"{base.digest} {platform}", manifest_digest), settings)
+    if not engine.inspect(name):
+        progress(f"pulling {base.image}")
+        engine.pull(name, platform)
     return name
 
 

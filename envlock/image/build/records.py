@@ -1,10 +1,11 @@
 """What `build` made of each lock, kept in .envlock/builds/."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.model.codec import Invalid, decode, encode
+from envlock.model.codec import EMPTY, Invalid, decode, encode
 from envlock.model.errors import InputError
 from envlock.model.identity import canonical_json
 from envlock.system.files import read_bytes, write_atomically
@@ -13,11 +14,15 @@ FORMAT = 1
 
 
 class BuiltImage(NamedTuple):
-    """`pushed` is the name and digest under which a registry has it."""
+    """`pushed` is the name and digest under which a registry has it.
+
+    `files` holds a hash for each path of the team's own that went into it.
+    """
 
     tag: str
     id: str
     pushed: str | None = None
+    files: Mapping[str, str] = EMPTY
 
 
 def save_build(state_dir: Path, lock_id: str, image: BuiltImage) -> None:

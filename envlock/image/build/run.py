@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.image.build.failures import failure_of
 from envlock.image.build.podman import stop_podman, tidied
 from envlock.image.build.secrets import Secrets
+from envlock.image.build.watch import Watch
 from envlock.image.render.files import EPOCH
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.hardware import Platform
@@ -72,30 +73,40 @@ def _has_own_buildkit(client: str) -> bool:
     return bool(re.match(r"Docker version 20\.", execute([client, "--version"], timeout=30).out))
 
 
+class Build(NamedTuple):
+    """One run of the builder. All that it prints goes to `log_file`."""
+
+    builder: Builder
+    context: Path
+    platform: Platform
+    secrets: Secrets
+    options: Sequence[str]
+    log_file: Path
+
+
 @contextmanager
-def built(
-    builder: Builder,
-    context: Path,
-    platform: Platform,
-    secrets: Secrets,
-    options: Sequence[str],
-    progress: Progress,
-) -> Iterator[ImageInfo]:
+def run_build(build: Build, progress: Progress) -> Iterator[ImageInfo]:
     """Build under a passing name. Unless the block gives the image another, it is gone afterwards."""
-    name = f"envlock-unchecked:{os.urandom(6).hex()}"
+    name, engine = f"envlock-unchecked:{os.urandom(6).hex()}", build.builder.engine
     try:
-        _run(builder, [f"--platform={platform}", f"--tag={name}", *options, str(context)], secrets, progress)
-        yield builder.engine.require(name)
+        build.log_file.parent.mkdir(parents=True, exist_ok=True)
+        with build.log_file.open("w", buffering=1, encoding="utf-8") as stream:
+            _run(build, name, stream, progress)
+        yield engine.require(name)
     finally:
-        builder.engine.remove(name)
+        engine.remove(name)
 
 
-def _run(builder: Builder, arguments: Sequence[str], secrets: Secrets, progress: Progress) -> None:
+def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
+    builder, secrets = build.builder, build.secrets
+    arguments = [f"--platform={build.platform}", f"--tag={name}", *build.options, str(build.context)]
     log: list[str] = []
+    watch = Watch(progress)
 
     def show(line: str) -> None:
         log.append(line := secrets.hide(line))
-        progress(line)
+        stream.write(f"{line}\n")
+        watch(line)
 
     # Whole layers pass through the builder's scratch folder, which an interrupt would leave behind.
     roomy = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
@@ -107,7 +118,7 @@ def _run(builder: Builder, arguments: Sequence[str], secrets: Secrets, progress:
             stop = stop_podman if builder.engine.kind == "podman" else terminate
             ran = execute(argv, on_out=show, on_err=show, env=env, stop=stop)
         if ran.code:
-            raise failure_of(builder.engine, log)
+            raise failure_of(builder.engine, log, build.log_file)
         if builder.needs_archive:
             progress("loading the image")
             builder.engine.load(archive)

@@ -25,7 +25,6 @@ _DRIVERS_OWN = r"lib(?:cuda|nvidia-[\w-]+)\.so"
 class Installed(NamedTuple):
     """One extension in an image. `load_errors` is None if the attempt to load it crashed or hung."""
 
-    requires: tuple[str, ...]
     binaries: tuple[Binary, ...]
     ships_sources: bool
     load_errors: tuple[str, ...] | None
@@ -52,7 +51,7 @@ def _installed(
             binaries += [binary._replace(path=shown) for binary in scan_tar(stream, path)]
     errors = tuple(loaded["errors"][path] for path in paths if path in loaded["errors"]) if loaded else None
     abi = loaded["cxx11_abi"] if loaded else None
-    return Installed(tuple(found["requires"]), tuple(binaries), found["ships_sources"], errors, abi)
+    return Installed(tuple(binaries), found["ships_sources"], errors, abi)
 
 
 def judge_installed(

@@ -53,7 +53,7 @@ def check_packages(report: Report, lock: Lock) -> Outcome:
 
 
 def _differences(packages: list[list[str]], lock: Lock) -> Iterator[Finding]:
-    compiled = {extension.name: extension.version for extension in lock.extensions.sources}
+    compiled = {extension.name: extension.version for extension in lock.extensions.all}
     locked: Mapping[str, str | None] = {**{name: p.version for name, p in lock.packages.items()}, **compiled}
     first: dict[str, str] = {}
     for name, version, folder in packages:
@@ -66,11 +66,16 @@ def _differences(packages: list[list[str]], lock: Lock) -> Iterator[Finding]:
             message = f"{name} in {first[name]} hides the one in {folder}"
             if folder.startswith(f"{labels.VENV}/"):
                 yield error("package-swapped", layer_of(name), message, "take its folder out of PYTHONPATH")
-        elif not _same_version(version, locked[name], any_local=name in compiled):
+        elif not _same_version(version, locked[name], any_local=name in compiled or _is_prebuilt(name, lock)):
             message = f"the image has {name} {version}, and the lock has {locked[name]}"
             yield error("package-swapped", layer_of(name), message, REBUILD)
     for name in sorted(locked.keys() - first.keys()):
         yield error("package-missing", layer_of(name), f"{name} is locked and not installed", REBUILD)
+
+
+def _is_prebuilt(name: str, lock: Lock) -> bool:
+    """The metadata of such a wheel may lack the label in its name."""
+    return name in lock.packages and lock.packages[name].index not in ("pypi", "pytorch")
 
 
 def _same_version(found: str, locked: str | None, *, any_local: bool) -> bool:

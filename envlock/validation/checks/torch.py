@@ -21,6 +21,8 @@ COMPUTATIONS: dict[str, tuple[str, Layer]] = {
     "matmul": ("matmul", "libraries"),
     "convolution": ("convolution", "libraries"),
     "attention": ("attention", "framework"),
+    "bmm": ("bmm", "framework"),
+    "loader": ("DataLoader", "framework"),
     "all_reduce": ("all-reduce", "libraries"),
 }
 

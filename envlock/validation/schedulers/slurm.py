@@ -74,6 +74,9 @@ class Slurm:
         folder = "" if re.search(r"[:,]", folder) else folder
         if target.runtime == "pyxis" or (target.runtime is None and self._has_pyxis):
             srun += [f"--container-image={_for_enroot(order.image)}", "--no-container-mount-home"]
+            if not on_gpu:
+                # Otherwise the image's own variable makes Enroot look for a driver.
+                srun += ["--export=ALL,NVIDIA_VISIBLE_DEVICES=void", "--container-env=NVIDIA_VISIBLE_DEVICES"]
             if folder:
                 srun += [
                     f"--container-mounts={folder}:{PROJECT}:ro",

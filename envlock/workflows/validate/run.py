@@ -18,9 +18,11 @@ from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks import user as user_checks
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import check_driver, seen_in
+from envlock.validation.checks.packages import with_package_checks
 from envlock.validation.local import run_probe
 from envlock.validation.record import bare_record
 from envlock.validation.report import outcome
+from envlock.workflows.own_files import older_than_its_files
 from envlock.workflows.validate.cluster import Cluster
 from envlock.workflows.validate.subjects import judged, local_image, pool_in, subject_for
 
@@ -94,7 +96,12 @@ def validate(
             subject, probed.host, probed.access, [outcome("start", "image", "", probed.findings)]
         )
     workload_findings = record.workload.findings if record.workload else ()
-    return _validated(project, plan, [record], [*record.findings, *workload_findings])
+    return _validated(
+        project,
+        plan,
+        [record],
+        [*record.findings, *workload_findings, *older_than_its_files(project, info.id)],
+    )
 
 
 def job_specs(
@@ -156,6 +163,7 @@ def _plan(
         raise InputError("a workload is measured on a GPU", "drop --workload or --no-gpu")
     wanted = user_checks.wanted_capabilities(spec, project.facts, also)
     plan = user_checks.plan_for(spec, project.full_lock, wanted)
+    plan = with_package_checks(plan, spec, project.lock)
     plan = plan._replace(device="none" if no_gpu else "cuda", deep=deep)
     if workload:
         plan = _with_workload(project, plan, spec.promote.workload, spec.promote.repeats)
