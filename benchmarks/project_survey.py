@@ -80,6 +80,8 @@ def unmet(project: dict, lock: dict, requires: dict[str, list[str]]) -> list[str
         owner, text, extra = pending.pop()
         need = Requirement(re.sub(r"([<>]=?[0-9.]*[0-9])\.\*", r"\1", text))
         name = canonicalize_name(need.name)
+        if name in lock["replaced"]:
+            continue
         if need.marker and not need.marker.evaluate(markers | {"extra": extra}):
             continue
         entry = lock["packages"].get(name)
@@ -140,7 +142,7 @@ def survey(project: dict, folder: Path) -> tuple[bool, float | None]:
     told = " ".join(finding["message"] for finding in result["findings"])
     for name, version in re.findall(r"(?m)^([\w.-]+)==(\S+)", theirs.stdout):
         ours = lock["packages"].get(name, {"version": version})["version"]
-        if Version(ours) < Version(version) and f"took {name} " not in told:
+        if Version(ours) < Version(version) and name not in told:
             print(f"    {name} {ours} is older than uv's {version}")
     sources = [source["name"] for source in lock["extensions"]["sources"]]
     against = "uv fails" if theirs.returncode else f"uv {their_time:.1f} s"

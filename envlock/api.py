@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from envlock.model.findings import Finding as Finding
     from envlock.solver.conflicts import NoSolution as NoSolution
     from envlock.system.settings import Settings as Settings
+    from envlock.workflows.add import add as add
+    from envlock.workflows.add import remove as remove
     from envlock.workflows.build import build as build
     from envlock.workflows.build import prepare as prepare
     from envlock.workflows.bundle import bundle as bundle
@@ -36,13 +38,18 @@ if TYPE_CHECKING:
     from envlock.workflows.render import render as render
     from envlock.workflows.report.page import report as report
     from envlock.workflows.rollback import rollback as rollback
+    from envlock.workflows.run import run as run
     from envlock.workflows.sbom import sbom as sbom
     from envlock.workflows.snapshot import snapshot as snapshot
     from envlock.workflows.solve import solve as solve
     from envlock.workflows.validate.run import job_specs as job_specs
     from envlock.workflows.validate.run import validate as validate
+    from envlock.workflows.why import why as why
 else:
     _HOMES = {
+        "workflows.add": "add remove",
+        "workflows.run": "run",
+        "workflows.why": "why",
         "workflows.build": "build prepare",
         "workflows.bundle": "bundle",
         "workflows.can": "can matrix",

@@ -25,6 +25,13 @@ File = str | Path
 STATE_DIR = ".envlock"
 
 
+def _choices_of(lock: Lock | None) -> tuple[str, ...]:
+    if lock is None:
+        return ()
+    versions = (f"{name} {package.commit or package.version}" for name, package in lock.packages.items())
+    return (lock.base_image, f"python {lock.python}", f"torch {lock.torch} {lock.suffix}", *versions)
+
+
 class Project:
     """The file as it was when opened. Pass `document` to work on a text that is not on disk yet."""
 
@@ -91,7 +98,7 @@ class Project:
             message = f"{name} has changed since it was solved"
             return error("lock-stale", "image", message, "run `envlock solve`")
         if lock.stated != self.stated.digest:
-            message = f"the requirements in the files that {name} names have changed since it was solved"
+            message = f"what {name} takes from other files has changed since it was solved"
             return error("lock-stale", "python", message, "run `envlock solve`")
         return self.tampering
 
@@ -112,10 +119,15 @@ class Project:
         message = f"the [lock] in {self.document.name} is not as `solve` wrote it: {sign}"
         return error("lock-edited", "image", message, "run `envlock solve`, which keeps what still fits")
 
+    @property
+    def parent_lock(self) -> Lock | None:
+        parent: Document | None = self.document.parent
+        return parent.lock if parent else None
+
     @cached_property
     def stated(self) -> Stated:
-        """What the requirements files and the team's own project ask for."""
-        python, stated = self.spec.python, Stated()
+        """What the requirements files, the team's own project and the parent file ask for."""
+        python, stated = self.spec.python, Stated(inherited=_choices_of(self.parent_lock))
         if not (python.requirements or python.project):
             return stated
         from envlock.requirements.own_project import read_own_project

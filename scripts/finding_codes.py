@@ -12,6 +12,7 @@ TOPICS = {
     "packages": "Packages",
     "lock": "The lock",
     "bases": "Base images",
+    "system": "System packages",
     "build": "Building the image",
     "sources": "Packages built from source",
     "bundles": "Build inputs and bundles",

@@ -1,14 +1,31 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from envlock.system.settings import Settings, load_settings
 
 
-def add_file(parser: ArgumentParser) -> None:
+class _File(Action):
+    """Sets `file`, and keeps every one that was given in `files`."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
+        args.file, args.files = value, [*args.files, value]
+        if len(args.files) > 1 and not self.const:
+            parser.error("-f is given twice, and this command takes one file")
+
+
+def add_file(parser: ArgumentParser, *, several: bool = False) -> None:
+    parser.set_defaults(files=[])
     parser.add_argument(
-        "-f", "--file", type=Path, default=Path("env.lock.toml"), help="the lock file (default: %(default)s)"
+        "-f",
+        "--file",
+        action=_File,
+        const=several,
+        type=Path,
+        default=Path("env.lock.toml"),
+        help="the lock file (default: %(default)s)",
     )
 
 

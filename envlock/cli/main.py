@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
+from itertools import takewhile
 from types import ModuleType
 from typing import NoReturn
 
@@ -25,32 +26,49 @@ from envlock.cli.command import Command
 from envlock.cli.output import Output, error_report
 from envlock.model.errors import EnvlockError, InputError, SurroundingsError, suggest
 
-COMMANDS = {
-    "init": "write a first file, from flags, this host or what you already have",
-    "solve": "choose the base, torch build, arch list and packages, and lock them",
-    "render": "write the Dockerfile and hashed requirements",
-    "build": "build the image",
-    "validate": "prove the image, inside a container, on a GPU",
-    "check": "judge a stack given by flags, or the lock",
-    "explain": "find the causes of an error message or a log",
-    "inspect": "show the GPU code in a binary, wheel, environment or image",
-    "can": "say whether each pool can use a capability",
-    "matrix": "show every capability on every pool",
-    "record": "store a rollback point",
-    "history": "list the rollback points",
-    "rollback": "return to a rollback point, or undo the last solve",
-    "diff": "show what changed, and what it means",
-    "outdated": "show what is newer, and what stands in the way",
-    "plan": "order an upgrade as safe steps of one element each",
-    "promote": "advance the image to canary, pool or fleet, on evidence",
-    "snapshot": "take this host's fingerprint",
-    "drift": "hold hosts against the lock",
-    "report": "write one HTML page about the environment",
-    "bundle": "save all that a build needs, for a site with no network",
-    "sbom": "write a CycloneDX bill of materials",
-    "catalog": "show the facts with their sources, or refresh them",
-    "completion": "print a shell completion script",
+GROUPS = {
+    "make an image": {
+        "init": "write a first file, from flags, this host or what you already have",
+        "solve": "choose the base, torch build, arch list and packages, and lock them",
+        "build": "build the image",
+        "validate": "prove the image, inside a container, on a GPU",
+        "render": "write the Dockerfile and hashed requirements",
+    },
+    "every day": {
+        "run": "run a command or a shell in the image, on the GPU",
+        "add": "add packages, and solve",
+        "remove": "remove packages, and solve",
+        "why": "say what brings a package in, and what holds its version",
+    },
+    "upgrade and return": {
+        "outdated": "show what is newer, and what stands in the way",
+        "plan": "order an upgrade as safe steps of one element each",
+        "diff": "show what changed, and what it means",
+        "record": "store a rollback point",
+        "history": "list the rollback points",
+        "rollback": "return to a rollback point, or undo the last solve",
+        "promote": "advance the image to canary, pool or fleet, on evidence",
+    },
+    "find out": {
+        "check": "judge a stack given by flags, or the lock",
+        "explain": "find the causes of an error message or a log",
+        "inspect": "show the GPU code in a binary, wheel, environment or image",
+        "can": "say whether each pool can use a capability",
+        "matrix": "show every capability on every pool",
+    },
+    "the fleet": {
+        "snapshot": "take this host's fingerprint",
+        "drift": "hold hosts against the lock",
+        "report": "write one HTML page about the environment",
+    },
+    "others": {
+        "bundle": "save all that a build needs, for a site with no network",
+        "sbom": "write a CycloneDX bill of materials",
+        "catalog": "show the facts with their sources, or refresh them",
+        "completion": "print a shell completion script",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,11 +101,15 @@ def parser_for(name: str) -> Parser:
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())
+    commands = ""
+    for title, group in GROUPS.items():
+        commands += (
+            f"{title}:\n" + "".join(f"  {name:<11} {summary}\n" for name, summary in group.items()) + "\n"
+        )
     return (
         "usage: envlock COMMAND [--help] [--json] [--verbose]\n\n"
         "Solve, build and prove one PyTorch image for a fleet of mixed NVIDIA GPUs.\n\n"
-        f"commands:\n{commands}\n\n"
+        f"{commands}"
         "example:\n  envlock init --gpu A100 --driver 535\n"
         "  envlock solve\n  envlock build\n  envlock validate"
     )
@@ -133,7 +155,7 @@ def _verbose() -> Iterator[None]:
 
 
 def _report(problem: EnvlockError, argv: Sequence[str], out: Output) -> int:
-    if "--json" in argv:
+    if "--json" in takewhile(lambda word: word != "--", argv):
         out.json(error_report(problem))
     else:
         Output(sys.stderr).error(problem)

@@ -16,7 +16,7 @@ from typing import IO, Any, Literal, NamedTuple
 from envlock.model.bases import Reference, parse_image
 from envlock.model.errors import SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.system.process import OnLine, Ran, execute, started
+from envlock.system.process import OnLine, Ran, execute, run_attached, started
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
@@ -140,6 +140,16 @@ class Engine:
             argv += ["--interactive"] * (stdin is not None)
             argv += [f"--entrypoint={command[0]}", parse_image(image), *command[1:]]
             return execute(argv, stdin=stdin, timeout=timeout, on_out=on_out, on_err=on_err)
+
+    def run_attached(self, arguments: Sequence[str]) -> int:
+        """Run a container on this process's terminal, and return its exit code. No container is left."""
+        with self._container() as naming:
+            return run_attached([self.command, "run", *naming, *arguments])
+
+    @property
+    def is_rootless(self) -> bool:
+        """Whether root in a container is the calling user outside it."""
+        return os.geteuid() != 0 if self.kind == "podman" else "rootless" in self.call("info")
 
     @contextmanager
     def export(self, image: str, path: str | None = None) -> Iterator[IO[bytes]]:

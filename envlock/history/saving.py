@@ -1,11 +1,11 @@
 """Saving a lock file as a rollback point, before a command replaces it."""
 
 from pathlib import Path
-from typing import Literal
 
 from envlock.history.origin import current_origin
 from envlock.history.points import Points, Stored
 from envlock.history.store import Store
+from envlock.lockfile.disk import parents_of
 from envlock.lockfile.document import MAX_BYTES, Document, parse_document
 from envlock.model.errors import InputError
 from envlock.model.identity import lock_id
@@ -36,9 +36,9 @@ def raw_text(path: Path) -> str | None:
     return read_bytes(path, MAX_BYTES).decode(errors="surrogateescape") if path.exists() else None
 
 
-def document_or_none(text: str | None, name: str) -> Document | None:
+def document_or_none(text: str | None, name: str, path: Path) -> Document | None:
     try:
-        return None if text is None else parse_document(text, name)
+        return None if text is None else parse_document(text, name, parents_of(path))
     except InputError:
         return None
 
@@ -80,7 +80,7 @@ def save_text(
     return points.add(point)[0]
 
 
-def save_replaced(project: Project, by: Literal["solve", "build"] = "solve") -> None:
-    """Keep the lock that is about to be replaced, so that `rollback` can return to it."""
+def save_replaced(project: Project) -> None:
+    """Keep the lock that a build is about to pin further, so that `rollback` can return to it."""
     if project.document.lock:
-        save_text(project.path, project.document.text, project.document, by)
+        save_text(project.path, project.document.text, project.document, "build")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from envlock.fleet.pasted.values import one_line
 from envlock.fleet.pools import DerivedPool
 from envlock.importers.bases import HOLDS_TORCH
-from envlock.importers.reading import Clue, Reading
-from envlock.lockfile.writer import toml_value
+from envlock.importers.reading import Carried, Clue, Reading
+from envlock.lockfile.writer import toml_key, toml_value
 from envlock.model.bases import NVIDIA_CUDA, Base, Reference
 from envlock.model.hardware import DEFAULT_PLATFORM
 from envlock.model.spec import FORMAT
@@ -29,11 +29,23 @@ def first_file(name: str, pools: Sequence[DerivedPool], reading: Reading, base: 
         [_HEAD, *[_KEPT] * bool(clues.keys() - {"platform"} or reading.packages)],
         [f"format = {FORMAT}", _line("name", name, "the image's name")],
         *(map(_pool, pools) if pools else [_no_pool()]),
-        ["[image]", *_image(reading, base), *_list("apt", reading.apt.values(), ["git"], "system packages")],
+        [
+            "[image]",
+            *_image(reading, base),
+            *_list("apt", reading.apt.values(), ["git"], "system packages"),
+            *_carried(reading.carried),
+        ],
         [
             "[python]",
             *_key("version", clues.get("python"), "3.12", "the default is one that torch has wheels for"),
             *_list("packages", reading.packages.values(), ["torchvision", "numpy>=2"], "as pip reads them"),
+            *_project(reading),
+            *(
+                line
+                for key, clues in reading.python_lists.items()
+                if clues
+                for line in _list(key, clues.values(), [], "")
+            ),
         ],
         [
             "[torch]",
@@ -104,6 +116,33 @@ def _key(key: str, clue: Clue | None, example: str, meaning: str) -> list[str]:
 def _list(key: str, clues: Iterable[Clue], example: list[str], meaning: str) -> list[str]:
     lines = [_commented(f"    {toml_value(clue.value)},", _from(clue.origin, clue.remark)) for clue in clues]
     return [f"{key} = [", *lines, "]"] if lines else [_example(key, example, meaning)]
+
+
+def _project(reading: Reading) -> Iterator[str]:
+    if reading.project:
+        meaning = "its dependencies are locked, and its code is installed"
+        yield _line("project", reading.project.value, _from(reading.project.origin, meaning))
+        yield (
+            _line("extras", reading.extras, "of the project")
+            if reading.extras
+            else _example("extras", ["train"], "of the project")
+        )
+
+
+def _carried(carried: Carried) -> Iterator[str]:
+    for key, (value, origin) in carried.keys.items():
+        yield _line(key, value, _from(origin))
+    user, origin = carried.keys.get("user", ("root", ""))
+    if (name := str(user).partition(":")[0]) != "root" and not name.isdigit():
+        yield _line("steps", [f"id {name} >/dev/null 2>&1 || useradd --create-home {name}"], _from(origin))
+    if carried.copies:
+        yield "copy = ["
+        for source, target, origin in carried.copies:
+            yield _commented(f"    {toml_value({'from': source, 'to': target})},", _from(origin))
+        yield "]"
+    for table, values in (("env", carried.env), ("labels", carried.labels)):
+        for name, (text, origin) in values.items():
+            yield _line(f"{table}.{toml_key(name)}", text, _from(origin))
 
 
 def _pool(pool: DerivedPool) -> Iterator[str]:

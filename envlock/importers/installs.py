@@ -1,5 +1,6 @@
 """What an install does to an environment: above all, which build of torch it leaves there."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 from envlock.importers.reading import INFERRED, STATED, Clue, Scope, shown, untold
+from envlock.model.direct import parse_direct, without_credentials
+from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
@@ -34,6 +37,7 @@ class Index(NamedTuple):
     url: str
     origin: str
     sole: bool = False
+    is_page: bool = False
 
     @property
     def flavour(self) -> str | None:
@@ -48,6 +52,7 @@ class Request:
 
     wanted: list[Wanted] = field(default_factory=list)
     constraints: list[Wanted] = field(default_factory=list)
+    overrides: list[Wanted] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
@@ -65,10 +70,20 @@ def install(scope: Scope, request: Request) -> None:
         _torch_as_dependency(scope, request, others)
     for wanted, requirement in others:
         _add_package(scope, request, wanted, requirement)
+    for key, limits in (("constraints", request.constraints), ("overrides", request.overrides)):
+        for limit in limits:
+            scope.reading.add_to(key, limit.text, limit.origin)
     for file in request.unread:
         scope.reading.cannot_read(file.text, file.origin, "the file is not in reach, or the build changes it")
     for index in request.indexes:
-        if not index.flavour and "torch" not in index.url:
+        if (
+            index.is_page
+            and index.url.startswith("http")
+            and not re.search(r"\$|torch_\w+\.html", index.url)
+            and not index.flavour
+        ):
+            scope.reading.add_to("find_links", without_credentials(index.url), index.origin)
+        elif not index.flavour and "torch" not in index.url:
             scope.reading.leave_out(
                 index.url, index.origin, "an index is a machine setting: see docs/settings.md"
             )
@@ -104,10 +119,33 @@ def _not_by_name(scope: Scope, wanted: Wanted) -> None:
     elif text.startswith("$") or "*" in text:
         reading.cannot_read(text, wanted.origin, "what it stands for is not in the file")
     elif re.search(r"[/@]|^\.|\.(?:whl|gz|zip)$", text):
-        why = "a lock holds no URL or path: list it under build.extensions, or serve its wheel"
-        reading.leave_out(text, wanted.origin, why)
+        _add_place(scope, wanted)
     else:
         reading.leave_out(text, wanted.origin, "it is not a requirement that pip would accept")
+
+
+def _add_place(scope: Scope, wanted: Wanted) -> None:
+    """A URL stays as it is, less its credentials. A path becomes the one on this disk."""
+    reading = scope.reading
+    text = without_credentials(wanted.text)
+    path, bracket, extras = text.partition("[")
+    is_local = not re.search(r"://|@", path)
+    try:
+        if not is_local:
+            direct = parse_direct(text)
+        elif found := scope.on_disk(path):
+            direct = parse_direct(f"./{os.path.relpath(found)}{bracket}{extras}")
+        else:
+            raise InputError("it is not among the files that are in reach")
+    except InputError as problem:
+        reading.leave_out(text, wanted.origin, problem.message)
+        return
+
+    if is_local and scope.path(path) == scope.path(".") and reading.project is None:
+        reading.project = Clue(direct.location, wanted.origin)
+        reading.extras += filter(None, direct.extras.strip("[]").split(","))
+    elif scope.applies(direct.marker) is not False:
+        reading.packages[direct.name or direct.location] = Clue(str(direct), wanted.origin)
 
 
 def _forget_torch(scope: Scope, clue: Clue) -> None:
@@ -117,7 +155,9 @@ def _forget_torch(scope: Scope, clue: Clue) -> None:
 
 def _install_torch(scope: Scope, request: Request, torches: list[tuple[Wanted, Requirement]]) -> None:
     clues = scope.reading.clues
-    on_torch = (each for each in request.constraints if re.match(r"torch\s*[=<>~!]", each.text))
+    on_torch = (
+        each for each in (*request.constraints, *request.overrides) if re.match(r"torch\s*[=<>~!]", each.text)
+    )
     limits = [pair for each in on_torch if (pair := _parsed(scope, each, request))]
     specifier = SpecifierSet(",".join(str(each.specifier) for _, each in (*torches, *limits)))
     wanted = next((one for one, each in (*torches, *limits) if "==" in str(each.specifier)), torches[0][0])
@@ -247,7 +287,7 @@ def _matches_torch(scope: Scope, requirement: Requirement) -> bool:
 def _add_package(scope: Scope, request: Request, wanted: Wanted, requirement: Requirement) -> None:
     reading, name, text = scope.reading, requirement.name, str(requirement)
     if "+" in str(requirement.specifier):
-        if name not in (*COMPANIONS, "xformers"):
+        if name not in (*COMPANIONS, "xformers") and not any(index.is_page for index in request.indexes):
             reading.leave_out(text, wanted.origin, "this build is served only by an index of its own")
             return
         text = re.sub(r"\+[\w.]+", "", text)

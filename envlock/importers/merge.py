@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envlock.importers.installs import is_exact
-from envlock.importers.reading import INFERRED, SEEN, STATED, Clue, Reading
+from envlock.importers.reading import INFERRED, SEEN, STATED, Carried, Clue, Reading
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Layer, gap, note, warning
 from envlock.model.spec.build import parse_arch_list
 from envlock.model.spec.image import parse_apt_package
-from envlock.model.spec.python import parse_requirement, parse_torch_version
+from envlock.model.spec.python import parse_package, parse_requirement, parse_torch_version
 from envlock.rules.packages.bundled import bundled_library
 
 # key: (what people call it, its layer)
@@ -47,6 +47,11 @@ def merge(readings: Sequence[Reading]) -> tuple[Reading, list[Finding]]:
                 merged.packages[name] = clue
         merged.apt = reading.apt | merged.apt
         merged.extensions = reading.extensions | merged.extensions
+        for key, clues_of_key in reading.python_lists.items():
+            merged.python_lists[key] = clues_of_key | merged.python_lists.get(key, {})
+        merged.project = merged.project or reading.project
+        merged.extras = list(dict.fromkeys(merged.extras + reading.extras))
+        merged.carried = reading.carried if merged.carried == Carried() else merged.carried
         merged.left_out += reading.left_out
         merged.unread += reading.unread
         merged.hosts += reading.hosts
@@ -80,7 +85,9 @@ def _disagreements(key: str, chosen: Clue, clues: list[Clue]) -> Iterator[Findin
 def _keep_what_a_file_can_hold(merged: Reading) -> None:
     has_torch = "torch" in merged.clues
     for clues, parse in (
-        (merged.packages, parse_requirement),
+        (merged.packages, parse_package),
+        (merged.python_lists.get("constraints", {}), parse_requirement),
+        (merged.python_lists.get("overrides", {}), parse_requirement),
         (merged.extensions, parse_requirement),
         (merged.apt, parse_apt_package),
     ):

@@ -24,8 +24,7 @@ _SAME = {
     "--no-dependencies": "--no-deps",
     "--requirements": "--requirement",
     "--constraints": "--constraint",
-    "--override": "--constraint",
-    "--overrides": "--constraint",
+    "--overrides": "--override",
     "--default-index": "--index-url",
     "--index": "--extra-index-url",
     "--extra-index": "--extra-index-url",
@@ -33,7 +32,7 @@ _SAME = {
 }
 _INDEXES = {"--index-url": True, "--torch-backend": True, "--extra-index-url": False, "--find-links": False}
 _WITH_VALUE = re.compile(
-    r"--(?:requirement|constraint|editable|target|prefix|root|src|platform|abi|implementation|python(?:-\w+)?"
+    r"--(?:requirement|constraint|override|editable|target|prefix|root|src|platform|abi|implementation|python(?:-\w+)?"
     r"|(?:no|only)-binary|config-settings?|(?:global|install|build)-option|progress-bar|root-user-action|report"
     r"|[\w-]+-(?:strategy|package|dir|mode|host|feature|deprecated|constraints?|provider|newer)|log|proxy|retries"
     r"|(?:default-)?timeout|exists-action|(?:client-)?cert|hash|extra|group|prerelease|resolution|directory"
@@ -91,8 +90,9 @@ def add_arguments(scope: Scope, request: Request, words: list[str], origin: str,
         if option in ("", "--editable") and value:
             request.wanted.append(Wanted(value, origin))
         elif option in _INDEXES:
-            request.indexes.append(Index(re.sub(r"^\w+=", "", value), origin, _INDEXES[option]))
-        elif option in ("--requirement", "--constraint"):
+            url = re.sub(r"^\w+=", "", value)
+            request.indexes.append(Index(url, origin, _INDEXES[option], is_page=option == "--find-links"))
+        elif option in ("--requirement", "--constraint", "--override"):
             _include(
                 scope, request, option, value if "://" in value else posixpath.join(folder, value), origin
             )
@@ -112,8 +112,9 @@ def _include(scope: Scope, request: Request, option: str, path: str, origin: str
         return
     before = len(request.wanted)
     add_requirements(scope, request, file, posixpath.dirname(path))
-    if option == "--constraint":
-        request.constraints += request.wanted[before:]
+    if option != "--requirement":
+        limits = request.constraints if option == "--constraint" else request.overrides
+        limits += request.wanted[before:]
         del request.wanted[before:]
 
 

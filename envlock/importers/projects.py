@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from envlock.importers.conda import python_clue
 from envlock.importers.installs import Index, Request, Wanted, install
@@ -11,7 +13,9 @@ from envlock.importers.reading import INFERRED, SEEN, Clue, Scope, Text, untold
 from envlock.importers.structured import items, load_toml, origin_of, table
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
-from envlock.requirements.poetry import required_by_poetry
+from envlock.requirements.metadata import read_metadata
+from envlock.requirements.own_project import for_extras
+from envlock.requirements.poetry import place_in, required_by_poetry
 
 
 def add_project(
@@ -29,7 +33,7 @@ def add_project(
         texts = [_without_extras(text, extras) for text in required_by_poetry(name, value)]
         request.wanted += [Wanted(text, origin_of(file, name)) for text in texts]
     if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
-        request.unread.append(Wanted(f"the requirements of {file.name}", file.name))
+        add_built_project(request, Path(file.name), extras)
     groups = [name for name, group in optional.items() if any(_is_torch(str(text)) for text in items(group))]
     if groups and not any(_is_torch(each.text) for each in request.wanted):
         scope.reading.clues.setdefault("torch", _only_in_extras(file, groups))
@@ -40,6 +44,18 @@ def add_project(
         scope.reading.clues.update(
             python_clue(pinned[1], origin_of(file, "requires-python"), weight=INFERRED)
         )
+
+
+def add_built_project(request: Request, file: Path, extras: Collection[str]) -> None:
+    """Add the requirements of a project whose build would work them out, as far as its files show them."""
+    try:
+        metadata = read_metadata(file.parent, str(file))
+    except InputError:
+        metadata = None
+    if metadata:
+        request.wanted += [Wanted(text, str(file)) for text in for_extras(metadata, extras)]
+    if not (metadata and metadata.is_certain):
+        request.unread.append(Wanted(f"the requirements of {file}", str(file)))
 
 
 def _is_torch(requirement: str) -> bool:
@@ -106,7 +122,7 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
         origin, is_alone = origin_of(file, f'name = "{name}"'), names.count(name) == 1
         if "registry" not in source:
             places = [str(place) for place in source.values() if place != "."]
-            request.wanted += [Wanted(f"{name} @ {place}", origin) for place in places]
+            request.wanted += [Wanted(_from_uv_source(name, source), origin)] if places else []
             continue
         marker = " or ".join(f"({each})" for each in markers) if all(markers) and not is_alone else ""
         request.wanted.append(
@@ -119,6 +135,17 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
     if "torch" not in names and any(package.get("name") == "torch" for package in packages):
         groups = [name for root in _roots(packages) for name in table(root, "optional-dependencies")]
         scope.reading.clues.setdefault("torch", _only_in_extras(file, groups or ["or groups"]))
+
+
+def _from_uv_source(name: str, source: dict[str, Any]) -> str:
+    """uv.lock writes a repository as URL?rev=NAME&subdirectory=FOLDER#COMMIT."""
+    if "git" not in source:
+        place = str(next(iter(source.values())))
+        return f"{name} @ {place}" if "://" in place else f"./{place}"
+    url = urlsplit(str(source["git"]))
+    folder = parse_qs(url.query).get("subdirectory", [None])[0]
+    repository = url._replace(query="", fragment="").geturl()
+    return f"{name} @ {place_in({'git': repository, 'rev': url.fragment, 'subdirectory': folder})}"
 
 
 def _roots(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from packaging.markers import Marker
 
 from envlock.fleet.pasted.values import one_line
+from envlock.model.direct import ARCHIVES
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
@@ -44,6 +45,16 @@ def shown(text: str) -> str:
 
 
 @dataclass
+class Carried:
+    """A Dockerfile's own instructions, as keys of [image]. Each value comes with its origin."""
+
+    env: dict[str, tuple[str, str]] = field(default_factory=dict)
+    labels: dict[str, tuple[str, str]] = field(default_factory=dict)
+    copies: list[tuple[str, str, str]] = field(default_factory=list)
+    keys: dict[str, tuple[object, str]] = field(default_factory=dict)
+
+
+@dataclass
 class Reading:
     """`clues` are by key: base, platform, python, torch, suffix, arch_list, cuda and glibc.
 
@@ -54,6 +65,12 @@ class Reading:
     packages: dict[str, Clue] = field(default_factory=dict)
     apt: dict[str, Clue] = field(default_factory=dict)
     extensions: dict[str, Clue] = field(default_factory=dict)
+    # Lists for [python] by their keys: constraints, overrides and find_links.
+    python_lists: dict[str, dict[str, Clue]] = field(default_factory=dict)
+    # The folder of the team's own project, on this disk.
+    project: Clue | None = None
+    extras: list[str] = field(default_factory=list)
+    carried: Carried = field(default_factory=Carried)
     left_out: list[Clue] = field(default_factory=list)
     unread: list[Clue] = field(default_factory=list)
     hosts: list[tuple[str, Snapshot]] = field(default_factory=list)
@@ -61,6 +78,9 @@ class Reading:
 
     def value(self, key: str) -> str | None:
         return self.clues[key].value if key in self.clues else None
+
+    def add_to(self, key: str, text: str, origin: str) -> None:
+        self.python_lists.setdefault(key, {}).setdefault(text, Clue(text, origin))
 
     def leave_out(self, what: str, origin: str, why: str) -> None:
         self.left_out.append(Clue(shown(what), origin, why))
@@ -112,6 +132,23 @@ class Scope:
             )
         path = self.path(name)
         return None if "$" in name or "://" in name or path in self.changed else self.opener(path)
+
+    def on_disk(self, path: str) -> str | None:
+        """Return where a project, or a file, that a command names is on this disk."""
+        if path.endswith((".whl", *ARCHIVES)):
+            return self.path(path) if self.opener is text_on_disk else None
+        files = (
+            self.open(posixpath.join(path, name)) for name in ("pyproject.toml", "setup.py", "setup.cfg")
+        )
+        found = next(
+            (
+                file
+                for file in files
+                if file and posixpath.basename(file.name).startswith(("pyproject", "setup"))
+            ),
+            None,
+        )
+        return (posixpath.dirname(found.name) or ".") if found else None
 
     def applies(self, marker: str | None) -> bool | None:
         """A PEP 508 marker on the image's platform. None if it hangs on an unknown Python version."""

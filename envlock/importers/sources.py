@@ -14,22 +14,31 @@ from envlock.importers.dockerfile.stages import BuildOptions, read_dockerfile
 from envlock.importers.installed import read_image, read_installed, read_python_environment
 from envlock.importers.installs import Request, install
 from envlock.importers.pip import add_requirements
-from envlock.importers.projects import add_project, read_python_version, read_uv_lock
-from envlock.importers.reading import Reading, Scope, Text
+from envlock.importers.projects import add_built_project, add_project, read_python_version, read_uv_lock
+from envlock.importers.reading import Clue, Reading, Scope, Text
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Platform
 from envlock.model.snapshot import Snapshot
+from envlock.requirements.metadata import read_metadata
 
 KINDS = (
-    "give a Dockerfile, requirements, pyproject.toml, uv.lock, environment.yml, cog.yaml, an image, a Python "
-    "environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV inventory"
+    "give a Dockerfile, requirements, pyproject.toml, setup.py, uv.lock, environment.yml, cog.yaml, an image, "
+    "a Python environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV inventory"
 )
 # In a project's folder: the first file of each group that is there.
 _PROJECT_FILES = (
     ("Dockerfile", "Containerfile", "cog.yaml"),
-    ("uv.lock", "requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml"),
+    (
+        "uv.lock",
+        "requirements.txt",
+        "environment.yml",
+        "environment.yaml",
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+    ),
 )
 _DOCKERFILE = re.compile(r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+FROM\s", re.IGNORECASE)
 _REQUIREMENT = re.compile(r"-|[\w.-]+(?:\[.*\])?\s*(?:$|[=<>~!;@#])|\S*/\S*")
@@ -66,6 +75,7 @@ def read_any(source: str, how: Importing) -> Iterator[Reading]:
     ]:
         for file in files:
             yield from _file(file, how)
+        yield own_project_in(path, how.extras)
     else:
         yield from _hosts(read_hosts([path], how.facts), source, how)
 
@@ -119,6 +129,12 @@ def _declared(scope: Scope, file: Text, name: str, how: Importing) -> Reading | 
         request = Request()
         add_project(scope, request, file, how.extras)
         install(scope, request)
+        _note_project(scope, file, how)
+    elif name in ("setup.py", "setup.cfg"):
+        request = Request()
+        add_built_project(request, Path(file.name), how.extras)
+        install(scope, request)
+        _note_project(scope, file, how)
     elif name.startswith("cog.y") or re.search(
         r"(?m)^build:\s*\n(?:[ #].*\n|\n)*? +(?:gpu|python_\w+):", file.text
     ):
@@ -130,6 +146,24 @@ def _declared(scope: Scope, file: Text, name: str, how: Importing) -> Reading | 
     else:
         return None
     return scope.reading
+
+
+def own_project_in(folder: Path, extras: Sequence[str] = ()) -> Reading:
+    """Return a reading that names the Python project in a folder, if there is one."""
+    try:
+        is_project = read_metadata(folder, str(folder)).name is not None
+    except InputError:
+        is_project = False
+    origin = next(
+        (str(folder / name) for name in ("pyproject.toml", "setup.py") if (folder / name).exists()), ""
+    )
+    return Reading(project=Clue(str(folder), origin), extras=list(extras)) if is_project else Reading()
+
+
+def _note_project(scope: Scope, file: Text, how: Importing) -> None:
+    if Path(file.name).name in ("pyproject.toml", "setup.py", "setup.cfg"):
+        found = own_project_in(Path(file.name).parent, how.extras)
+        scope.reading.project, scope.reading.extras = found.project, found.extras
 
 
 def _requirements(scope: Scope, file: Text) -> Reading:

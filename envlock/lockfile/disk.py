@@ -1,9 +1,10 @@
 """`env.lock.toml` on disk."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
-from envlock.lockfile.document import MAX_BYTES, Document, parse_document
+from envlock.lockfile.document import MAX_BYTES, Document, ReadParent, parse_document
 from envlock.model.errors import EnvlockError, InputError
 from envlock.system.files import exclusive, read_bytes, write_atomically
 
@@ -23,8 +24,22 @@ def read_text(path: Path) -> str:
         raise InputError(f"the file {cause}", "save it as UTF-8", file=str(path), line=line) from None
 
 
-def read_document(path: Path) -> Document:
-    return parse_document(read_text(path), str(path))
+def read_document(path: Path, children: tuple[str, ...] = ()) -> Document:
+    return parse_document(read_text(path), str(path), parents_of(path, children))
+
+
+def parents_of(path: Path, children: tuple[str, ...] = ()) -> ReadParent:
+    """Return the way to read what a text extends, for a text that stands at `path`."""
+
+    def read_parent(name: str) -> Document:
+        parent, below = Path(os.path.normpath(path.parent / name)), (*children, os.path.realpath(path))
+        if os.path.realpath(parent) in below:
+            raise InputError(f"{name} leads back to this file", "remove one of the `extends`")
+        if not parent.is_file():
+            raise InputError(f"there is no file {name}", "give the path from this file's folder")
+        return read_document(parent, below)
+
+    return read_parent
 
 
 def replace_text(path: Path, old: str, new: str, before: Callable[[], object] | None = None) -> bool:

@@ -2,8 +2,10 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from envlock.lockfile.inherit import inherited
 from envlock.lockfile.positions import line_of, replace_table
 from envlock.lockfile.writer import toml_table
 from envlock.model.codec import Invalid, KeyPath, UnknownKey, Unquoted, decode, dotted_path, encode
@@ -22,13 +24,18 @@ _PASTED = {
 }
 
 
+class MergeConflict(InputError):
+    """The file holds the markers that git leaves."""
+
+
 class Document(NamedTuple):
-    """`name` is how messages refer to the file."""
+    """`name` is how messages refer to the file. `parent` is the `Document` that it extends, if any."""
 
     name: str
     text: str
     spec: Spec
     lock: Lock | None
+    parent: Any = None
 
     def where(self, *path: str | int) -> str:
         """`env.lock.toml:5`."""
@@ -38,9 +45,9 @@ class Document(NamedTuple):
     def invalid(self, path: KeyPath, message: str, fix: str | None = None) -> InputError:
         return InputError(message, fix, file=self.name, line=line_of(self.text, path), key=dotted_path(path))
 
-    def with_lock(self, lock: Lock) -> "Document":
+    def with_lock(self, lock: Lock, *, reseal: bool = True) -> "Document":
         """Return the file with this lock. One that has a seal is sealed again."""
-        if lock.seal:
+        if lock.seal and reseal:
             lock = lock._replace(seal=seal_of(lock))
         if lock == self.lock:
             return self
@@ -49,17 +56,32 @@ class Document(NamedTuple):
         return self._replace(text=replace_table(self.text, "lock", table), lock=lock)
 
 
-def parse_document(text: str, name: str = "env.lock.toml") -> Document:
+ReadParent = Callable[[str], Document]
+
+
+def parse_document(text: str, name: str = "env.lock.toml", read_parent: ReadParent | None = None) -> Document:
     """Read the file's text, or raise `InputError` with the line and key at fault."""
     data = _load(text, name)
     try:
         _check_format(data.get("format", FORMAT))
         lock = data.pop("lock", None)
-        spec = _complete(decode(Spec, _with_pools(data)))
-        return Document(name, text, spec, decode(Lock, lock, ("lock",)) if lock else None)
+        spec, parent = decode(Spec, _with_pools(data)), None
+        if spec.extends:
+            parent = _parent(spec.extends, read_parent)
+            spec = inherited(spec, data, parent.spec)
+        return Document(name, text, _complete(spec), decode(Lock, lock, ("lock",)) if lock else None, parent)
     except Invalid as problem:
         line = line_of(text, problem.path) or 1
         raise InputError(problem.message, _advice(problem), file=name, line=line, key=problem.key) from None
+
+
+def _parent(path: str, read_parent: ReadParent | None) -> Document:
+    try:
+        if read_parent is None:
+            raise InputError("the file that it extends is not at hand")
+        return read_parent(path)
+    except InputError as problem:
+        raise Invalid(("extends",), str(problem), problem.fix) from None
 
 
 def _load(text: str, name: str) -> dict[str, Any]:
@@ -79,8 +101,9 @@ def _load(text: str, name: str) -> dict[str, Any]:
         raise refuse(*too_deep, 0) from None
     except ValueError as problem:
         if found := re.search(r"(?m)^(?:<{7}|>{7})(?: |\r?$)", text):
-            fix = "finish the merge; for a conflict in [lock], keep either side and run `envlock solve`"
-            raise refuse("the file holds merge conflict markers", fix, found.start()) from None
+            fix = "finish the merge; `envlock solve` settles the conflicts that are in [lock]"
+            line = text.count("\n", 0, found.start()) + 1
+            raise MergeConflict("the file holds merge conflict markers", fix, file=name, line=line) from None
         raise _syntax_error(str(problem), text, name) from None
 
 

@@ -1,11 +1,12 @@
 """Editing the top of the file so that it says something else, with its comments and layout kept."""
 
 import re
-from collections.abc import MutableMapping, Sequence
+from bisect import bisect
+from collections.abc import Collection, MutableMapping, Sequence
 from typing import Any
 
 import tomlkit
-from tomlkit.items import AoT
+from tomlkit.items import AoT, Array, InlineTable
 
 from envlock.lockfile.document import Document, parse_document
 from envlock.lockfile.positions import replace_table
@@ -13,7 +14,7 @@ from envlock.model.codec import encode
 from envlock.model.errors import InputError
 from envlock.model.spec import Spec
 from envlock.model.spec.pools import Pool
-from envlock.model.spec.python import TorchSpec
+from envlock.model.spec.python import TorchSpec, parse_package, requirement_name
 
 Table = MutableMapping[str, Any]
 _SECTIONS = ("image", "python", "torch", "build", "policy", "capabilities")
@@ -31,7 +32,9 @@ def with_spec(document: Document, spec: Spec) -> Document:
         _edit_pools(top, document.spec.pools, spec.pools)
         for name in _SECTIONS:
             _edit_section(top, name, getattr(document.spec, name), getattr(spec, name))
-        edited = parse_document(mark + tomlkit.dumps(top).replace("\n", newline), document.name)
+        edited = parse_document(
+            mark + tomlkit.dumps(top).replace("\n", newline), document.name, lambda _: document.parent
+        )
     except (InputError, ValueError, LookupError, TypeError, tomlkit.exceptions.TOMLKitError):
         edited = document
     if edited.spec != spec or edited.lock:
@@ -124,3 +127,37 @@ def _edit_pool(table: Table, old: Pool, new: Pool, place: int) -> None:
     if _spelling(table, "name") not in table:
         before["name"] = f"pool{place + 1}"
     _edit_keys(table, before, encode(new, defaults=False))
+
+
+def with_packages(document: Document, added: Sequence[str], removed: Collection[str]) -> Document:
+    """Return the file with `python.packages` edited. A package that is there already gets the new text.
+
+    The list gets a line for each package and, if it is in order, stays so. Two branches then seldom conflict.
+    """
+    newline = "\r\n" if "\r\n" in document.text else "\n"
+    mark = "\ufeff" if document.text.startswith("\ufeff") else ""
+    top_text = replace_table(document.text, "lock", "").removeprefix(mark).replace(newline, "\n")
+    top = tomlkit.parse(top_text.rstrip("\n") + "\n")
+    table = top.setdefault(_spelling(top, "python"), tomlkit.table())
+    key = _spelling(table, "packages")
+    if not isinstance(table.get(key), Array):
+        table[key] = [table[key]] if key in table else []
+    items = table[key]
+    if "\n" not in items.as_string() and not isinstance(table, InlineTable):
+        items.multiline(True)
+
+    def names() -> list[str]:
+        return [requirement_name(parse_package(str(item).strip())) for item in items]
+
+    for place in reversed([n for n, name in enumerate(names()) if name in removed]):
+        del items[place]
+    for text in added:
+        name, known = requirement_name(text), names()
+        if name in known and ";" not in text:
+            items[known.index(name)] = text
+        else:
+            items.insert(bisect(known, name) if known == sorted(known) else len(known), text)
+
+    text = mark + tomlkit.dumps(top).replace("\n", newline)
+    edited = parse_document(text, document.name, lambda _: document.parent)
+    return edited.with_lock(document.lock, reseal=False) if document.lock else edited

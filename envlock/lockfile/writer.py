@@ -8,7 +8,7 @@ from typing import Any
 
 def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        pairs = ", ".join(f"{_key(key)} = {toml_value(item)}" for key, item in value.items())
+        pairs = ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
@@ -21,9 +21,13 @@ def toml_table(name: str, data: dict[str, Any], comment: str) -> str:
     lines = [f"[{name}]  # {comment}", *_pairs({k: v for k, v in data.items() if k not in sections})]
     for key, section in sections.items():
         inner = {k: v for k, v in section.items() if _holds_records(v)}
-        lines += ["", f"[{name}.{_key(key)}]", *_pairs({k: v for k, v in section.items() if k not in inner})]
+        lines += [
+            "",
+            f"[{name}.{toml_key(key)}]",
+            *_pairs({k: v for k, v in section.items() if k not in inner}),
+        ]
         for inner_key, records in inner.items():
-            lines += ["", f"[{name}.{_key(key)}.{_key(inner_key)}]", *_pairs(records)]
+            lines += ["", f"[{name}.{toml_key(key)}.{toml_key(inner_key)}]", *_pairs(records)]
     return "\n".join(lines) + "\n"
 
 
@@ -34,10 +38,10 @@ def _holds_records(value: Any) -> bool:
 def _pairs(data: dict[str, Any]) -> Iterator[str]:
     for key, value in data.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
-            yield from (f"{_key(key)} = [", *(f"    {toml_value(item)}," for item in value), "]")
+            yield from (f"{toml_key(key)} = [", *(f"    {toml_value(item)}," for item in value), "]")
         else:
-            yield f"{_key(key)} = {toml_value(value)}"
+            yield f"{toml_key(key)} = {toml_value(value)}"
 
 
-def _key(key: str) -> str:
+def toml_key(key: str) -> str:
     return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else toml_value(key)

@@ -76,7 +76,7 @@ def pinned_project(
     """The project after `pin_the_rest`, whose pins are written into its file."""
     lock, findings = pin_the_rest(project, settings, progress)
     document = project.document.with_lock(lock)
-    replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project, "build"))
+    replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project))
     return Project(project.path, document), findings
 
 

@@ -3,12 +3,29 @@
 from envlock.model.bases import Base
 from envlock.model.build_inputs import BuildInputs
 from envlock.model.extensions import Extensions
+from envlock.model.findings import verdict_of
 from envlock.model.lock import Lock
 from envlock.project import Project
+from envlock.rules.judge import findings_of
 from envlock.rules.names.images import describe_image
 
 
 def previous_lock(project: Project) -> Lock | None:
+    """Return the lock to stay near. Where the parent file's choices have moved, they come first."""
+    own = _own_lock(project)
+    if project.parent_lock is None or (own and own.stated == project.stated.digest):
+        return own
+    parent = _own_lock(Project(project.folder / (project.spec.extends or ""), project.document.parent))
+    if parent is None or own is None:
+        return parent
+
+    stack = parent.stack(project.spec)._replace(hosts=project.hosts, packages=())
+    suits_the_pools = verdict_of(findings_of(stack, project.facts)) != "fails"
+    shared = {name: pin for name, pin in parent.packages.items() if suits_the_pools or not pin.via_torch}
+    return (parent if suits_the_pools else own)._replace(packages={**own.packages, **shared})
+
+
+def _own_lock(project: Project) -> Lock | None:
     """Return the file's lock. Of one that was edited or merged, only the choices are left, and no fact."""
     lock = project.document.lock
     if lock is None:

@@ -11,7 +11,7 @@ def lock_stack(search: StackSearch) -> tuple[Lock, list[Finding]]:
     """Locked packages survive a change of the pools that moves nothing else."""
     lock = search.lock_of(search.best())._replace(stack_only=True)
     previous = search.previous
-    if previous is None or previous.stack_only:
+    if previous is None or previous.stack_only or search.project.document.lock is None:
         return lock, []
     if kept := _on_the_new_pools(previous, lock, search):
         return kept, []

@@ -8,6 +8,7 @@ from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.packages import release_of
 from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
+from envlock.model.wording import listed
 from envlock.packages.choice import Chooser
 from envlock.packages.failures import Failures, label_of
 from envlock.packages.job import Job
@@ -23,7 +24,15 @@ def with_tried_fix(chooser: Chooser, stack: Stack) -> Refusal:
     assert refusal
     if chooser.failures.only_hope:
         return refusal
-    fixes = [fix for fix in (_other_packages(chooser, stack), _other_torch(chooser, stack)) if fix]
+    fixes = [
+        fix
+        for fix in (
+            _other_packages(chooser, stack),
+            _other_torch(chooser, stack),
+            _two_images(chooser, stack),
+        )
+        if fix
+    ]
     first, *rest = refusal.findings
     return Refusal(first._replace(fix="; or ".join(fixes)), *rest) if fixes else refusal
 
@@ -80,6 +89,19 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
                 f'set torch.version to "{candidate.torch.label}", which works with {pair or "these packages"}'
             )
     return None
+
+
+def _two_images(chooser: Chooser, stack: Stack) -> str | None:
+    """Where only some pools cannot run a package, the others can have an image with it."""
+    refusal, names = chooser.failures.refusal, list(chooser.failures.misfits)
+    lost = {finding.pool for finding in refusal.findings if finding.severity == "error"} if refusal else set()
+    able = tuple(host for host in stack.hosts if host.pool not in lost)
+    if None in lost or not (able and names):
+        return None
+    if not _tried(Chooser(chooser.job, discover=False), stack._replace(hosts=able)):
+        return None
+    pools = listed(list(dict.fromkeys(host.pool or "" for host in able)))
+    return f"use two images: move {listed(names)}, and the pool {pools}, to a file that `extends` this one"
 
 
 def _nearest_first(stack: Stack, job: Job) -> Iterator[Stack]:

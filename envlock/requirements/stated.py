@@ -11,6 +11,7 @@ class Stated(NamedTuple):
     """`from_source` names the packages whose wheels are not to be used. `remarks` tell what was ignored.
 
     `project_tools` are the name of the team's own project, and what its build requires or imports.
+    `inherited` are the versions that the parent file has locked.
     """
 
     packages: tuple[str, ...] = ()
@@ -19,6 +20,7 @@ class Stated(NamedTuple):
     find_links: tuple[str, ...] = ()
     from_source: tuple[str, ...] = ()
     project_tools: tuple[str, ...] = ()
+    inherited: tuple[str, ...] = ()
     remarks: tuple[Finding, ...] = ()
 
     def plus(self, other: "Stated") -> "Stated":
@@ -35,6 +37,7 @@ class Stated(NamedTuple):
             self.find_links,
             self.from_source,
             self.project_tools,
+            self.inherited,
         )
         meaning = [sorted(map(without_credentials, lines)) for lines in lists]
         return digest_of(canonical_json(meaning)) if any(meaning) else None

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from envlock.model.bases import Base
+from envlock.model.bases import NVIDIA_CUDA, Base
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, error, gap, warning
+from envlock.model.findings import Finding, error, gap, note, warning
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
@@ -30,10 +30,27 @@ def check_images(stack: Stack, facts: Facts) -> Iterator[Finding]:
             yield warning(
                 "image-eol", "image", message, "move to a supported tag, or keep an `envlock bundle`"
             )
+        elif later := _later_patch(base, stack, facts):
+            message = f"{base.image} has been superseded by CUDA {later}, so its end of life is near"
+            yield note("image-superseded", "image", message, "`envlock solve --upgrade image` moves on")
         elif base.origin == "declared" and base.gates is None and base.image:
             message = f"{base.image} is not in the catalog, and its config has not been read"
             fix = "`envlock solve` reads it from its registry, and `envlock build` before building"
             yield warning("image-unread", "image", message, fix)
+
+
+def _later_patch(base: Base, stack: Stack, facts: Facts) -> Dotted | None:
+    """NVIDIA keeps only the last patch of a release for long."""
+    if not (base.cuda and base.status == "supported" and base.image.startswith(f"{NVIDIA_CUDA}:")):
+        return None
+    flavour = base.image.partition("-")[2]
+    alike = [
+        each
+        for each in facts.bases(stack.platform, base.cuda.series)
+        if each.image.partition("-")[2] == flavour
+    ]
+    newest = max((each.cuda for each in alike if each.cuda and each.status == "supported"), default=base.cuda)
+    return newest if newest > base.cuda else None
 
 
 def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:

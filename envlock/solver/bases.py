@@ -72,4 +72,4 @@ def _remoteness(base: Base, target: Dotted) -> tuple[object, ...]:
     major, minor = base.cuda.series
     distance = abs(minor - target[1]) if major == target.major else minor if major > target.major else -minor
     nearness = abs(major - target.major), major, base.status == "unknown", distance, minor
-    return *nearness, base.status == "eol", base.gates is None
+    return *nearness, base.status == "eol"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from envlock.lockfile.document import Document
+from envlock.lockfile.writer import toml_value
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, in_order
 from envlock.model.hardware import Host
@@ -68,8 +69,26 @@ def no_solution(document: Document, problem: Problem) -> NoSolution:
     causes = _causes(reduced)
     clashes = tuple(_clash(document, each, core, reduced, causes) for each in core)
     return NoSolution(
-        Conflict(_summary(core, reduced), clashes, find_fixes(problem)), causes, _advice(problem)
+        Conflict(
+            _summary(core, reduced), clashes, tuple(_with_files(fix, document) for fix in find_fixes(problem))
+        ),
+        causes,
+        _advice(problem),
     )
+
+
+def _with_files(fix: Fix, document: Document) -> Fix:
+    """Each further image is a file beside this one, which takes over some of its pools."""
+    drivers = {pool.name: pool.driver and str(pool.driver) for pool in document.spec.pools}
+    drivers |= {edit.pool: edit.value for edit in fix.edits if edit.pool}
+    files = []
+    for part in fix.images[1:]:
+        lines = [f"extends = {toml_value(document.name.rpartition('/')[2])}"]
+        for pool, gpus in part.gpus.items():
+            lines += ["", "[[pools]]", f"name = {toml_value(pool)}", f"gpus = {toml_value(gpus)}"]
+            lines += [f"driver = {toml_value(drivers[pool])}"] if drivers[pool] else []
+        files.append("\n".join([*lines, ""]))
+    return fix._replace(files=tuple(files))
 
 
 def _advice(problem: Problem) -> str | None:

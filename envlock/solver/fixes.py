@@ -1,8 +1,9 @@
 """Ways out of a conflict. Each is solved before it is offered."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from envlock.model.codec import Key
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.model.wording import listed
@@ -25,6 +26,7 @@ class Fix(NamedTuple):
     description: str
     edits: tuple[Edit, ...]
     images: tuple[Part, ...]
+    files: Annotated[tuple[str, ...], Key("For each image after the first, the text of its file.")] = ()
 
 
 def find_fixes(problem: Problem) -> tuple[Fix, ...]:
@@ -41,7 +43,11 @@ def find_fixes(problem: Problem) -> tuple[Fix, ...]:
     if not problem.spec.image.platform:
         fixes.append(_fix(problem, _arm_for_all(problem)))
     found = {fix.description: fix for fix in fixes if fix}
-    return tuple(found.values())[:MAX_FIXES] or tuple(filter(None, [_combined(problem)]))
+    splits = [fix for fix in found.values() if len(fix.images) > 1]
+    others = [fix for fix in found.values() if fix not in splits][: MAX_FIXES - len(splits)]
+    return tuple(fix for fix in found.values() if fix in (*others, *splits)) or tuple(
+        filter(None, [_combined(problem)])
+    )
 
 
 def _arm_for_all(problem: Problem) -> list[Edit] | None:

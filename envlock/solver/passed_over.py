@@ -43,8 +43,8 @@ def _obstacle(spec: Spec, build: TorchBuild, chosen: Stack, facts: Facts) -> tup
     moved = chosen._replace(torch=build)
     for finding in (*findings_of(alone, facts), *policy_findings(spec, moved, facts)):
         if finding.severity == "error" or finding.undecided or finding.code == "ptx-only":
-            pool = f"pool {finding.pool}: " if finding.pool else ""
-            return (finding.code, finding.pool), pool + finding.message
+            pool = f" in the pool {finding.pool}" if finding.pool else ""
+            return (finding.code, finding.pool), finding.message + pool
     best = next(solutions(spec, chosen.hosts, facts, Keep(torch=build, base=base)), None)
     cuda = best.base.cuda if best and best.base else None
     if cuda and build.cuda and cuda.major != build.cuda.major:

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -162,3 +163,27 @@ def _drain(stream: IO[bytes], kept: bytearray, on_line: OnLine | None) -> None:
 def _feed(stream: IO[bytes], data: bytes) -> None:
     with suppress(OSError), stream:
         stream.write(data)
+
+
+def run_attached(argv: Sequence[str]) -> int:
+    """Run a process on this one's terminal, pass signals on to it, and return its code as a shell would."""
+    with subprocess.Popen(argv) as process:
+
+        def pass_on(number: int, _: object) -> None:
+            process.send_signal(number)
+
+        passed = (
+            signal.SIGINT,
+            signal.SIGTERM,
+            signal.SIGHUP,
+            signal.SIGQUIT,
+            signal.SIGUSR1,
+            signal.SIGUSR2,
+        )
+        before = {number: signal.signal(number, pass_on) for number in passed}
+        try:
+            code = process.wait()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    return code if code >= 0 else 128 - code

@@ -1,7 +1,7 @@
 """What a host that has the old image must fetch to get the new one.
 
-Docker's classic store fetches every layer above the first that changed. A layer is gzip, as a wheel is, but it
-also holds bytecode; the factors below are measured by benchmarks/layers.py.
+Docker's classic store fetches every layer above the first that changed. A layer is compressed as a wheel
+is, but also holds bytecode. benchmarks/layers.py holds the factors below against a registry.
 """
 
 from collections.abc import Iterator

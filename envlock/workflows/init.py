@@ -12,24 +12,27 @@ from envlock.fleet.inventories import GpuNames, why_unknown
 from envlock.fleet.pasted.values import one_line
 from envlock.fleet.pools import DerivedPool, derive_pools, pool_name
 from envlock.fleet.this_host import look_at_gpus
+from envlock.history.saving import document_or_none, raw_text, save_text
 from envlock.image.base.config import base_from_config
 from envlock.importers.dockerfile.stages import BuildOptions
 from envlock.importers.first_file import first_file
 from envlock.importers.installs import is_exact
 from envlock.importers.merge import TOPICS, merge
+from envlock.importers.own_code import settle_own_code
 from envlock.importers.reading import Clue, Reading
-from envlock.importers.sources import Importing, read_any
+from envlock.importers.sources import Importing, own_project_in, read_any
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import parse_document
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, Verdict, gap, in_order, verdict_of
+from envlock.model.findings import Finding, Verdict, gap, in_order, note, verdict_of
 from envlock.model.hardware import DEFAULT_PLATFORM, Host, Platform, parse_platform
 from envlock.model.snapshot import Snapshot
 from envlock.model.spec import parse_name
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted, parse_driver
+from envlock.model.wording import some_of
 from envlock.project import STATE_DIR, File
 from envlock.rules.judge import judge
 from envlock.rules.names.gpus import find_gpu, unknown_gpu
@@ -91,7 +94,11 @@ def init(
         readings += [reading for source in sources for reading in read_any(str(source), how)]
     if not gpus and not any(_is_a_host(host) for reading in readings for _, host in reading.hosts):
         readings += _this_host(facts, required=not sources)
+    if not sources:
+        readings.append(own_project_in(path.parent, extras))
     reading, findings = merge(readings)
+    packages = tuple(clue.value for clue in reading.packages.values() if clue.value)
+    settle_own_code(reading, path.parent)
     pools = _with_drivers(_all_pools(pools, reading, facts), reading, floor)
     stack = _as_it_stands(pools, reading, facts)
     text = first_file(parse_name(name) if name else _folder_name(path), pools, reading, stack.base)
@@ -100,7 +107,9 @@ def init(
     if not dry_run:
         _write(path, text, force)
     judgement = judge(stack, facts)
-    everything = in_order((*judgement.findings, *findings, *_about_hosts(reading, pools, bool(gpus))))
+    everything = in_order(
+        (*judgement.findings, *findings, *_about_hosts(reading, pools, bool(gpus)), *_about_left_out(reading))
+    )
     return Initialised(
         verdict_of(everything),
         everything,
@@ -108,8 +117,12 @@ def init(
         str(path),
         not dry_run,
         tuple(pools),
-        tuple(Value(key, *reading.clues[key][:3]) for key in TOPICS if key in reading.clues),
-        tuple(clue.value for clue in reading.packages.values() if clue.value),
+        tuple(
+            Value(key, clue.value, clue.origin, clue.remark)
+            for key in TOPICS
+            if (clue := reading.clues.get(key))
+        ),
+        packages,
         text,
     )
 
@@ -126,6 +139,8 @@ def _write(path: Path, text: str, force: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with exclusive(path.resolve().parent):
         _refuse_to_overwrite(path, force)
+        if (old := raw_text(path)) is not None:
+            save_text(path, old, document_or_none(old, str(path), path), "init")
         write_atomically(path, text)
 
 
@@ -219,6 +234,12 @@ def _as_it_stands(pools: list[DerivedPool], reading: Reading, facts: Facts) -> S
         builds_extension=bool(reading.extensions and base and base.variant == "devel"),
         arch_list=reading.value("arch_list"),
     )
+
+
+def _about_left_out(reading: Reading) -> Iterator[Finding]:
+    if reading.left_out:
+        names = some_of(list(dict.fromkeys(str(clue.value) for clue in reading.left_out)))
+        yield note("not-carried-over", "image", f"not carried over: {names}", "the end of the file says why")
 
 
 def _about_hosts(reading: Reading, pools: list[DerivedPool], named: bool) -> Iterator[Finding]:

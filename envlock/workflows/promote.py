@@ -128,7 +128,10 @@ def _fleet_gates(project: Project, evidence: Evidence, baseline: Stored | None) 
     baselines = baseline.point.workloads if baseline else ()
     gates = pool_gates(evidence, project.lock.hosts, baselines, project.spec.promote)
     if baseline is None:
-        fix = "on the image in use, or on this one if it is the first, run `envlock record NAME --baseline`"
+        fix = (
+            "for a first image, run `envlock record first --baseline` on a GPU host and promote it again;"
+            " if another is in use, record that one as the baseline"
+        )
         gates.append(_waiting("workload", "promote-no-baseline", "there is no baseline to compare with", fix))
     return gates
 

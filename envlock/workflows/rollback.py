@@ -144,14 +144,14 @@ def rollback(
         raise InputError("no such folder", file=str(path.parent))
     with exclusive(path.resolve().parent):
         text = raw_text(path)
-        current = document_or_none(text, str(path))
+        current = document_or_none(text, str(path), path)
         stored = _target(points, name, text)
         point = stored.point
         if out is not None and not point.rendered:
             raise InputError(
                 f"{point.name} holds no rendered files", "leave out --out, and run `envlock render`"
             )
-        restored = document_or_none(point.text, f"point {point.name}")
+        restored = document_or_none(point.text, f"point {point.name}", path)
         if keep_pools:
             restored = _on_todays_pools(restored, current, path)
         new_text = restored.text if restored else point.text

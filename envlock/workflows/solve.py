@@ -4,12 +4,14 @@
 # ruff: noqa: PLC0415
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from envlock.lockfile.disk import DEFAULT_FILE, replace_text
+from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_text, replace_text
+from envlock.lockfile.document import Document, MergeConflict, parse_document
 from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
-from envlock.model.findings import Finding, Verdict, strict_verdict, verdict_of
+from envlock.model.findings import Finding, Verdict, note, strict_verdict, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
 from envlock.project import File, Project
@@ -21,9 +23,27 @@ from envlock.system.settings import Settings, load_settings
 if TYPE_CHECKING:
     from envlock.upgrade.diff import Diff
 
+# The notes that every solve repeats, and the part of the lock that each is about.
+_STANDING_NOTES = {
+    "minor-compat": "wheel",
+    "base-unpinned": "base_image",
+    "base-local": "base",
+    "image-superseded": "base_image",
+    "inputs-unpinned": "system",
+    "system-added": "system",
+    "package-code-unread": "audit",
+    "package-from-source": "extensions",
+    "package-replaced": "replaced",
+    "requirement-ignored": "stated",
+}
+_ALWAYS_TOLD = ("upgrade-blocked",)
+
 
 class Solved(NamedTuple):
-    """`changed`: the lock differs from the file's. `written`: the file now holds it."""
+    """`changed`: the lock differs from the file's. `written`: the file now holds it.
+
+    `news` are the findings that a reader of the last solve has not seen; null on a first solve.
+    """
 
     verdict: Verdict
     findings: tuple[Finding, ...]
@@ -34,6 +54,7 @@ class Solved(NamedTuple):
     runs: tuple[GpuRun, ...]
     passed_over: tuple[PassedOver, ...]
     diff: "Diff | None"
+    news: tuple[Finding, ...] | None = None
 
 
 def solve(
@@ -49,8 +70,6 @@ def solve(
     progress: Progress = silent,
 ) -> Solved:
     """Lock the file, or raise `Refusal` (for a conflict, `NoSolution`) and leave it as it is."""
-    project = Project(file)
-    old = project.document
     options = SolveOptions(
         settings=settings or load_settings(),
         upgrade=frozenset(upgrade),
@@ -59,28 +78,74 @@ def solve(
         resolver=resolver,
         progress=progress,
     )
+    path = Path(file)
+    on_disk = read_text(path)
+    try:
+        document = parse_document(on_disk, str(path), parents_of(path))
+    except MergeConflict:
+        from envlock.lockfile.merge import merged_document
+
+        document = merged_document(on_disk, path)
+    return solve_and_write(
+        Project(path, document), document, on_disk, options, dry_run=dry_run, strict=strict
+    )
+
+
+def solve_and_write(
+    project: Project, old: Document, on_disk: str, options: SolveOptions, *, dry_run: bool, strict: bool
+) -> Solved:
+    """`project` may hold an edit of `old` that is not written yet. `on_disk` is the file's text."""
     new, findings, passed_over = relock(project, options)
     assert new.lock
-    if freed := set(map(canonical_name, upgrade)) - {"all", "torch"}:
+    if freed := set(map(canonical_name, options.upgrade)) - {"all", "torch"}:
         from envlock.workflows.outdated import held_back
 
         solved = Project(project.path, new)
-        findings += tuple(held_back(solved, freed, options.settings, offline=stack_only))
+        findings += tuple(held_back(solved, freed, options.settings, offline=options.stack_only))
+    if options.frees("torch") and passed_over and old.lock and old.lock.torch == new.lock.torch:
+        message = f"torch stays at {new.lock.torch}, because {passed_over[0].reason}"
+        findings += (note("upgrade-blocked", "framework", message),)
     verdict = strict_verdict(findings) if strict else verdict_of(findings)
-    changed, diff = new.text != old.text, None
+
+    changed, diff = new.text != on_disk, None
     if changed and old.lock:
         from envlock.upgrade.diff import diff_documents
 
         diff = diff_documents(old, new, project.facts)
     written = not dry_run and verdict != "fails"
     if written:
-        replace_text(project.path, old.text, new.text, lambda: _save(project))
-    runs = runs_of(new.lock.stack(new.spec), project.facts)
-    return Solved(verdict, findings, old.name, changed, written, new.lock, runs, passed_over, diff)
+        replace_text(project.path, on_disk, new.text, lambda: _save(project.path, on_disk, old))
+
+    return Solved(
+        verdict=verdict,
+        findings=findings,
+        file=old.name,
+        changed=changed,
+        written=written,
+        lock=new.lock,
+        runs=runs_of(new.lock.stack(new.spec), project.facts),
+        passed_over=passed_over,
+        diff=diff,
+        news=_news(findings, old.lock, new.lock),
+    )
 
 
-def _save(project: Project) -> None:
-    if project.document.lock:
-        from envlock.history.saving import save_replaced
+def _news(findings: tuple[Finding, ...], old: Lock | None, new: Lock) -> tuple[Finding, ...] | None:
+    """Leave out each note about a part of the lock that has not changed."""
+    if old is None or (old.stack_only and not new.stack_only):
+        return None
 
-        save_replaced(project)
+    def is_new(finding: Finding) -> bool:
+        part = _STANDING_NOTES.get(finding.code)
+        if finding.severity != "note" or finding.code in _ALWAYS_TOLD:
+            return True
+        return getattr(old, part) != getattr(new, part) if part else old != new
+
+    return tuple(filter(is_new, findings))
+
+
+def _save(path: Path, text: str, document: Document) -> None:
+    if document.lock:
+        from envlock.history.saving import save_text
+
+        save_text(path, text, document, "solve")

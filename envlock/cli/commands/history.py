@@ -13,6 +13,10 @@ EXAMPLE = "envlock history"
 
 def configure(parser: ArgumentParser) -> None:
     add_file(parser)
+    meaning = "also list the points that solve, build and rollback saved"
+    parser.add_argument(
+        "--all", dest="show", action="store_const", const=show_all, default=show, help=meaning
+    )
 
 
 def run(args: Namespace) -> History | DamagedHistory:
@@ -57,11 +61,18 @@ def _promotion_row(promotion: PromotionSummary) -> list[str]:
 
 
 def show(result: History | DamagedHistory, out: Output) -> None:
+    kept = tuple(point for point in result.points if point.kind != "replaced")
+    show_all(result._replace(points=kept), out)
+    if folded := len(result.points) - len(kept):
+        out.line(f"automatic points: {folded}; `envlock rollback` returns to the last, and --all lists them")
+
+
+def show_all(result: History | DamagedHistory, out: Output) -> None:
     if result.points:
         header = ("  point", "id", "when (UTC)", "who", "torch", "driver", "state")
         out.table(map(_point_row, result.points), header)
     elif isinstance(result, History):
-        out.line("no points yet: store one with `envlock record NAME`")
+        out.line("no named points yet: store one with `envlock record NAME`")
     if result.promotions:
         out.line()
         out.table(

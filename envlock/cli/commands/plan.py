@@ -7,10 +7,10 @@ starts from wherever the file is.
 from argparse import ArgumentParser, Namespace
 
 from envlock.cli.command import Command, by_verdict
-from envlock.cli.commands import solve
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
+from envlock.cli.solving import Unsolved, show_solution
 from envlock.upgrade.consequences import listed
 from envlock.upgrade.migration import Migration
 from envlock.upgrade.plan.steps import Step
@@ -85,7 +85,7 @@ def show(result: Plan, out: Output) -> None:
     steps = result.steps
     if result.conflict:
         out.findings(result.findings[:1])
-        solve.show(solve.Unsolved(result.verdict, result.findings, result.conflict), out)
+        show_solution(Unsolved(result.verdict, result.findings, result.conflict), out)
         return
     if result.applied:
         _show_step(steps[0]._replace(**result.applied._asdict()), "applied", out)

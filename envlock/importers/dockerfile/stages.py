@@ -1,11 +1,9 @@
 """A Dockerfile, followed stage by stage as a build with its default arguments would."""
 
-import json
 import posixpath
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import NamedTuple
 from envlock.fleet.pasted.values import platform_of
 from envlock.importers.bases import start_from
 from envlock.importers.dockerfile import context
+from envlock.importers.dockerfile.carry import carry, carry_copy, carry_variable, json_words
 from envlock.importers.dockerfile.steps import ARCH_LIST, note_arch_list, read_script, text_origin
 from envlock.importers.dockerfile.syntax import Instruction, instructions
 from envlock.importers.reading import Clue, Reading, Scope, Text, untold
@@ -24,6 +23,10 @@ from envlock.model.errors import InputError, suggest
 _ENVIRONMENT = re.compile(
     r"(?:^|/)(?:[^/]*(?:env|conda|mamba|forge)[^/]*|envs/[^/]+|(?:site|dist)-packages|python[0-9.]*|\.local)[/.*]*$"
     r"|^/(?:usr(?:/local)?(?:/lib)?|opt|root)?/?$"
+)
+# Commands that leave something in the image, other than packages.
+_OTHER_WORK = re.compile(
+    r"(?:^|[;&|]\s*)(?:git|wget|curl|make|cmake|mkdir|cp|mv|ln|sed|chmod|useradd|python3? (?!-m)|(?:ba)?sh)\b"
 )
 
 
@@ -74,10 +77,13 @@ class _Build:
             _env(stage, step, self.name)
         elif stage and step.keyword == "WORKDIR":
             stage.folder = stage.path(value_of(step.text.strip(), stage.variables))
+            carry(stage, step, origin)
         elif stage and step.keyword in ("COPY", "ADD"):
             self._copy(stage, step, origin)
         elif stage and step.keyword == "RUN":
             self._run(stage, step, origin)
+        elif stage and step.keyword != "SHELL":
+            carry(stage, step, origin)
 
     def _from(self, step: Instruction, origin: str) -> None:
         words = [value_of(word, self.globals) for word in raw_words(step.text)] or [""]
@@ -111,7 +117,7 @@ class _Build:
                     note_arch_list(self.stage, value, origin)
 
     def _copy(self, stage: Scope, step: Instruction, origin: str) -> None:
-        words = _json_words(step.text) or raw_words(step.text)
+        words = json_words(step.text) or raw_words(step.text)
         *sources, last = [value_of(word, stage.variables) for word in words] or [""]
         target = stage.path(last)
         for heredoc in step.heredocs:
@@ -119,6 +125,15 @@ class _Build:
             path = posixpath.join(target, heredoc.name) if last.endswith("/") else target
             stage.opener = context.written(stage.opener, path, text)
         self._bring(stage, step.flag("from"), sources, target, origin)
+        if step.flag("from") or step.heredocs:
+            stage.reading.leave_out(
+                f"{step.keyword} to {target}", origin, "it does not come from the team's own files"
+            )
+        else:
+            into_folder = last.endswith(("/", ".")) or len(sources) > 1
+            carry_copy(
+                stage, self.contexts[0], sources, f"{target.rstrip('/')}/" if into_folder else target, origin
+            )
 
     def _bring(
         self, stage: Scope, source_stage: str | None, sources: list[str], target: str, origin: str
@@ -143,8 +158,11 @@ class _Build:
                 self._bring(
                     stage, mount.get("from"), [mount.get("source") or mount.get("src") or "/"], target, origin
                 )
-        script = shlex.join(words) if (words := _json_words(step.text)) else step.text
+        script = shlex.join(words) if (words := json_words(step.text)) else step.text
         read_script(stage, script, lambda offset: f"{self.name}:{step.line_at(offset)}")
+        if _OTHER_WORK.search(script):
+            why = "only its installs are carried over; anything else that it does belongs in image.steps"
+            stage.reading.leave_out(f"RUN on line {step.line_at()}", origin, why)
         saved = re.fullmatch(r"\s*cat\s*>\s*(\S+)\s*", step.text)
         for heredoc in step.heredocs:
             if saved:
@@ -165,19 +183,14 @@ def _forked(scope: Scope) -> Scope:
     return replace(scope, **{name: deepcopy(getattr(scope, name)) for name in own})
 
 
-def _json_words(text: str) -> list[str]:
-    with suppress(ValueError):
-        if text.lstrip().startswith('["') or re.match(r'\s*\[\s+"', text):
-            return [str(word) for word in json.loads(text)]
-    return []
-
-
 def _env(stage: Scope, step: Instruction, name: str) -> None:
     words = raw_words(step.text)
     if words and "=" not in words[0]:
         words = [f"{words[0]}={step.text.strip().removeprefix(words[0]).strip()}"]
     values = {key: value_of(value, stage.variables) for key, _, value in (w.partition("=") for w in words)}
     stage.variables.update(values)
+    for key, value in values.items():
+        carry_variable(stage, key, value, f"{name}:{step.line_at()}")
     if ARCH_LIST in values:
         note_arch_list(stage, values[ARCH_LIST], f"{name}:{step.line_at(step.text.find(ARCH_LIST))}")
 
@@ -196,6 +209,8 @@ def _take_from(stage: Scope, other: Scope, sources: list[str], origin: str) -> N
         ours.clues.update({k: clue for k, clue in theirs.clues.items() if k in ("torch", "suffix", "python")})
         ours.packages.update(theirs.packages)
         ours.extensions.update(theirs.extensions)
+        ours.python_lists.update(theirs.python_lists)
+        ours.project = ours.project or theirs.project
         ours.left_out += theirs.left_out
         ours.unread += theirs.unread
         stage.fresh = stage.fresh and other.fresh

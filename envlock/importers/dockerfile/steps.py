@@ -3,11 +3,18 @@
 import posixpath
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from envlock.importers.conda import conda_command, python_clue
-from envlock.importers.installs import Request, install, uninstall
+from envlock.importers.installs import Request, Wanted, install, uninstall
 from envlock.importers.pip import add_arguments, from_variables, options
-from envlock.importers.projects import add_poetry_lock, add_project, read_python_version, read_uv_lock
+from envlock.importers.projects import (
+    add_built_project,
+    add_poetry_lock,
+    add_project,
+    read_python_version,
+    read_uv_lock,
+)
 from envlock.importers.reading import INFERRED, Clue, Scope, shown, untold
 from envlock.importers.shell.commands import Command, commands
 
@@ -135,10 +142,9 @@ class _Step:
         return script.endswith(".py") or script == "-c"
 
     def _own_code(self, folder: str) -> None:
-        why = "its setup.py is never run, so its requirements are not known; list it under build.extensions"
-        self.scope.reading.leave_out(self.scope.path(folder), self.origin, why)
-        if self.scope.fresh:
-            self._cannot_read("only running its setup.py would tell its requirements")
+        request = Request(wanted=[Wanted(folder, self.origin)])
+        self._add_local_projects(request, by_pip=True)
+        self._install(request)
 
     def _pip(self, tool: str, words: list[str], name: str = "") -> None:
         at = next(
@@ -183,6 +189,8 @@ class _Step:
             file = self.scope.open(posixpath.join(folder, "pyproject.toml"))
             if file and re.search(r"(?m)^\[(?:project|tool\.poetry)\]", file.text):
                 add_project(self.scope, request, file, extras.split(","), by_pip=by_pip)
+            elif on_disk := self.scope.on_disk(folder):
+                add_built_project(request, Path(on_disk, "setup.py"), extras.split(","))
             elif self.scope.fresh:
                 self._cannot_read("only running its setup.py would tell its requirements")
 

@@ -9,6 +9,7 @@ from envlock.model.errors import InputError
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.capabilities import CapabilitySpec
 from envlock.model.spec.image import ImageSpec
+from envlock.model.spec.layers import parse_relative_path
 from envlock.model.spec.pools import Pool
 from envlock.model.spec.promote import PromoteSpec
 from envlock.model.spec.python import PythonSpec, TorchSpec
@@ -48,3 +49,6 @@ class Spec(NamedTuple):
     )
     validate: ValidateSpec = ValidateSpec()
     promote: PromoteSpec = PromoteSpec()
+    extends: Annotated[
+        str | None, Key("Another file of the same team, which this one starts from.", parse_relative_path)
+    ] = None

@@ -65,6 +65,10 @@ def learn_from(
     return remembered(kind, f"{file.sha256} {how}", learn) if file.sha256 else learn()
 
 
+def requires_in(wheel: Wheel) -> tuple[str, ...]:
+    return tuple(re.findall(r"(?m)^Requires-Dist: *(.+?)\s*$", wheel.metadata().partition("\n\n")[0]))
+
+
 def soname_of(path: str) -> str:
     """libcudart.so.12 for x.libs/libcudart-1a2b3c4d.so.12.8.90."""
     return re.sub(r"(\.so\.[0-9]+)[0-9.]*$", r"\1", _VENDORED.sub("", path.rpartition("/")[2]))
@@ -84,7 +88,7 @@ def _read(wheel: Wheel, file_name: str) -> WheelContents:
     shipped = _shipped(wheel)
     own = [path for path in binaries if path not in shipped and not re.search(r"\.libs/", path)]
     builds = {Dotted(f"{m[1]}.{m[2]}") for path in own if (m := re.search(r"_cuda(1[0-9])([0-9])\b", path))}
-    requires = tuple(re.findall(r"(?m)^Requires-Dist: *(.+?)\s*$", wheel.metadata().partition("\n\n")[0]))
+    requires = requires_in(wheel)
     contents = WheelContents(requires, shipped=shipped)
     if len(builds) > 1:
         return contents._replace(cuda_builds=tuple(sorted(builds)))

@@ -1,0 +1,137 @@
+"""What `solve`, `add` and `remove` share: their flags, and how their results are shown."""
+
+# Some imports are deferred, to keep the start of offline commands quick.
+# ruff: noqa: PLC0415
+
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from envlock.cli.flags import add_sources, settings_of
+from envlock.cli.output import Output, status
+from envlock.cli.runs import show_runs
+from envlock.model.errors import Refusal
+from envlock.model.findings import Finding, Verdict
+from envlock.model.lock import Lock
+from envlock.model.wording import size_in_words
+
+if TYPE_CHECKING:
+    from envlock.solver.conflicts import Conflict
+    from envlock.workflows.solve import Solved
+
+
+class Unsolved(NamedTuple):
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    conflict: "Conflict"
+
+
+def add_solve_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--upgrade",
+        metavar="ELEMENT",
+        action="append",
+        default=[],
+        help="free torch, image, python, arch, a package by name, or all; repeatable",
+    )
+    for flag, meaning in {
+        "--stack-only": "use no network, and lock no packages",
+        "--no-registry": "leave the base's digest for `build` to pin",
+        "--dry-run": "show the result, and write nothing",
+        "--strict": "fail on warnings",
+    }.items():
+        parser.add_argument(flag, action="store_true", help=meaning)
+    parser.add_argument("--resolver", choices=("uv", "pip-tools"), default="uv", help="default: uv")
+    add_sources(parser)
+
+
+def run_solver(solver: "Callable[..., Solved]", args: Namespace, **more: Any) -> "Solved | Unsolved":
+    names = ("upgrade", "stack_only", "no_registry", "dry_run", "strict", "resolver")
+    flags = {name: getattr(args, name) for name in names}
+    try:
+        return solver(args.file, **flags, **more, settings=settings_of(args), progress=status)
+    except Refusal as refusal:
+        from envlock.solver.conflicts import NoSolution
+
+        if not isinstance(refusal, NoSolution):
+            raise
+        return Unsolved("fails", refusal.findings, refusal.conflict)
+
+
+def show_solution(result: "Solved | Unsolved", out: Output) -> None:
+    if isinstance(result, Unsolved):
+        _show_conflict(result, out)
+    else:
+        _show_solved(result, out)
+
+
+def _show_conflict(result: Unsolved, out: Output) -> None:
+    conflict = result.conflict
+    out.line(f"{out.paint('error:', 'bad')} {conflict.summary}")
+    subjects = max((len(clash.subject) for clash in conflict.clashes), default=0)
+    places = max((len(clash.where) for clash in conflict.clashes), default=0) + 2
+    for clash in conflict.clashes:
+        out.line(f"  {clash.subject:<{subjects}} {f'({clash.where})':<{places}} {clash.reason}")
+    for number, fix in enumerate(conflict.fixes):
+        out.line(f"{' or' if number else 'fix'}: {fix.description}")
+    for text in next((fix.files for fix in conflict.fixes if fix.files), ()):
+        out.line("for a second image, move its pools to a file beside this one, such as second.lock.toml:")
+        out.line("\n".join(f"    {line}".rstrip() for line in text.splitlines()))
+    if not conflict.fixes and (advice := next((f.fix for f in result.findings if f.fix), None)):
+        out.line(f"fix: {advice}")
+
+
+def _show_solved(result: "Solved", out: Output) -> None:
+    if result.news is None:
+        out.table(_choices(result.lock))
+        show_runs(result.runs, out)
+        _show_passed_over(result, out)
+    if result.diff and result.diff.elements:
+        from envlock.cli.diffs import show_diff
+
+        show_diff(result.diff, out)
+        if "torch" in result.diff.elements:
+            _show_passed_over(result, out)
+    out.findings(result.findings if result.news is None else result.news)
+    if not result.changed:
+        outcome = f"{result.file} is up to date"
+    else:
+        outcome = f"wrote {result.file}" if result.written else f"{result.file} was not written"
+    out.verdict(result.verdict, f"by the rules; {outcome}")
+
+
+def _show_passed_over(result: "Solved", out: Output) -> None:
+    if result.passed_over:
+        out.line("why no newer torch:")
+    for group in result.passed_over:
+        count = len(group.builds)
+        builds = f"{group.builds[0]} is" if count == 1 else f"{count} builds up to {group.builds[0]} are"
+        out.line(f"  {builds} out, because {group.reason}.")
+
+
+def _choices(lock: Lock) -> list[tuple[str, str]]:
+    torch, base = lock.torch_build, lock.base_facts
+    source = "PyPI" if torch and torch.on_pypi else "PyTorch's index"
+    size = sum(package.size or 0 for package in lock.packages.values())
+    count = f"{len(lock.packages)}, each with its hash" + (f" ({size_in_words(size)})" if size >= 1e8 else "")
+    rows = {
+        "torch": torch and f"{torch.label}, from {source}",
+        "base": base.image + (f"@{base.digest[:19]}" if base.digest else ""),
+        "builder": lock.builder and lock.builder.image,
+        "python": lock.python,
+        "arch list": lock.arch_list,
+        "driver floor": f"{lock.driver_floor}{_gate(lock)}",
+        "packages": "none locked (--stack-only)" if lock.stack_only else count,
+    }
+    return [(name, str(value)) for name, value in rows.items() if value]
+
+
+def _gate(lock: Lock) -> str:
+    """What the base asks of a driver besides."""
+    gate = " ".join(lock.base.gates or ())
+    if not (first := re.match(r"cuda>=([0-9.]+)", gate)) or first[1].endswith(".0"):
+        return ""
+    branches = ", ".join(dict.fromkeys(re.findall(r"driver>=([0-9]+)", gate)))
+    listed = f", or a data-center GPU on {branches}" if branches else ""
+    return f" (the base's gate wants one that reports CUDA {first[1]}{listed})"
