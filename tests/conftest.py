@@ -23,6 +23,7 @@ def homes(tmp_path_factory):
 def _own_settings(homes, monkeypatch):
     """No test reads or writes the user's envlock folders."""
     home = next(homes)
+    home.mkdir()
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"ENVLOCK_{name}_DIR", str(home / name.lower()))
 

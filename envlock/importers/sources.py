@@ -24,8 +24,8 @@ from envlock.model.snapshot import Snapshot
 from envlock.requirements.metadata import read_metadata
 
 KINDS = (
-    "give a Dockerfile, requirements, pyproject.toml, setup.py, uv.lock, environment.yml, cog.yaml, an image, "
-    "a Python environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV inventory"
+    "give a Dockerfile, requirements, pyproject.toml, setup.py, uv.lock, environment.yml, cog.yaml, "
+    "an image, a Python environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV"
 )
 # In a project's folder: the first file of each group that is there.
 _PROJECT_FILES = (

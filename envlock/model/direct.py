@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
-from envlock.model.spec.layers import parse_relative_path
+from envlock.model.paths import parse_relative_path
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 _NAMED = r"([A-Za-z0-9][\w.-]*)\s*(\[[\w.,\s-]*\])?\s*@\s*"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
-from envlock.model.direct import is_direct, parse_direct
+from envlock.model.direct import is_direct, parse_direct, without_credentials
 from envlock.model.errors import InputError
 from envlock.model.packages import (
     Commit,
@@ -23,7 +23,11 @@ def parse_extension(text: str) -> str:
     """Return a path that starts with a dot, a URL or a requirement, each in one spelling."""
     if not is_direct(text):
         return parse_requirement(text)
-    location = parse_direct(text).location
+    direct = parse_direct(text)
+    location = direct.location
+    if direct.marker or location != without_credentials(location):
+        fix = "leave passwords to git's credential helper, or list it under python.packages"
+        raise InputError("an extension is a plain path or URL, with no marker and no password", fix)
     if location.endswith(".whl"):
         raise InputError("a wheel is compiled already", "list it under python.packages")
     return location

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
 from envlock.model.packages import matching
-from envlock.model.spec.layers import Variable, parse_line, parse_relative_path
+from envlock.model.paths import parse_relative_path
+from envlock.model.spec.layers import Variable, parse_line
 
 Soname = Annotated[str, matching(r"[\w+.-]+", "the name of a library")]
 

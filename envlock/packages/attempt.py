@@ -54,6 +54,7 @@ class Attempt:
         for round_ in range(MOST_REPAIRS):
             fitting, result = self._audit(resolution)
             if not result.faults:
+                fitting = fitting._replace(findings=(*fitting.findings, *self._matched_audio(resolution)))
                 return _with_repairs_told(fitting, faults, first, resolution)
 
             faults = {**result.faults, **faults}
@@ -121,6 +122,16 @@ class Attempt:
         named = [name for name in found.via if name in requested and name not in FAMILY]
         asking = (f"{name} {resolution.packages[name].version}" for name in named or found.via)
         return WantsOlderTorch(version, tuple(asking))
+
+    def _matched_audio(self, resolution: Resolution) -> Iterable[Finding]:
+        """torchaudio no longer pins its torch, so an installer would take a later one than envlock does."""
+        torch, audio = self.stack.torch, resolution.packages.get("torchaudio")
+        is_new_choice = "torchaudio" not in self.job.kept and "==" not in self.job.requested.get(
+            "torchaudio", ""
+        )
+        if torch and audio and is_new_choice and audio.version.partition("+")[0] == torch.torchaudio:
+            message = f"took torchaudio {audio.version}, which was released for this torch"
+            yield note("companion-matched", "python", message)
 
     def _preferences(self) -> dict[str, str]:
         kept = {name: package.version for name, package in self.job.kept.items()}

@@ -113,7 +113,7 @@ def test_rollback_with_no_name_undoes_the_last_solve_and_then_itself(cli):
 def test_what_build_pins_does_not_hide_the_solve_before_it(cli):
     before = solved(cli, top()).read_bytes()
     succeed(cli, "solve", "--stack-only", "--upgrade", "python")
-    save_replaced(Project(cli.file), by="build")
+    save_replaced(Project(cli.file))
     edit(cli.file, "\npython = ", f'\nbase_digest = "{IMAGE_ID}"\npython = ')
     succeed(cli, "rollback")
     assert cli.file.read_bytes() == before

@@ -98,15 +98,15 @@ def test_the_arch_list_is_rendered_for_torch_cmake_and_nvcc(cli, lock_of):
     succeed(cli, "render")
 
     stages = (cli.folder / "Dockerfile").read_text().split("\nFROM ")
-    assert stages[2].startswith(f"{lock.builder.image} AS builder")
+    (builder,) = (stage for stage in stages if stage.startswith(f"{lock.builder.image} AS builder"))
     for setting in (
         'TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX"',
         'CUDAARCHS="80-real;90',
         "arch=compute_80,code=sm_80",
     ):
-        assert setting in stages[2]
-    assert 'MAX_JOBS="4"' in stages[2]
-    assert "MAX_JOBS" not in stages[3]
+        assert setting in builder
+    assert 'MAX_JOBS="4"' in builder
+    assert "MAX_JOBS" not in stages[-1]
 
 
 def test_an_arch_list_that_leaves_out_the_pool_is_refused(cli, lock_of):

@@ -1,6 +1,7 @@
 """`render`, offline."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -53,10 +54,10 @@ def test_the_dockerfile_follows_from_the_lock_alone(solved, index, monkeypatch):
     files = files_in(solved.folder / "first")
     assert files == files_in(solved.folder / "second")
     lock, dockerfile = Project(solved.file).lock, files["Dockerfile"].decode()
-    assert f"\nFROM {lock.base_image}@{DIGEST}\n" in dockerfile
-    assert f'\nENV TORCH_CUDA_ARCH_LIST="{lock.arch_list}"\n' in dockerfile
-    assert dockerfile.count("install.py from") == dockerfile.count("--require-hashes") == 5
-    assert dockerfile.index("torch-pytorch.txt") < dockerfile.index("native-pypi.txt")
+    assert f" {lock.base_image}@{DIGEST} AS base\n" in dockerfile
+    assert f'TORCH_CUDA_ARCH_LIST="{lock.arch_list}"' in dockerfile
+    layers = re.findall(r"COPY --from=(\S+) /out/ /", dockerfile)
+    assert layers == ["cuda-libraries", "torch", "tools", "compiled", "pure"]
     assert "\nUSER 10001:10001\n" in dockerfile
     assert "syntax=" not in dockerfile
     for text in files.values():

@@ -36,7 +36,7 @@ SOURCES = {
     "requirements.txt": (
         f"-i {INDEX}/cu121\nTorch==2.5.1 \\\n  --hash=sha256:00\ntorch==2.2.0 ; sys_platform == 'darwin'\n"
         "torchvision==0.20.1+cu121  # matched\nnvidia-cudnn-cu12==9.1.0.70\n-e git+https://example.com/x#egg=x\n",
-        *("2.5.1", "cu121", None, ["torchvision==0.20.1"]),
+        *("2.5.1", "cu121", None, ["x @ git+https://example.com/x", "torchvision==0.20.1"]),
     ),
     "freeze": ("numpy==1.26.4\ntorch==2.4.0\ntriton==3.0.0\n", "2.4.0", "cu121", None, ["numpy==1.26.4"]),
     "pyproject.toml": (
@@ -153,7 +153,7 @@ def test_the_file_keeps_todays_versions_and_says_where_they_stand(cli):
     text = " ".join(cli.file.read_text().split())
     assert 'version = "2.5.1" # from Dockerfile:4' in text
     assert 'apt = [ "git", # from Dockerfile:3 ]' in text
-    assert "./ops (Dockerfile:4): a lock holds no URL or path" in text
+    assert "./ops (Dockerfile:4): it is not among the files that are in reach" in text
     assert "secret" not in text
     assert cli("solve", "--stack-only").code == 0
     lock = Project(cli.file).lock

@@ -90,9 +90,9 @@ def test_no_registry_pins_uv_and_python_and_contacts_only_the_index(project, hub
     assert hub.asked == []
 
 
-def test_apt_that_cannot_be_pinned_yet_is_left_with_a_warning_and_renders(project, hub):
+def test_apt_that_cannot_be_pinned_yet_is_left_with_a_note_and_renders(project, hub):
     cli = project(STOCK + 'apt = ["git"]')
-    assert "inputs-unpinned" in cli("solve", "--no-registry", "--json").codes("warning")
+    assert "inputs-unpinned" in cli("solve", "--no-registry", "--json").codes("note")
     assert (inputs(cli).pending, inputs(cli).apt_wanted, hub.asked) == (True, ("git",), [])
     assert not cli("solve", "--no-registry", "--json").json["changed"]
     assert cli("render").code == 0

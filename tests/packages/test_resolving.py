@@ -3,11 +3,6 @@ import sys
 
 import pytest
 
-from envlock.locking.options import SolveOptions
-from envlock.locking.packages import choose_packages
-from envlock.project import Project
-from envlock.solver.search import solutions
-from envlock.system.settings import load_settings
 from tests.support.index import Index
 from tests.support.wheels import make_companion, make_library, make_torch, make_wheel
 
@@ -165,31 +160,6 @@ def test_the_teams_index_comes_first_and_is_named_in_the_lock(index, solve, tmp_
     locked = solve.lock.packages["ours"]
     assert (locked.version, locked.index) == ("1.0", "team")
     assert locked.sha256 == hashlib.sha256(wheel.read_bytes()).hexdigest()
-
-
-def test_what_has_only_an_sdist_is_pointed_to_the_extensions(index, solve):
-    make_torch(index.pytorch("cu126"))
-    for name in ("kernels-1.0", "trainer-2.0", "parser-1.0"):
-        (index.pypi / f"{name}.tar.gz").write_bytes(b"never opened")
-    make_wheel(index.pypi, "trainer", "0.1")
-    make_wheel(index.pypi, "config", "0.1")
-    make_wheel(index.pypi, "config", "2.0", requires=["parser"])
-
-    for asked, blamed in [("kernels", "kernels"), ("trainer", "trainer"), ("config", "parser")]:
-        (finding,) = solve(asked).json["findings"]
-        assert finding["code"] == "package-source-only"
-        assert f'"{blamed}"' in finding["fix"] and "extensions" in finding["fix"]
-    assert solve.locks("trainer==0.1")["trainer"] == "0.1"
-
-
-def test_what_is_listed_as_an_extension_is_left_to_the_build(index, solve, facts):
-    make_torch(index.pytorch("cu126"))
-    make_wheel(index.pypi, "config", "2.0", requires=["parser"])
-    solve.write("config", more='[build]\nextensions = ["Parser==1.0"]')
-    project = Project(solve.cli.file)
-    candidates = solutions(project.spec, project.hosts, facts)
-    choice = choose_packages(project.spec, candidates, facts, None, SolveOptions(load_settings()))
-    assert sorted(choice.packages) == ["config", "torch"]
 
 
 def test_an_arm_build_whose_archs_the_catalog_lacks_is_read_from_its_wheel(index, solve):

@@ -81,8 +81,10 @@ def test_an_extension_is_built_with_the_same_pins(cli):
 
     succeed(cli, "render", "--out", "out")
 
-    rendered = cli.folder / "out" / "envlock.d" / "build-pypi.txt"
-    assert pins_in(rendered) == pins_in(SAMPLES / "extension" / "build-requirements.txt")
+    (listed,) = (cli.folder / "out" / "envlock.d").glob("source-*/wheels.txt")
+    hashes = re.compile(r"\b[0-9a-f]{64}\b")
+    released = (SAMPLES / "extension" / "build-requirements.txt").read_text()
+    assert sorted(hashes.findall(listed.read_text())) == sorted(hashes.findall(released)) != []
 
 
 def test_points_keep_their_names_and_ids(cli):

@@ -99,6 +99,8 @@ def test_solve_picks_a_stack_with_the_required_capabilities_or_refuses(cli):
 
 def test_torch_compile_needs_a_compiler_in_the_image(cli):
     solved(cli, top())
+    assert statuses(cli, "torch.compile") == [("expected", None)]
+    solved(cli, top(rest="[build]\ntorch_compile = false"))
     assert statuses(cli, "torch.compile") == [("no", "build")]
     solved(cli, top(rest='[policy]\ncapabilities = ["torch.compile"]'))
     assert statuses(cli, "torch.compile") == [("expected", None)]

@@ -100,7 +100,7 @@ def test_it_says_what_it_chose_and_why_nothing_newer(cli):
     cli.write(pools("old V100 550", "new H100 550"))
     out = cli("solve", "--stack-only").out
     assert "torch         2.14.1+cu126, from PyTorch's index" in out
-    assert "2.16.0+cu132 and 1 more: pool old: torch 2.16.0+cu132 has no code for V100 (sm_70)" in out
+    assert "2 builds up to 2.16.0+cu132 are out, because torch 2.16.0+cu132 has no code for V100" in out
 
 
 def test_a_conflict_names_its_constraints_and_the_split(cli):
@@ -109,12 +109,19 @@ def test_a_conflict_names_its_constraints_and_the_split(cli):
     ).read_bytes()
     ran = cli("solve", "--stack-only")
     assert (ran.code, cli.file.read_bytes()) == (1, before)
-    assert ran.out.splitlines() == [
+    assert ran.out.splitlines()[:4] == [
         "error: no torch build runs on both pools",
         "  legacy (env.lock.toml:5)  P100 is sm_60, and no build after cu126 has code for it",
         "  new    (env.lock.toml:10) B200 is sm_100, which needs cu128 or later",
         "fix: use two images: legacy and other get torch 2.14.1+cu126, new gets 2.16.0+cu132",
     ]
+
+    # The second file that it shows solves, once its pool has left the first.
+    cli.write("\n".join(ran.out.splitlines()[5:]), "second.lock.toml")
+    cli.write(pools("legacy P100 580", "other A100 580"))
+    assert cli("solve", "--stack-only").code == 0
+    second = cli("solve", "--stack-only", "--json", "-f", "second.lock.toml").json["lock"]
+    assert (second["torch"], second["suffix"]) == ("2.16.0", "cu132")
 
 
 @pytest.mark.parametrize(
@@ -151,7 +158,7 @@ def test_what_is_locked_stays_until_it_is_freed_one_element_at_a_time(cli):
     first = solve(cli, pools("a A100 535"))
     edit(cli, 'driver = "535"', 'driver = "580"')
     assert cli("solve", "--check").code == cli("check").code == 1
-    assert "is locked; `envlock solve --upgrade torch`" in cli("solve", "--stack-only").out
+    assert "is locked; `envlock solve --upgrade torch`" in cli("why", "torch").out
     assert label(solve(cli)) == label(first)
     assert cli("solve", "--check").code == cli("check").code == 0
 

@@ -7,7 +7,9 @@ import pytest
 from envlock.history.origin import current_origin
 from envlock.history.records import save_record
 from envlock.image.build.records import BuiltImage, save_build
+from envlock.lockfile.disk import read_document
 from envlock.model.archs import Arch
+from envlock.model.identity import with_seal
 from envlock.model.validation import ValidationRecord, Workload, WorkloadRun
 from envlock.model.versions import Dotted
 from envlock.project import Project
@@ -97,3 +99,9 @@ def releases_index(tmp_path_factory, monkeypatch):
     with Index(tmp_path_factory.mktemp("index") / "root") as served:
         publish_releases(served)
         yield served.use(monkeypatch)
+
+
+def reseal(path):
+    """Make a lock that a test has edited pass for one that `solve` wrote."""
+    document = read_document(path)
+    path.write_text(document.with_lock(with_seal(document.lock, document.spec)).text)

@@ -19,6 +19,7 @@ from envlock.validation.checks.torch import generation_of
 from envlock.validation.local import run_probe
 from envlock.validation.report import Report, Step
 from envlock.workflows.validate.subjects import judged, subject_for
+from tests.support.upgrades import reseal
 
 SITE = "/opt/venv/lib/python3.12/site-packages"
 OWN = [
@@ -54,6 +55,7 @@ def judge(cli):
     assert cli("solve", "--stack-only").code == 0
     locked = f'torch = {{ version = "2.11.0", index = "pypi", file = "torch.whl", sha256 = "{"0" * 64}" }}'
     cli.file.write_text(f"{cli.file.read_text()}\n[lock.packages]\n{locked}\n")
+    reseal(cli.file)
     project = Project()
     healthy = {
         "image": ok(lock_id=project.lock_id, python="3.12.3", packages=[["torch", "2.11.0", SITE]]),
@@ -68,7 +70,9 @@ def judge(cli):
         "kernels": ok(
             names=["nvjet_sm90_hsh_256x128_64x4_1x2_h_bz_coopA_NNT", "sm80_xmma_fprop_implicit_gemm"]
         ),
-        **{name: ok() for name in ("ptx", "matmul", "convolution", "attention")},
+        **{name: ok() for name in ("ptx", "matmul", "convolution", "attention", "bmm", "loader")},
+        "requirements": ok(requires={"torch": []}),
+        "system": ok(failures={}),
     }
 
     def record(changes=(), capabilities=(), as_built=False):

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
+from envlock.model.paths import parse_relative_path
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.capabilities import CapabilitySpec
 from envlock.model.spec.image import ImageSpec
-from envlock.model.spec.layers import parse_relative_path
 from envlock.model.spec.pools import Pool
 from envlock.model.spec.promote import PromoteSpec
 from envlock.model.spec.python import PythonSpec, TorchSpec

@@ -9,7 +9,8 @@ from envlock.model.bases import parse_image
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 from envlock.model.extensions import parse_extension
-from envlock.model.spec.layers import Variable, parse_line, parse_relative_path
+from envlock.model.paths import parse_relative_path
+from envlock.model.spec.layers import Variable, parse_line
 from envlock.model.spec.python import parse_requirement
 
 

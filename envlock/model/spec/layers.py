@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from envlock.model.codec import Key
 from envlock.model.errors import InputError
+from envlock.model.paths import parse_relative_path
 
 _JUDGED = {
     "PATH": "list the folders in image.path",
@@ -56,15 +57,6 @@ def parse_image_path(text: str) -> str:
     if not re.fullmatch(r"/[\w .,+@=/-]{0,1024}", text) or ".." in text.split("/"):
         raise InputError(f"{text!r} is not a plain absolute path", 'use a path such as "/app"')
     return text
-
-
-def parse_relative_path(text: str) -> str:
-    """A path from the lock file's folder, in one spelling: `ops` for `./ops/`."""
-    if not re.fullmatch(r"[\w.][\w .,+@=()/-]{0,1024}", text):
-        raise InputError(
-            f"{text!r} is not a plain relative path", 'give it from the lock file\'s folder, such as "./src"'
-        )
-    return "/".join(part for part in text.split("/") if part not in ("", ".")) or "."
 
 
 Variable = Annotated[str, Key("A variable's name.", parse_variable)]

@@ -10,7 +10,7 @@ from envlock.model.codec import Key
 from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
-from envlock.model.spec.layers import parse_relative_path
+from envlock.model.paths import parse_relative_path
 from envlock.model.versions import Dotted, parse_python, parse_suffix
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
