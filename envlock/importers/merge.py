@@ -7,9 +7,10 @@ from envlock.importers.installs import is_exact
 from envlock.importers.reading import INFERRED, SEEN, STATED, Carried, Clue, Reading
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Layer, gap, note, warning
+from envlock.model.requirement import parse_requirement
 from envlock.model.spec.build import parse_arch_list
 from envlock.model.spec.image import parse_apt_package
-from envlock.model.spec.python import parse_package, parse_requirement, parse_torch_version
+from envlock.model.spec.python import parse_package, parse_torch_version
 from envlock.rules.packages.bundled import bundled_library
 
 # key: (what people call it, its layer)

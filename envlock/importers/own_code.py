@@ -7,7 +7,7 @@ from pathlib import Path
 from envlock.importers.reading import Clue, Reading
 from envlock.model.errors import InputError
 from envlock.model.paths import parse_relative_path
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.requirements.metadata import read_metadata
 from envlock.requirements.own_project import for_extras, is_installable
 from envlock.requirements.pip_files import rebased

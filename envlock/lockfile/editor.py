@@ -12,9 +12,10 @@ from envlock.lockfile.document import Document, parse_document
 from envlock.lockfile.positions import replace_table
 from envlock.model.codec import encode
 from envlock.model.errors import InputError
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
 from envlock.model.spec.pools import Pool
-from envlock.model.spec.python import TorchSpec, parse_package, requirement_name
+from envlock.model.spec.python import TorchSpec, parse_package
 
 Table = MutableMapping[str, Any]
 _SECTIONS = ("image", "python", "torch", "build", "policy", "capabilities")

@@ -9,7 +9,7 @@ from envlock.model.errors import Refusal
 from envlock.model.extensions import Extension, Extensions
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage, is_torch_binary, required_by
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.packages.resolvers.files import choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
 from envlock.packages.targets import target_of

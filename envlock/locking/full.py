@@ -21,7 +21,7 @@ from envlock.model.direct import without_credentials
 from envlock.model.findings import Finding, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.system import Addition
 from envlock.packages.family import FAMILY

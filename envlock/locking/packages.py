@@ -11,7 +11,7 @@ from envlock.model.codec import EMPTY
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, gap, note, warning
 from envlock.model.packages import LockedPackage, admits
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.wording import listed

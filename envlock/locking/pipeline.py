@@ -19,7 +19,7 @@ from envlock.model.findings import Finding, in_order, verdict_of
 from envlock.model.identity import with_seal
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.solver.passed_over import PassedOver, passed_over

@@ -11,7 +11,7 @@ from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error, note
 from envlock.model.lock import Lock
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.tables import SourceBuild
 from envlock.model.wording import listed
 from envlock.packages.resolvers.files import Chosen

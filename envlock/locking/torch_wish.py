@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from envlock.model.facts import Facts
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
 from envlock.model.tables import TorchOnPypi
 from envlock.requirements.stated import Stated
 

@@ -11,7 +11,7 @@ from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, error, warning
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
 from envlock.packages.prebuilt import read_listings

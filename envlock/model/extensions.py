@@ -15,7 +15,7 @@ from envlock.model.packages import (
     PackageVersion,
     Sha256,
 )
-from envlock.model.spec.python import parse_requirement
+from envlock.model.requirement import parse_requirement
 from envlock.model.tables import Language
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.packages import release_of
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.wording import listed
 from envlock.packages.choice import Chooser

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, release_of
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.packages.audit.run import Audit, audit, brought_by_torch, errors_of

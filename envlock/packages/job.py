@@ -6,8 +6,8 @@ from typing import NamedTuple
 from envlock.model.codec import EMPTY
 from envlock.model.facts import Facts
 from envlock.model.packages import LockedPackage
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes

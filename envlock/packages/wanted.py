@@ -9,7 +9,7 @@ from envlock.model.codec import EMPTY
 from envlock.model.direct import Direct, is_direct, parse_direct, source_kind, without_credentials
 from envlock.model.errors import InputError
 from envlock.model.packages import LockedPackage
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.packages.prebuilt import Listed
 from envlock.packages.sources.direct import UNKNOWN_VERSION, Pinned, pin
 from envlock.packages.sources.store import Sources

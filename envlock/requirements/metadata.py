@@ -14,7 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
-from envlock.model.spec.python import parse_package, parse_requirement
+from envlock.model.requirement import parse_requirement
+from envlock.model.spec.python import parse_package
 from envlock.requirements.poetry import poetry_requirements
 from envlock.requirements.setup_script import SetupScript, read_setup_script
 from envlock.system.files import decode_pasted, read_bytes

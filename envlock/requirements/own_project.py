@@ -12,7 +12,8 @@ from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError, suggest
 from envlock.model.findings import Finding, warning
 from envlock.model.packages import canonical_name
-from envlock.model.spec.python import PythonSpec, parse_package, parse_requirement, requirement_name
+from envlock.model.requirement import parse_requirement, requirement_name
+from envlock.model.spec.python import PythonSpec, parse_package
 from envlock.requirements.metadata import Metadata, read_metadata
 from envlock.requirements.pip_files import rebased
 from envlock.requirements.poetry import place_in, required_by_poetry

@@ -10,7 +10,8 @@ from envlock.model.direct import is_direct, parse_direct, source_kind, without_c
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, note, warning
 from envlock.model.packages import canonical_name
-from envlock.model.spec.python import parse_links, parse_package, parse_requirement
+from envlock.model.requirement import parse_requirement
+from envlock.model.spec.python import parse_links, parse_package
 from envlock.requirements.stated import Stated
 from envlock.system.files import decode_pasted, read_bytes
 

@@ -7,8 +7,8 @@ from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage, admits, canonical_name
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.driver import driver_floor
 from envlock.rules.names.images import describe_image

@@ -8,10 +8,10 @@ from envlock.model.bases import NVIDIA_CUDA
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts, release_of
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.image import ImageSpec
-from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.tables import PackageRelease
 from envlock.model.torch_builds import TorchBuild

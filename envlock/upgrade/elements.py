@@ -13,8 +13,8 @@ from envlock.model.hardware import Host
 from envlock.model.identity import image_manifest, lock_id
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 

@@ -10,7 +10,8 @@ from envlock.locking.options import SolveOptions
 from envlock.model.direct import is_direct, parse_direct, without_credentials
 from envlock.model.errors import InputError, suggest
 from envlock.model.packages import canonical_name
-from envlock.model.spec.python import parse_package, requirement_name
+from envlock.model.requirement import requirement_name
+from envlock.model.spec.python import parse_package
 from envlock.project import File, Project
 from envlock.requirements.pip_files import rebased
 from envlock.system.progress import Progress, silent

@@ -8,7 +8,7 @@ from envlock.locking.newest import newest_versions
 from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
 from envlock.model.findings import Finding, Layer, note
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings

@@ -17,6 +17,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from envlock.containers.gpu_access import routes
+from envlock.system.settings import load_settings
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -175,9 +178,14 @@ class Project(NamedTuple):
     def build(self, code: int = 0) -> Ran:
         return self.envlock("build", "--network", "host", code=code)
 
-    def validate(self, *flags: object, code: int = 0) -> Ran:
+    def validate(self, *flags: object, code: int | None = 0) -> Ran:
         with self.bench.turn():
             return self.envlock("validate", *flags, code=code)
+
+    def container(self, access: str, *options: str) -> tuple[str, ...]:
+        """The engine's command that starts the image with the GPU, by the route that a validation took."""
+        route = next(routes("docker", load_settings(gpu_access=access), {}))
+        return "docker", "run", "--rm", "--pull=never", "--network=none", *route.options, *options, self.image
 
     def record_of(self, ran: Ran) -> dict:
         """The record that a validation stored."""

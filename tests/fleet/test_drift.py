@@ -5,6 +5,7 @@ import pytest
 
 from envlock.fleet import differences
 from envlock.project import Project
+from tests.support.upgrades import reseal
 
 FILE = """
 name = "trainer"
@@ -88,6 +89,7 @@ def test_other_images_and_packages(cli, locked):
     pin = '{{ version = "{1}", index = "pypi", file = "{0}.whl", sha256 = "' + "0" * 64 + '" }}\n'
     pins = (f"{name} = " + pin.format(name, "2.0") for name in ("numpy", "tqdm"))
     cli.write(cli.file.read_text() + "\n[lock.packages]\n" + "".join(pins))
+    reseal(cli.file)
     assert drift(cli, host(packages={"numpy": "2.0"})).code == 0
     ran = drift(cli, host(packages={"numpy": "1.0", "six": "1.0"}, all_packages=True))
     assert (

@@ -158,8 +158,8 @@ def test_what_is_locked_stays_until_it_is_freed_one_element_at_a_time(cli):
     first = solve(cli, pools("a A100 535"))
     edit(cli, 'driver = "535"', 'driver = "580"')
     assert cli("solve", "--check").code == cli("check").code == 1
-    assert "is locked; `envlock solve --upgrade torch`" in cli("why", "torch").out
     assert label(solve(cli)) == label(first)
+    assert "is locked; `envlock solve --upgrade torch`" in cli("why", "torch").out
     assert cli("solve", "--check").code == cli("check").code == 0
 
     moved = solve(cli, None, "--upgrade", "torch")

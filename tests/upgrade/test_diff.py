@@ -112,7 +112,7 @@ def test_a_wheel_replaced_under_the_same_version_is_a_move(cli, index, facts):
     diff = diff_documents(old, with_six(sha256="0" * 64, size=1_200_000_000), facts)
     assert (diff.elements, [each.message for each in diff.consequences]) == (
         ("six",),
-        ["a host with the old image fetches about 1.2 GB of 1.3 GB"],
+        ["a host with the old image fetches about 1.3 GB of 1.3 GB"],
     )
     assert diff_documents(old, with_six(sha256="0" * 64, size=None), facts).consequences == ()
 

@@ -10,8 +10,8 @@ from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 from envlock.model.extensions import parse_extension
 from envlock.model.paths import parse_relative_path
+from envlock.model.requirement import parse_requirement
 from envlock.model.spec.layers import Variable, parse_line
-from envlock.model.spec.python import parse_requirement
 
 
 def parse_arch_list(text: str) -> str:

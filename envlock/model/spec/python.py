@@ -11,17 +11,8 @@ from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.paths import parse_relative_path
+from envlock.model.requirement import CLAUSE, NAME, parse_requirement
 from envlock.model.versions import Dotted, parse_python, parse_suffix
-
-_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
-_CLAUSE = r"(?:[<>!=]=|[<>])[0-9]+(?:\.[0-9]+)*"
-
-
-def requirement_name(requirement: str) -> str:
-    """Return the name in a parsed requirement. A URL or a path that states none stands for itself."""
-    if requirement.startswith((".", "git+", "http://", "https://")):
-        return requirement
-    return re.split(r"[^a-z0-9-]", requirement, maxsplit=1)[0]
 
 
 def parse_package(text: str) -> str:
@@ -50,30 +41,9 @@ def parse_instant(text: str) -> str:
 
 
 def parse_extra(text: str) -> str:
-    if not re.fullmatch(_NAME, text):
+    if not re.fullmatch(NAME, text):
         raise InputError(f"{text!r} is not a name", 'write one name an item, such as "dev"')
     return canonical_name(text)
-
-
-def parse_requirement(text: str) -> str:
-    """A PEP 508 requirement by name, in one spelling. Options, paths and URLs are refused."""
-    # The common forms are read here because importing packaging's parser is a third of a `check`.
-    if plain := re.fullmatch(rf"({_NAME})({_CLAUSE})?", text):
-        return canonical_name(plain[1]) + (plain[2] or "")
-
-    from packaging.requirements import InvalidRequirement, Requirement
-
-    try:
-        requirement = Requirement(text) if text.isprintable() else None
-    except InvalidRequirement:
-        requirement = None
-    if requirement is None or re.search(r"\s-|\\|#|\$", text):
-        raise InputError(f"{text!r} is not a requirement", 'write one package an item, such as "numpy>=2"')
-    if requirement.url:
-        message = f"{requirement.name} is given by URL, and only a name and versions can stand here"
-        raise InputError(message, "list it under python.packages")
-    requirement.name = canonical_name(requirement.name)
-    return str(requirement)
 
 
 def parse_torch_version(text: str) -> str:
@@ -83,7 +53,7 @@ def parse_torch_version(text: str) -> str:
     if re.fullmatch(r"v?[0-9]+(?:\.[0-9]+)*(?:\.\*)?", wanted):
         wanted = wanted.removeprefix("v")
         return f"=={wanted}{'.*' if wanted.count('.') < 2 and '*' not in wanted else ''}{suffix}"
-    if re.fullmatch(_CLAUSE, wanted):
+    if re.fullmatch(CLAUSE, wanted):
         return wanted + suffix
 
     from packaging.specifiers import InvalidSpecifier, SpecifierSet

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, required_by
-from envlock.model.spec.python import requirement_name
+from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.packages.audit.contents import WheelContents, contents_of, soname_of
 from envlock.packages.audit.facts import facts_of_wheel, measured

@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from envlock.model.errors import InputError
 from envlock.model.hardware import Platform
-from envlock.model.spec.python import parse_requirement
+from envlock.model.requirement import parse_requirement
 from envlock.model.versions import Dotted
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile

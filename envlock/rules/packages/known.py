@@ -8,7 +8,7 @@ from typing import TypeVar
 from envlock.model.archs import GpuCode
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts, admits, canonical_name, release_of
-from envlock.model.spec.python import parse_requirement, requirement_name
+from envlock.model.requirement import parse_requirement, requirement_name
 from envlock.model.tables import PackageLimit, PackageRelease, PackageWheel
 from envlock.model.versions import Dotted
 

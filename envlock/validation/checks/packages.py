@@ -10,8 +10,8 @@ from envlock.model.direct import is_direct, parse_direct
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
+from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.spec.python import requirement_name
 from envlock.model.versions import Dotted
 from envlock.model.wording import listed
 from envlock.packages.targets import Target
