@@ -155,11 +155,28 @@ def _verbose() -> Iterator[None]:
 
 
 def _report(problem: EnvlockError, argv: Sequence[str], out: Output) -> int:
-    if "--json" in takewhile(lambda word: word != "--", argv):
-        out.json(error_report(problem))
-    else:
+    as_json = "--json" in takewhile(lambda word: word != "--", argv)
+    try:
+        if as_json:
+            out.json(error_report(problem))
+        sys.stdout.flush()
+    except OSError:
+        as_json = False
+        _discard_output()
+    if not as_json:
         Output(sys.stderr).error(problem)
     return problem.exit_code
+
+
+def _discard_output() -> None:
+    """Otherwise Python would try standard output again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _stand_in_for_closed_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -170,6 +187,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         argv = sys.argv[1:]
+        _stand_in_for_closed_streams()
     out = Output(sys.stdout)
     try:
         code = _dispatch(argv, out)
@@ -180,8 +198,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         _report(EnvlockError("interrupted"), argv, out)
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
     except OSError as problem:
         return _report(SurroundingsError(str(problem)), argv, out)
+    except RuntimeError as problem:
+        # Before Python 3.13, this is how pathlib reports a loop of symlinks.
+        if not isinstance(problem.__context__, OSError):
+            raise
+        return _report(InputError(str(problem), "remove the link"), argv, out)
     return code

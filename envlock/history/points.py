@@ -21,7 +21,7 @@ class Stored(NamedTuple):
 def _same_state(one: Point, other: Point) -> bool:
     """A later point may add the image or the evidence that an earlier one lacked, and nothing else."""
     images = {point.image.id for point in (one, other) if point.image and point.image.id}
-    return one.text == other.text and len(images) < 2
+    return one.text.splitlines() == other.text.splitlines() and len(images) < 2
 
 
 class Points:
@@ -102,7 +102,7 @@ class Points:
         """The points that already have this one's name, or `InputError` if it stands for another state."""
         earlier = self.named(point.name)
         if other := next((s.point for s in earlier if not _same_state(s.point, point)), None):
-            differs = "file" if other.text != point.text else "image"
+            differs = "file" if other.text.splitlines() != point.text.splitlines() else "image"
             raise InputError(
                 f"the point {point.name} already exists, with another {differs}, and points never change",
                 f"choose another name; `envlock diff {point.name}` shows what differs",

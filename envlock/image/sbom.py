@@ -15,10 +15,10 @@ Component = dict[str, Any]
 
 def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage]) -> dict[str, Any]:
     """`in_base` are the base's own packages; none where they are not known."""
-    base, wheels = _image(lock.base_facts, lock), dict(_wheels(lock))
+    base, packages = _image(lock.base_facts, lock), dict(_wheels(lock)) | dict(_extensions(lock))
     upgraded = {package.name for package in lock.build.apt}
     own = [_deb(lock, *package) for package in in_base if package.name not in upgraded]
-    added = [*_system(lock), *wheels.values(), *_extensions(lock)]
+    added = [*_system(lock), *packages.values()]
     image = {
         "type": "container",
         "bom-ref": lock_id,
@@ -26,8 +26,10 @@ def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage])
         "version": lock_id.removeprefix("sha256:")[:12],
     }
     needs = {lock_id: [base, *added], base["bom-ref"]: own} | {
-        wheels[name]["bom-ref"]: [wheels[other] for other, pin in lock.packages.items() if name in pin.via]
-        for name in wheels
+        packages[name]["bom-ref"]: [
+            packages[other] for other, pin in lock.packages.items() if name in pin.via
+        ]
+        for name in packages
     }
     whole = bool(in_base) and not lock.build.pending
     return {
@@ -118,8 +120,8 @@ def _wheels(lock: Lock) -> Iterator[tuple[str, Component]]:
         yield name, component | _properties(index=pin.index, file=pin.file)
 
 
-def _extensions(lock: Lock) -> Iterator[Component]:
+def _extensions(lock: Lock) -> Iterator[tuple[str, Component]]:
     for extension in lock.extensions.sources:
         path = f"{'pypi' if extension.file else 'generic'}/{extension.name}"
         component = _component("library", path, extension.version, extension.sha256)
-        yield component | _properties(source=extension.source, commit=extension.commit)
+        yield extension.name, component | _properties(source=extension.source, commit=extension.commit)

@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 
 from envlock.catalog.tables import Catalog
+from envlock.locking.online_set import resolve_set
 from envlock.model.errors import Refusal
-from envlock.model.findings import Finding
+from envlock.model.findings import Finding, verdict_of
 from envlock.model.packages import PackageFacts
+from envlock.model.requirement import parse_requirement
 from envlock.model.stack import Stack
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
 from envlock.packages.releases import by_release, read_package
+from envlock.rules.judge import findings_of
 from envlock.rules.packages.check import describe_package
 from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
@@ -36,4 +39,11 @@ def read_packages(
         if name not in FAMILY and "+" not in version:
             rows += wheel_rows(name, by_release(indexes.files(name, indexes.home_of(name)), version))
     lacking = [finding for requirement in found for finding in absent.get(requirement, ())]
-    return stack._replace(packages=tuple(found.values())), facts.with_wheels(rows), lacking
+    named = stack._replace(packages=tuple(found.values()))
+    facts = facts.with_wheels(rows)
+    # A local version is on no index that is asked here, and a stack that fails needs no more reasons.
+    together = [requirement for requirement in found if "+" not in requirement]
+    if lacking or not together or verdict_of(findings_of(named, facts)) == "fails":
+        return named, facts, lacking
+    resolved = resolve_set([parse_requirement(each) for each in together], stack, facts, indexes)
+    return named._replace(packages=(*named.packages, *resolved.brought)), facts, list(resolved.findings)

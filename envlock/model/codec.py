@@ -21,6 +21,7 @@ class Key(NamedTuple):
 
     doc: str
     parse: Callable[[str], object] | None = None
+    keeps_spaces: bool = False
 
 
 class Unquoted(str):
@@ -82,6 +83,8 @@ def decode(kind: type[T], data: object, path: KeyPath = ()) -> T:
 
 def _decode(kind: Any, data: Any, path: KeyPath, parse: Callable[[str], object] | None) -> Any:
     origin, args = get_origin(kind), get_args(kind)
+    if origin is Annotated and args[1].keeps_spaces:
+        return _text(data, path, kind)
     if origin is Annotated:
         return _decode(args[0], data, path, args[1].parse)
     if origin in (Union, UnionType):
@@ -158,11 +161,13 @@ def _text(data: object, path: KeyPath, kind: Any, parse: Callable[[str], object]
     is_toml_date = hasattr(data, "isoformat") and parse is not None
     if isinstance(data, bool) or not (isinstance(data, str | int) or is_toml_date):
         raise Invalid(path, f"expected text, found {_describe(data)}", "write one value in quotes")
+    text = str(data).strip()
     if get_origin(kind) is Annotated:
-        parse = get_args(kind)[1].parse
+        key = get_args(kind)[1]
+        parse, text = key.parse, str(data) if key.keeps_spaces else text
     parse = parse or getattr(kind, "parse", None)
     try:
-        return parse(str(data).strip()) if parse else str(data)
+        return parse(text) if parse else str(data)
     except InputError as problem:
         raise Invalid(path, problem.message, problem.fix) from None
 

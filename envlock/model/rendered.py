@@ -7,8 +7,13 @@ OWN_FOLDER = "envlock.d"
 REQUIREMENTS = "requirements.txt"
 PYLOCK = "pylock.toml"
 RENDERED = ("Dockerfile", REQUIREMENTS, OWN_FOLDER)
+REPORT = "envlock-report.html"
+BUNDLE = "envlock-bundle"
 # Never part of a team's own files.
-LITTER = (".git", ".hg", ".envlock", ".venv", ".env", ".DS_Store", "__pycache__", "*.pyc", ".*_cache")
+LITTER = (
+    *(".git", ".hg", ".venv", ".env", ".DS_Store", "__pycache__", "*.pyc", ".*_cache"),
+    *(".envlock", REPORT, BUNDLE),
+)
 # What building or testing a project in place leaves behind, from the project's folder.
 PRODUCTS = ("build", "dist", "venv", "*.egg-info", ".eggs", ".tox", "*.cpython-*.so", "*.abi3.so", "*.o")
 

@@ -137,8 +137,6 @@ class Chooser:
     def _blame(self, stack: Stack, refusal: Refusal) -> None:
         """Tell a fault of the packages themselves, which no torch mends, from a clash with this torch."""
         job = self.job
-        if not stack.torch:
-            raise refusal
         try:
             job.resolve_without_torch(stack)
         except Unresolvable as own:

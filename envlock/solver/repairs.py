@@ -1,6 +1,7 @@
 """Mending a stack that fails. Each mend is judged before it is offered."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from envlock.model.archs import GpuCode
@@ -27,6 +28,7 @@ from envlock.solver.bases import bases_for, wanted_cuda
 
 MAX_REPAIRS = 3
 MAX_CHANGES = 8
+_OPTIONS_OF_A_KIND = 4
 
 
 class FlagChange(NamedTuple):
@@ -73,20 +75,27 @@ def _series(stack: Stack, facts: Facts, doubts: set[str]) -> tuple[Repair, ...]:
     """Take, again and again, the change that mends something and leaves the fewest errors."""
     changes: list[FlagChange] = []
     while errors := _faults(stack, facts)[0]:
-        had = {(f.code, f.layer) for f in errors}
-        options = []
+        options: list[tuple[int, FlagChange, Stack]] = []
         for family in _families(errors):
-            for change, mended in family(stack, facts, errors):
-                left, new_doubts = _faults(mended, facts)
-                mends_some = len(left) < len(errors) or had - {(f.code, f.layer) for f in left}
-                if mends_some and new_doubts <= doubts and change not in changes:
-                    options.append((len(left), change, mended))
+            fresh = (each for each in family(stack, facts, errors) if each[0] not in changes)
+            options += islice(_improving(fresh, errors, doubts, facts), _OPTIONS_OF_A_KIND)
         if not options or len(changes) == MAX_CHANGES:
             return ()
         _, change, stack = min(options, key=lambda option: option[0])
         changes.append(change)
     last = {(change.flag, change.replaces): change for change in changes}
     return (_repair(list(last.values())),) if changes else ()
+
+
+def _improving(
+    mends: _Mends, errors: Sequence[Finding], doubts: set[str], facts: Facts
+) -> Iterator[tuple[int, FlagChange, Stack]]:
+    """Yield the changes that mend something, each with the number of errors that it leaves."""
+    had = {(f.code, f.layer) for f in errors}
+    for change, mended in mends:
+        left, new_doubts = _faults(mended, facts)
+        if (len(left) < len(errors) or had - {(f.code, f.layer) for f in left}) and new_doubts <= doubts:
+            yield len(left), change, mended
 
 
 def _repair(changes: Sequence[FlagChange]) -> Repair:

@@ -4,11 +4,15 @@
 # ruff: noqa: PLC0415
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from envlock.model.errors import InputError, SurroundingsError
+
+_SECONDS_OF_A_WRITE = 24 * 3600
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -37,7 +41,7 @@ def decode_pasted(data: bytes) -> str:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace a file in one step, through any symlink, keeping its mode. Text is written untranslated."""
+    """Replace a file in one step, through any symlink, keeping its mode and owner. Text is untranslated."""
     target = path.resolve()
     try:
         with replacing(target) as scratch, scratch.open("xb") as stream:
@@ -45,15 +49,40 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
             if target.exists():
-                scratch.chmod(target.stat().st_mode)
+                _take_over(target.stat(), scratch)
     except OSError as problem:
         raise SurroundingsError(f"cannot write {path}: {problem.strerror}") from None
+
+
+def write_output(path: Path, content: str | bytes) -> None:
+    """Write a command's result where the user said, unless that is a lock file."""
+    if path.resolve().suffix == ".toml" and path.exists():
+        raise InputError(
+            "this would replace a TOML file, such as the lock", "name another file", file=str(path)
+        )
+    write_atomically(path, content)
+
+
+def _take_over(old: os.stat_result, path: Path) -> None:
+    path.chmod(old.st_mode)
+    if os.geteuid() == 0:
+        os.chown(path, old.st_uid, old.st_gid)
+
+
+@cache
+def _sweep(folder: Path) -> None:
+    """Remove what killed writes left, once it is too old to be another process's."""
+    for path in folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"):
+        with suppress(OSError):
+            if time.time() - path.lstat().st_mtime > _SECONDS_OF_A_WRITE:
+                _remove(path)
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a free path to write a file or a folder at. It becomes `target` only if the block ends well."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    _sweep(target.parent)
     scratch = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:
         yield scratch

@@ -36,8 +36,16 @@ class Settings(NamedTuple):
         return self.ca_bundle or next(filter(None, map(os.environ.get, names)), None)
 
 
+def home() -> Path:
+    """A user with no HOME and no passwd entry has no files of settings, which is no error."""
+    try:
+        return Path.home()
+    except RuntimeError:
+        return Path("/nonexistent")
+
+
 def _user_folder(own: str, xdg: str, fallback: str) -> Path:
-    return Path(os.environ.get(own) or Path(os.environ.get(xdg) or Path.home() / fallback) / "envlock")
+    return Path(os.environ.get(own) or Path(os.environ.get(xdg) or home() / fallback) / "envlock")
 
 
 def config_dir() -> Path:

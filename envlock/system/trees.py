@@ -5,6 +5,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -12,8 +13,9 @@ from pathlib import Path
 
 from envlock.model.build_inputs import INPUTS_FOLDER, UV_PATH
 from envlock.model.errors import InputError
-from envlock.model.rendered import LITTER, OWN_FOLDER, PRODUCTS, PYLOCK, RENDERED
+from envlock.model.rendered import LITTER, PRODUCTS
 from envlock.system.downloads import hash_file
+from envlock.system.process import execute
 
 _MOST_FILES = 200_000
 
@@ -38,7 +40,7 @@ def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str
         )
 
     for folder, folders, files in os.walk(root, onerror=refuse):
-        names = {*folders, *files} - (_rendered(Path(folder)) if OWN_FOLDER in folders else set())
+        names = {*folders, *files} - _rendered(Path(folder), folders)
         paths = [path for name in names if wanted(path := Path(folder, name))]
         kept = {path for path in paths if path.is_symlink() or path.is_file()}
         folders[:] = [path.name for path in paths if path not in kept and path.is_dir()]
@@ -49,8 +51,8 @@ def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str
 
 
 def list_source(root: Path, leave: Collection[Path] = ()) -> list[str]:
-    """Return the files of a Python project, less what building it in place leaves behind."""
-    names = list_tree(root, leave, PRODUCTS)
+    """Return the files of a Python project, less what git ignores and what building in place leaves."""
+    names = _not_git_ignored(root, list_tree(root, leave, PRODUCTS))
     for path in (root / name for name in names):
         if path.is_symlink() and (
             path.readlink().is_absolute() or root.resolve() not in path.resolve().parents
@@ -60,9 +62,25 @@ def list_source(root: Path, leave: Collection[Path] = ()) -> list[str]:
     return names
 
 
-def _rendered(folder: Path) -> set[str]:
+def _rendered(folder: Path, folders: list[str]) -> set[str]:
     """What `render` or `build --prepare` wrote in a folder. It follows from the lock, so cannot be locked."""
-    return {*RENDERED, PYLOCK} | ({INPUTS_FOLDER} if (folder / UV_PATH).exists() else set())
+    marks = [found[1] for name in folders if (found := re.fullmatch(r"envlock(|\..+)\.d", name))]
+    if not marks:
+        return set()
+    forms = ("Dockerfile{}", "requirements{}.txt", "envlock{}.d", "pylock{}.toml")
+    names = {form.format(mark) for form in forms for mark in marks}
+    return names | ({INPUTS_FOLDER} if (folder / UV_PATH).exists() else set())
+
+
+def _not_git_ignored(root: Path, names: list[str]) -> list[str]:
+    """Outside a repository, git names none."""
+    if not shutil.which("git"):
+        return names
+    listing = b"".join(os.fsencode(name) + b"\0" for name in names)
+    ran = execute(["git", "check-ignore", "--stdin", "-z"], stdin=listing, cwd=root, timeout=60)
+    ignored = set(os.fsdecode(ran.out).split("\0"))
+    # A folder that is ignored as a whole is not this repository's, such as a download kept in it.
+    return [name for name in names if name not in ignored] or names
 
 
 def _not_ignored(root: Path, ignore: Path, names: list[str]) -> set[str]:

@@ -14,13 +14,14 @@ from envlock.model.build_inputs import UV_PATH
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.lock import Lock
+from envlock.model.rendered import BUNDLE
 from envlock.project import File, Project
 from envlock.system.downloads import copy_file
 from envlock.system.files import replacing_folder
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 
-DEFAULT_BUNDLE = "envlock-bundle"
+DEFAULT_BUNDLE = BUNDLE
 
 
 class BundlePart(NamedTuple):

@@ -13,7 +13,7 @@ from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Finding, warning
 from envlock.model.lock import Lock
 from envlock.project import File, Project
-from envlock.system.files import write_atomically
+from envlock.system.files import write_output
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 
@@ -54,7 +54,7 @@ def sbom(
     document = cyclonedx(project.spec.name, project.lock_id, lock, in_base)
     result = Sbom(tuple(findings), None if out is None else str(out), document)
     if out is not None:
-        write_atomically(Path(out), result.text)
+        write_output(Path(out), result.text)
     return result
 
 

@@ -143,8 +143,8 @@ class Bench:
         project.set("python", "packages", ["numpy"])
         self._pin_torch(project)
         project.solve()
-        project.envlock("render")
         project.build()
+        project.envlock("render")
         return project
 
 

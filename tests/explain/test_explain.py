@@ -68,7 +68,7 @@ def test_an_error_number_alone_is_enough(cli, number, code):
         "CUDA error 2090, cudaMalloc returned 3500",
         "ModuleNotFoundError: No module named 'yaml'",
         "ERROR: No matching distribution found for requests==99",
-        "ImportError: libGL.so.1: cannot open shared object file: No such file or directory",
+        "ImportError: libours.so.1: cannot open shared object file: No such file or directory",
         "ImportError: _ssl.cpython-311-x86_64-linux-gnu.so: undefined symbol: EVP_sha1",
         "NCCL INFO Plugin load returned 2 : libnccl-net.so: cannot open shared object file",
         "Step 1/3 : FROM nvidia/cuda:12.6.3-base-ubuntu24.04\n/bin/sh: 1: python: not found",

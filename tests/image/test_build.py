@@ -57,7 +57,7 @@ def test_solve_build_validate_and_push(cli, engine, registry, golden, index, mon
 
     assert ran.code == 0, ran.err
     built, tag = ran.json, ran.json["tag"]
-    assert "torch==2.14.1+cu126" in ran.err
+    assert "installing wheels: torch" in ran.err
     script = "import torch, numpy, tqdm, sympy, os; print(torch.__version__, os.getuid())"
     assert engine.shell(tag, f"touch ~/a ./b && python -c '{script}'") == "2.14.1+cu126 10001"
     config = engine.inspect(tag)["Config"]
@@ -90,7 +90,7 @@ def test_a_wheel_with_a_wrong_hash_fails_the_build(cli, engine, golden, index):
     ran = cli("build", "--json", "--tag", "swapped:1")
 
     assert (ran.code, ran.codes()) == (1, ["hash-mismatch"])
-    assert "tqdm==4.1" in ran.json["error"]["message"]
+    assert "tqdm-4.1-py3-none-any.whl" in ran.json["error"]["message"]
     assert "swapped" not in engine("images")
     assert built_image(Project(cli.file)) is None
 
@@ -163,19 +163,18 @@ def test_a_local_base_that_was_replaced_is_refused(cli, engine, local_base, whee
 
 def test_a_prepared_context_builds_with_plain_docker(cli, engine, local_base, wheelhouse):
     solve(cli, local_base)
-    succeed(cli, "render")
     for _ in range(2):
         prepared = succeed(cli, "build", "--prepare", "context")
-    assert (cli.folder / "context/Dockerfile").read_bytes() == (cli.folder / "Dockerfile").read_bytes()
     command = ["docker", "build", "--network=none", "--tag=plain", "context"]
     options = {"env": os.environ | {"DOCKER_BUILDKIT": "1"}, "capture_output": True, "text": True}
 
     assert subprocess.run(command, **options).returncode == 0
 
     assert engine.inspect("plain")["Config"]["Labels"][labels.LOCK_ID] == prepared["lock_id"]
-    with (cli.folder / "context/inputs/uv").open("ab") as installer:
-        installer.write(b"\0")
-    assert "uv: FAILED" in subprocess.run(command, **options).stderr
+    with next((cli.folder / "context").rglob("tqdm-*.whl")).open("ab") as wheel:
+        wheel.write(b"\0")
+    assert "tqdm" in (changed := subprocess.run(command, **options)).stderr
+    assert changed.returncode
     assert cli("build", "--prepare", ".").code == 2
     assert cli.file.exists()
 

@@ -116,7 +116,7 @@ def test_a_wrong_abi_an_unlocked_dependency_and_a_build_without_kernels_are_caug
 
     assert (ran.code, ran.codes("error")) == (
         1,
-        ["extension-no-gpu-code", "extension-abi", "extension-requirement"],
+        ["extension-requirement", "extension-no-gpu-code", "extension-abi"],
     )
 
 

@@ -41,7 +41,10 @@ def start_slow_build(tmp_path):
         # A test run in the background would hand down an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    assert any("step-42" in line for line in build.stderr)
+    log = tmp_path / ".envlock" / "build.log"
+    while not (log.exists() and "step-42" in log.read_text()):
+        assert build.poll() is None, build.stderr.read()
+        time.sleep(0.1)
     return build
 
 
@@ -140,5 +143,5 @@ def test_a_container_that_outlives_its_time_is_removed(engine, local_base):
 
     assert found.run(local_base, ["sleep", "600"], timeout=1).timed_out
 
-    assert found.run(local_base, ["sh", "-c", "cat; exit 7"], stdin=b"fed")[:2] == (7, "fed")
+    assert found.run(local_base, ["sh", "-c", "cat; exit 7"], stdin=b"fed")[:2] == (7, b"fed")
     assert not engine("ps", "--all", "--quiet", f"--filter=label=envlock.container={os.getpid()}")

@@ -6,7 +6,7 @@ from uv import find_uv_bin
 
 from envlock.image.base.contents import Contents, OsPackage
 from envlock.image.inputs.apt_files import archive_roots, fetch_debs
-from envlock.image.inputs.pythons import fetch_python, find_python
+from envlock.image.inputs.pythons import fetch_python, find_python, python_home
 from envlock.image.inputs.stages import Needs, Wishes, needs_of
 from envlock.image.inputs.uv import choose_installer, fetch_installer
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
@@ -201,8 +201,8 @@ def test_apt_is_locked_with_its_dependencies_and_kept_until_freed(
     locked = inputs(cli)
     assert [package[:2] for package in locked.apt] == [("libtool0", "2.0~rc1"), ("tool", "1:1.0+b1")]
     assert (locked.apt_wanted, locked.apt_snapshot, locked.python) == (("tool",), "2025-03-01", None)
-    fetch_build_inputs(Project(cli.file).lock, tmp_path / "context", load_settings())
-    assert (tmp_path / "context/inputs/final/apt/tool.deb").read_bytes() == archive.packages["tool"][2]
+    fetched = fetch_build_inputs(Project(cli.file).lock, load_settings())
+    assert fetched["inputs/final/apt/tool.deb"].read_bytes() == archive.packages["tool"][2]
 
     archive.publish("libtool0", "2.1")
     assert not cli("solve", "--json").json["changed"]
@@ -232,5 +232,11 @@ def test_an_archive_that_is_down_and_its_mirror(project, engine, local_base, arc
     monkeypatch.setenv("ENVLOCK_APT_MIRROR", f"http://ann:hunter2@{archive.host}/debian")
     pinned, _ = pinned_project(Project(cli.file), load_settings())
     assert (inputs(cli).pending, len(inputs(cli).apt)) == (False, 2)
-    fetch_build_inputs(pinned.lock, cli.folder / "context", load_settings())
+    fetch_build_inputs(pinned.lock, load_settings())
     assert "hunter2" not in cli.file.read_text()
+
+
+def test_a_preference_for_the_systems_python_does_not_hide_the_standalone_ones(monkeypatch):
+    usual = python_home(AMD)
+    monkeypatch.setenv("UV_PYTHON_PREFERENCE", "only-system")
+    assert python_home(AMD) == usual

@@ -9,13 +9,16 @@ pytestmark = pytest.mark.pypi
 
 @pytest.fixture
 def real(solve, monkeypatch):
-    """Solves for an H100 from PyPI alone, and fails if envlock takes more than a few MiB of any wheel."""
+    """Solves for an H100 from PyPI alone, and fails if envlock takes much of any wheel.
+
+    The most is one whole binary whose links patchelf moved to its end, such as OpenCV's.
+    """
     close, fetched = Wheel.close, []
     monkeypatch.setattr(Wheel, "close", lambda wheel: (fetched.append(wheel.fetched), close(wheel)))
     yield lambda torch, *packages: solve(
         *packages, gpu="H100", driver="580", torch=f'version = "{torch}"\nsource = "pypi"'
     )
-    assert 0 < max(fetched) < 16 * 2**20
+    assert 0 < max(fetched) < 96 * 2**20
 
 
 def test_torchaudio_and_onnxruntime_are_taken_for_torchs_cuda(real, solve):

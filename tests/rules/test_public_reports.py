@@ -51,7 +51,13 @@ def test_the_verdict_is_the_reported_one_and_every_repair_works(cli, case):
             assert cli("check", *mended(case["args"], repair["changes"]), "--json").codes("error") == []
 
 
-@pytest.mark.parametrize("case", cases("more_verdicts.jsonl", is_sampled, known_misses=True))
+@pytest.mark.parametrize(
+    "case",
+    [
+        *cases("more_verdicts.jsonl", is_sampled, known_misses=True),
+        *cases("package_verdicts.jsonl", known_misses=True),
+    ],
+)
 def test_a_sampled_report_gets_the_reported_verdict(cli, case):
     ran = cli("check", *case["args"], "--json")
     assert ran.json["verdict"] == case["verdict"], ran.json["findings"]

@@ -38,7 +38,16 @@ def test_no_gpu_is_partial_and_no_evidence(cli, engine, with_torch):
 
     assert (ran.code, ran.json["partial"], ran.json["verdict"]) == (0, True, "unknown"), ran.out
     passed = {name for name, status in statuses(ran).items() if status == "passed"}
-    assert passed == {"image", "packages", "files", "GPU code", "import torch"}
+    assert passed == {
+        "image",
+        "packages",
+        "files",
+        "requirements",
+        "system libraries",
+        "GPU code",
+        "import torch",
+        "imports",
+    }
     assert {"driver", "PTX kernel", "convolution"} <= set(ran.json["not_checked"])
     (record,) = load_records(cli.folder / ".envlock")
     assert (record.image_id, record.lock_id) == (with_torch.build["id"], Project().lock_id)
@@ -136,6 +145,7 @@ def test_an_image_changed_by_hand_names_each_change(cli, engine, with_torch):
         ("package-modified", "python"),
         ("package-missing", "libraries"),
         ("package-unlocked", "python"),
+        ("requirement-unmet", "python"),
         ("package-swapped", "framework"),
         ("package-modified", "framework"),
     }

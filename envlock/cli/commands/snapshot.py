@@ -16,7 +16,7 @@ from envlock.model.codec import encode
 from envlock.model.errors import CannotTell, InputError, SurroundingsError
 from envlock.model.identity import canonical_json
 from envlock.model.snapshot import Snapshot, SnapshotGpu
-from envlock.system.files import write_atomically
+from envlock.system.files import write_output
 from envlock.workflows.snapshot import snapshot
 
 EXAMPLE = """envlock snapshot --out snapshots/$(hostname).json
@@ -44,7 +44,7 @@ def run(args: Namespace) -> Snapshot:
         raise InputError("--route, --env and --image look at this host, so they cannot go with --from")
     found = snapshot(args.file, source=args.source, route=args.route, environment=args.env, image=args.image)
     if args.out:
-        write_atomically(args.out, canonical_json(encode(found)))
+        write_output(args.out, canonical_json(encode(found)))
     if not (found.gpus or found.driver or (args.source and found.torch)):
         stop = CannotTell if args.source else SurroundingsError
         raise stop(*(found.findings[0][3:5] if found.findings else ("it names no GPU and no driver", None)))

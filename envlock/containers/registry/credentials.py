@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from envlock.model.errors import SurroundingsError
 from envlock.system.process import execute
+from envlock.system.settings import home
 
 # The user name by which a credential helper marks its secret as an identity token.
 TOKEN_USER = "<token>"
@@ -28,7 +29,7 @@ class Login(NamedTuple):
 
 
 def docker_folder() -> Path:
-    return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    return Path(os.environ.get("DOCKER_CONFIG") or home() / ".docker")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def _files() -> Iterator[Path]:
     if named := os.environ.get("REGISTRY_AUTH_FILE"):
         yield Path(named)
     yield docker_folder() / "config.json"
-    for folder in (os.environ.get("XDG_RUNTIME_DIR"), Path.home() / ".config"):
+    for folder in (os.environ.get("XDG_RUNTIME_DIR"), home() / ".config"):
         if folder:
             yield Path(folder) / "containers" / "auth.json"
 

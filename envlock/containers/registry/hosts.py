@@ -9,7 +9,7 @@ from docker.auth import INDEX_NAME, INDEX_URL
 
 from envlock.containers.registry.credentials import docker_folder, read_json
 from envlock.model.bases import Reference
-from envlock.system.settings import Settings
+from envlock.system.settings import Settings, home
 
 _HUB_API = f"registry-1.{INDEX_NAME}"
 _HUB_NAMES = (INDEX_URL, INDEX_NAME, f"index.{INDEX_NAME}", _HUB_API)
@@ -75,7 +75,7 @@ def _schemes(host: str) -> tuple[str, ...]:
 
 def _daemon_folders() -> list[Path]:
     """Those of Docker Desktop, of a rootless daemon, and of the system's."""
-    return [docker_folder(), Path.home() / ".config" / "docker", Path("/etc/docker")]
+    return [docker_folder(), home() / ".config" / "docker", Path("/etc/docker")]
 
 
 def _daemon(key: str) -> Iterator[str]:

@@ -75,6 +75,10 @@ def _header(line: str) -> _Header | None:
     } & set(titles)
     if sum(map(bool, keys)) < 2 and not is_query:
         return None
+    if repeated := [
+        title for title, key in zip(titles, keys, strict=True) if key and titles.count(title) > 1
+    ]:
+        raise InputError(f"the column {repeated[0]!r} is there twice", "remove or rename one")
     return _Header(delimiter, keys, is_query and ("host" not in keys or ", " in line))
 
 
@@ -95,6 +99,9 @@ def _rows(lines: list[str], header: _Header, above: int) -> Iterator[tuple[int, 
     keys = header.keys
     try:
         for cells in reader:
+            if any("\n" in cell and header.delimiter in cell.partition("\n")[2] for cell in cells):
+                message = "a quote is not closed, and swallows the rows after it"
+                raise InputError(message, "close it, or remove it", line=above + reader.line_num)
             if not "".join(cells).strip() or re.match(r"(?i)#|(?:grand )?totals?\b", cells[0]):
                 continue
             pairs = [(key, one_line(cell)) for key, cell in zip(keys, cells, strict=False) if key]

@@ -19,6 +19,8 @@ from envlock.system.http import Http
 from envlock.system.process import execute
 from envlock.system.settings import Settings
 
+_SHAPE_THE_LIST = ("UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_PREFERENCE", "UV_NO_MANAGED_PYTHON")
+
 
 def find_python(version: Dotted, platform: Platform, facts: Facts) -> StandalonePython | None:
     """The newest build of a version: from the catalog with its hash, else from uv's own list without."""
@@ -73,7 +75,7 @@ def _listed(platform: Platform) -> list[tuple[Dotted, str]]:
     """The releases that the installed uv knows, with their URLs. It asks no server."""
     every = ["--all-versions", "--all-platforms", "--all-arches", "--only-downloads"]
     command = [find_uv_bin(), "python", "list", *every, "--offline", "--no-config", "--output-format=json"]
-    ran = execute(command, timeout=60, env={"UV_PYTHON_INSTALL_MIRROR": None})
+    ran = execute(command, timeout=60, env=dict.fromkeys(_SHAPE_THE_LIST))
     return [
         (Dotted(build["version"]), build["url"])
         for build in ([] if ran.code else json.loads(ran.out))

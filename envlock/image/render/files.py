@@ -89,7 +89,7 @@ def _variables(
         "plain_command": "docker build ."
         if dockerfile == "Dockerfile"
         else f"docker build -f {dockerfile} .",
-        "origins": public_origins(),
+        "origins": public_origins(standalone_python=bool(lock.build.python or lock.build.builder_python)),
         "indexes": [*steps.indexes_of(lock), *(source.index_name for source in lock.extensions.sources)],
         "links": " ".join(place for place in lock.find_links if "://" in place),
         "epoch": EPOCH,

@@ -15,15 +15,16 @@ from envlock.system.settings import Settings
 class Origins(NamedTuple):
     index: str  # type: ignore[assignment]
     torch_index: str
-    python: str
+    python: str | None
 
 
-def public_origins() -> Origins:
+def public_origins(*, standalone_python: bool) -> Origins:
     """No setting of this machine bears on them, so every machine renders the same Dockerfile."""
 
     def ask_uv() -> Origins:
         from envlock.image.inputs.pythons import python_home
 
-        return Origins(public_index(), pytorch_root(Settings()), python_home(DEFAULT_PLATFORM))
+        python = python_home(DEFAULT_PLATFORM) if standalone_python else None
+        return Origins(public_index(), pytorch_root(Settings()), python)
 
-    return remembered(Origins, version("uv"), ask_uv)
+    return remembered(Origins, f"{version('uv')} {standalone_python}", ask_uv)

@@ -69,5 +69,10 @@ def _clash(one: str, other: str, path: str, packages: Mapping[str, LockedPackage
     shares_a_parent = set(packages[one].via) & set(packages[other].via)
     if shares_a_parent or one in packages[other].via or other in packages[one].via:
         return warning("package-files-clash", "python", f"{message}; their makers install them together")
+    module = path.removesuffix(".py")
+    if module.isidentifier() and not any(module.lower().replace("_", "-") in name for name in (one, other)):
+        return warning(
+            "package-files-clash", "python", f"{message}, a stray file that neither is named after"
+        )
     fix = f"keep one: to leave {other} out, add \"{other}; sys_platform == 'never'\" to python.overrides"
     return error("package-files-clash", "python", message, fix)

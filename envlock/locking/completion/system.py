@@ -90,9 +90,13 @@ class _Needs:
             self._apt.setdefault(name, set()).update(users)
 
     def add_libraries(self, footprints: Mapping[str, Footprint]) -> None:
-        """Add the package of each library that a wheel links, and that no wheel holds."""
-        held = {soname for footprint in footprints.values() for soname in footprint.holds}
+        """Add the package of each library that a wheel links, and that no wheel lends it."""
+        anywhere = {soname for footprint in footprints.values() for soname in footprint.holds}
+        of_the_distro = {row.soname for row in self._facts.table(SystemLibrary)}
         for name, footprint in footprints.items():
+            # A stranger's private copy of a distro's library is on no path that the loader searches.
+            kin = [footprints[other] for other in self._kin_of(name) if other in footprints]
+            held = (anywhere - of_the_distro).union(*(each.holds for each in kin))
             optional = [pattern for row in self._known if row.package == name for pattern in row.optional]
             outside = [each for each in footprint.links if each not in held and not _is_provided(each)]
             wanted = [each for each in outside if not any(fnmatchcase(each, pattern) for pattern in optional)]
@@ -100,6 +104,12 @@ class _Needs:
                 message = f"{name} links {listed(unknown)}, and no package is known to provide that"
                 fix = "if `envlock validate --no-gpu` cannot import it, add what it needs to image.apt"
                 self.findings.append(warning("system-library-unknown", "libraries", message, fix))
+
+    def _kin_of(self, name: str) -> list[str]:
+        """Return the package, those that it requires, and those that require it."""
+        packages = self._lock.packages
+        required = [other for other, package in packages.items() if name in package.via]
+        return [name, *required, *(packages[name].via if name in packages else ())]
 
     def _add_library(self, soname: str, user: str) -> bool:
         row = next((row for row in self._facts.table(SystemLibrary) if row.soname == soname), None)

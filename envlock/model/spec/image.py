@@ -43,7 +43,7 @@ class ImageSpec(NamedTuple):
     rdma: Annotated[
         bool | None, Key("The InfiniBand and RoCE libraries. Unset: on wherever NCCL is locked.")
     ] = None
-    env: Annotated[Mapping[layers.Variable, str], Key("Environment variables.", layers.parse_line)] = EMPTY
+    env: Annotated[Mapping[layers.Variable, layers.Value], Key("Environment variables.")] = EMPTY
     path: Annotated[tuple[str, ...], Key("Folders to put first on PATH.", layers.parse_image_path)] = ()
     labels: Annotated[Mapping[layers.Label, str], Key("Labels.", layers.parse_line)] = EMPTY
     copy: Annotated[tuple[layers.Copy, ...], Key("Files and folders to copy into the image.")] = ()

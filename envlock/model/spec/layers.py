@@ -59,6 +59,7 @@ def parse_image_path(text: str) -> str:
     return text
 
 
+Value = Annotated[str, Key("A variable's value.", parse_line, keeps_spaces=True)]
 Variable = Annotated[str, Key("A variable's name.", parse_variable)]
 Label = Annotated[str, Key("A label's name.", parse_label)]
 

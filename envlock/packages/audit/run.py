@@ -73,7 +73,8 @@ def audit(
         if name in requested or (name in added and _stands_alone(library, stack, facts)):
             packages.append(library)
 
-    result = _judged(packages, {*known, *requested, *added}, stack, facts)
+    parts = {name for name in own for parent in wheels[name].locked.via if name.startswith(f"{parent}-cu")}
+    result = _judged(packages, {*known, *requested, *added, *parts}, stack, facts)
     faults = dict(result.faults)
     for culprit, finding in _collisions(contents, added, wheels):
         faults.setdefault(culprit, (finding,))

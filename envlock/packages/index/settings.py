@@ -12,6 +12,7 @@ from envlock.model.errors import InputError, SurroundingsError
 from envlock.packages.resolvers.uv_command import compile_with_uv
 from envlock.system.redact import redact
 from envlock.system.settings import Settings
+from envlock.system.settings import home as settings_home
 
 PYPI, PYTORCH = "pypi", "pytorch"
 
@@ -101,7 +102,7 @@ def _pip_index() -> str | None:
     own = os.environ.get("PIP_CONFIG_FILE")
     if own == os.devnull:
         return None
-    home = Path.home()
+    home = settings_home()
     files = [
         Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
     ]

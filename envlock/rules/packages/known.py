@@ -44,7 +44,9 @@ def from_labels(package: PackageFacts) -> PackageFacts:
         r"-cu(?:da)?(1[0-9])([0-9])?x?(?:-|$)", package.name
     ):
         labelled = Dotted(".".join(filter(None, found.groups())))
-        if not (package.cuda and package.cuda.starts_with(labelled)):
+        # What the binaries link outweighs a name: transformer-engine-cu12 2.6.0 links CUDA 13.
+        is_belied = package.cuda and package.needs and package.cuda.major != labelled.major
+        if not (is_belied or (package.cuda and package.cuda.starts_with(labelled))):
             package = package._replace(cuda=labelled)
     if found := re.search(r"(?:torch|pt)\.?([12])\.?([0-9]{1,2})", local):
         package = package._replace(torch=f"=={found[1]}.{found[2]}.*", links_torch=True)

@@ -183,3 +183,8 @@ def _reply(job: Job, log: Path) -> Reply:
     image = "sha256:" + said["IMAGE"].removeprefix("sha256:") if "IMAGE" in said else None
     noise = r"(?m)\x1b\[[0-9;]*m|^ENVLOCK-(?:NODE|IMAGE) .*$|srun: error: .*: task 0: Exited with .*$"
     return Reply(job, re.sub(noise, "", output), node=said.get("NODE"), image=image)
+
+
+def first_node(hostlist: str) -> str:
+    """Return gpu01 for gpu[01-08],big."""
+    return re.sub(r"\[([0-9]+)[^\]]*\]", r"\1", hostlist).partition(",")[0]

@@ -19,6 +19,7 @@ from envlock.model.codec import Key
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
+from envlock.model.rendered import REPORT
 from envlock.model.stack import Stack
 from envlock.project import File, Project
 from envlock.rules.forward import working_driver
@@ -34,7 +35,7 @@ from envlock.workflows.inspect import inspect
 from envlock.workflows.report.chains import Chain, chains_of
 from envlock.workflows.report.history import Series, series_of
 
-DEFAULT_PAGE = "envlock-report.html"
+DEFAULT_PAGE = REPORT
 
 
 class Report(NamedTuple):

@@ -28,7 +28,7 @@ from envlock.validation.record import bare_record
 from envlock.validation.report import Report, outcome, read_report
 from envlock.validation.schedulers.jobs import Job, Order, Reply, Scheduler
 from envlock.validation.schedulers.kubernetes import Kubernetes
-from envlock.validation.schedulers.slurm import Slurm
+from envlock.validation.schedulers.slurm import Slurm, first_node
 from envlock.workflows.validate.subjects import judged, subject_for
 
 _SCHEDULERS: dict[str, Callable[[Order, float], Scheduler]] = {"slurm": Slurm, "kubernetes": Kubernetes}
@@ -59,7 +59,7 @@ class Cluster:
         )
         self.scheduler: Scheduler = _SCHEDULERS[on](self._order, settings.timeout)
 
-    def jobs(self, only: str | None, all_hosts: bool) -> list[Job]:
+    def jobs(self, only: str | None, all_hosts: bool, *, dry_run: bool = False) -> list[Job]:
         pools, jobs = self._project.spec.pools, []
         for number, pool in enumerate(pools):
             if only not in (None, pool.name):
@@ -69,8 +69,11 @@ class Cluster:
                 raise self._project.document.invalid(
                     ("pools", number), message, f"add {_SELECTORS[self._on]}"
                 )
-            listed = all_hosts or (self._on == "slurm" and pool.slurm.nodes)
-            found = self.scheduler.nodes(pool) if listed else [Job(pool)]
+            named = pool.slurm.nodes if self._on == "slurm" else None
+            if all_hosts or (named and not dry_run):
+                found = self.scheduler.nodes(pool)
+            else:
+                found = [Job(pool, first_node(named) if named else None)]
             if not all_hosts:
                 found = sorted(found, key=lambda job: bool(job.unavailable))[:1]
             jobs += found or [Job(pool, None, "no host matches it")]

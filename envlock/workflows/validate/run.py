@@ -122,7 +122,7 @@ def job_specs(
     project = Project(file)
     plan, _ = _plan(project, no_gpu, pool, capabilities, workload, deep)
     cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings or load_settings())
-    jobs = [job for job in cluster.jobs(pool, all_hosts) if not job.unavailable]
+    jobs = [job for job in cluster.jobs(pool, all_hosts, dry_run=True) if not job.unavailable]
     return JobSpecs(on, len(jobs), cluster.scheduler.specs(jobs))
 
 
