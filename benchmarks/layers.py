@@ -1,0 +1,153 @@
+"""What one upgrade costs an image with real torch, in time and in bytes, beside a plain Dockerfile with uv.
+
+It needs the index, about 40 GB of disk, and a Docker engine of its own: it empties the build cache.
+With --registry, it also holds `diff`'s figure against what that registry stores.
+
+usage: python -m benchmarks.layers BASE_IMAGE [--released ENVLOCK] [--registry HOST:PORT]
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from pathlib import Path
+from typing import Any
+
+import requests
+from uv import find_uv_bin
+
+from envlock.project import Project
+from envlock.upgrade.fetch import bytes_to_fetch
+
+FILE = """
+name = "layers"
+pools = [{{ gpus = ["H100"], driver = "580" }}]
+torch = {{ source = "pypi", version = "{torch}" }}
+python = {{ version = "3.11", packages = ["torchvision", "transformers", "datasets", "accelerate"] }}
+build = {{ torch_compile = true }}
+
+[image]
+base = "{base}"
+apt = {apt}
+copy = [{{ from = "app", to = "/app" }}]
+
+"""
+PLAIN = """FROM {base}
+RUN apt-get update && apt-get install -y --no-install-recommends g++ python3-dev ibverbs-providers
+COPY uv requirements.txt /
+RUN --mount=type=secret,id=ca /uv venv /opt/venv \\
+ && SSL_CERT_FILE=/run/secrets/ca /uv pip install -p /opt/venv --no-cache --compile -r /requirements.txt
+"""
+ENVLOCK = (sys.executable, "-m", "envlock")
+APT = ["ibverbs-providers"]
+
+
+def output(*command: str | Path) -> str:
+    env = os.environ | {"DOCKER_BUILDKIT": "1"}
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=env).stdout
+
+
+def timed(*command: str | Path) -> tuple[str, float]:
+    started = time.perf_counter()
+    return output(*command), time.perf_counter() - started
+
+
+def in_common(one: Sequence[object], other: Sequence[object]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+
+
+class Image:
+    """The project as it stands, solved and built."""
+
+    def __init__(self, file: Path, envlock: tuple[str, ...] = ENVLOCK, **keys: object) -> None:
+        locked = "".join(file.read_text().partition("[lock]")[1:]) if file.exists() else ""
+        file.write_text(FILE.format(**keys) + locked)
+        output(*envlock, "solve", "-f", file)
+        said, self.seconds = timed(*envlock, "build", "-f", file, "--network=host", "--json")
+        self.id: str = json.loads(said)["id"]
+        self.lock = Project(file).lock
+        self._config: dict[str, Any] = json.loads(output("docker", "inspect", self.id))[0]
+
+    def share_new_beside(self, other: "Image") -> float:
+        """Docker's classic store keeps a layer only under the same layers."""
+        shared = in_common(self._config["RootFS"]["Layers"], other._config["RootFS"]["Layers"])
+        sizes = output("docker", "history", "--human=false", "--format={{.Size}}", self.id).split()
+        # A step that leaves an empty layer is not told from one that leaves none, which can only overcount.
+        filled = [int(size) for size in sizes if int(size)]
+        return float(sum(filled[: len(self._config["RootFS"]["Layers"]) - shared]) / self._config["Size"])
+
+    def pushed_layers(self, registry: str) -> list[tuple[str, int]]:
+        name = f"{registry}/layers:{self.id[7:19]}"
+        output("docker", "tag", self.id, name)
+        output("docker", "push", name)
+        accept = {"Accept": "application/vnd.docker.distribution.manifest.v2+json"}
+        reply = requests.get(
+            f"http://{registry}/v2/layers/manifests/{self.id[7:19]}", headers=accept, timeout=60
+        )
+        return [(layer["digest"], layer["size"]) for layer in reply.json()["layers"]]
+
+
+def empty_the_cache() -> None:
+    output("docker", "builder", "prune", "--all", "--force")
+
+
+def upgrades(folder: Path, base: str) -> list[Image]:
+    file = folder / "env.lock.toml"
+    empty_the_cache()
+    images = [Image(file, base=base, torch="2.14.0", apt=APT)]
+    print(f"cold build: {images[0].seconds:.1f} s", flush=True)
+    steps = {"torch 2.14.1": APT, "one more apt package": [*APT, "less"], "a code edit": [*APT, "less"]}
+    for step, apt in steps.items():
+        if step == "a code edit":
+            (folder / "app" / "main.py").write_text("print(2)")
+        images.append(Image(file, base=base, torch="2.14.1", apt=apt))
+        seconds, share = images[-1].seconds, images[-1].share_new_beside(images[-2])
+        print(
+            f"{step}: {seconds:.1f} s ({seconds / images[0].seconds:.0%}), {share:.1%} of the bytes",
+            flush=True,
+        )
+    return images
+
+
+def plain_build(folder: Path, base: str) -> float:
+    output(*ENVLOCK, "render", "-f", folder / "env.lock.toml")
+    (folder / "Dockerfile").write_text(PLAIN.format(base=base))
+    shutil.copy(find_uv_bin(), folder)
+    empty_the_cache()
+    secret = f"--secret=id=ca,src={os.environ.get('SSL_CERT_FILE') or requests.certs.where()}"
+    return timed("docker", "build", "--network=host", secret, folder)[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("base")
+    parser.add_argument("--released", help="the command of an earlier envlock")
+    parser.add_argument("--registry")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "app").mkdir()
+        (folder / "app" / "main.py").write_text("print(1)")
+        images = upgrades(folder, args.base)
+        if args.released:
+            empty_the_cache()
+            earlier = Image(
+                folder / "old.lock.toml", (args.released,), base=args.base, torch="2.14.0", apt=APT
+            )
+            print(f"cold build by the earlier release: {earlier.seconds:.1f} s", flush=True)
+        print(f"cold build of a plain Dockerfile: {plain_build(folder, args.base):.1f} s", flush=True)
+
+    for old, new in pairwise(images[:3]) if args.registry else ():
+        before, after = old.pushed_layers(args.registry), new.pushed_layers(args.registry)
+        sent = sum(size for _, size in after[in_common(before, after) :])
+        print(f"diff says {bytes_to_fetch(old.lock, new.lock)} bytes; the registry sends {sent}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
