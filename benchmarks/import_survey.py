@@ -1,7 +1,7 @@
 """Build the packages of packages.csv on a bare base, in batches, and import each in its image.
 
 The module of each package is model-labelled, apart from envlock's own guess. A batch that does not solve or
-build is halved. Needs Docker and the index.
+build is halved. Needs the index, and Docker with about 80 GB of disk.
 
 usage: python -m benchmarks.import_survey BASE_IMAGE [PACKAGE...]
 """

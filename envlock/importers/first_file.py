@@ -38,7 +38,7 @@ def first_file(name: str, pools: Sequence[DerivedPool], reading: Reading, base: 
         [
             "[python]",
             *_key("version", clues.get("python"), "3.12", "the default is one that torch has wheels for"),
-            *_list("packages", reading.packages.values(), ["torchvision", "numpy>=2"], "as pip reads them"),
+            *_packages(reading),
             *_project(reading),
             *(
                 line
@@ -111,6 +111,13 @@ def _key(key: str, clue: Clue | None, example: str, meaning: str) -> list[str]:
     if clue.value is None:
         return _paragraph(f"{key} cannot be told ({clue.origin}): {clue.remark}")
     return [_line(key, clue.value, _from(clue.origin, clue.remark))]
+
+
+def _packages(reading: Reading) -> list[str]:
+    """The key is there even when it is empty, so that `add` fills it in this place."""
+    if reading.packages:
+        return _list("packages", reading.packages.values(), [], "")
+    return [_line("packages", [], 'as pip reads them, such as "torchvision", "numpy>=2"')]
 
 
 def _list(key: str, clues: Iterable[Clue], example: list[str], meaning: str) -> list[str]:

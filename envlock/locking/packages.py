@@ -64,7 +64,10 @@ def choose_packages(search: StackSearch, job: Job) -> PackageChoice:
     if isinstance(choice, _Failed):
         may_help = choice.chooser.failures.only_hope is not None
     else:
-        may_help = any(each.for_others and not _was_locked(each, job) for each in unbuilt)
+        is_the_bases = choice.stack.base and choice.stack.base.python == choice.stack.python
+        may_help = not is_the_bases and any(
+            each.for_others and not _was_locked(each, job) for each in unbuilt
+        )
     if (
         may_help
         and not search.spec.python.version

@@ -59,11 +59,7 @@ def no_solution(document: Document, problem: Problem) -> NoSolution:
     everything = [_Constraint("gpus", host) for host in hosts]
     everything += [_Constraint("driver", host) for host in hosts if host.driver]
     everything += [_Constraint("wish", key=key) for key in problem.wishes()]
-    core = list(everything)
-    for constraint in reversed(everything):
-        rest = [other for other in core if other != constraint]
-        if _only(problem, rest).best(doubtful=True) is None:
-            core = rest
+    core = _needed(problem, everything, others=[])
     core.sort(key=lambda each: hosts.index(each.host) if each.kind != "wish" else len(hosts))
     reduced = _only(problem, core)
     causes = _causes(reduced)
@@ -75,6 +71,20 @@ def no_solution(document: Document, problem: Problem) -> NoSolution:
         causes,
         _advice(problem),
     )
+
+
+def _needed(problem: Problem, doubted: list[_Constraint], others: list[_Constraint]) -> list[_Constraint]:
+    """Return those of `doubted` without which `others` have a solution. Later ones are dropped first.
+
+    Halving drops many at one try, so a large fleet costs little more than a small one.
+    """
+    if not doubted or _only(problem, others).best(doubtful=True) is None:
+        return []
+    if len(doubted) == 1:
+        return doubted
+    early, late = doubted[: len(doubted) // 2], doubted[len(doubted) // 2 :]
+    late = _needed(problem, late, [*others, *early])
+    return [*_needed(problem, early, [*others, *late]), *late]
 
 
 def _with_files(fix: Fix, document: Document) -> Fix:
@@ -103,11 +113,11 @@ def _advice(problem: Problem) -> str | None:
 
 def _only(problem: Problem, constraints: Sequence[_Constraint]) -> Problem:
     """The problem without its other constraints, on the same platform."""
-    keys = {each.key for each in constraints}
+    keys, given = {each.key for each in constraints}, set(constraints)
     hosts = tuple(
         Host(
-            host.gpu if _Constraint("gpus", host) in constraints else None,
-            host.driver if _Constraint("driver", host) in constraints else None,
+            host.gpu if _Constraint("gpus", host) in given else None,
+            host.driver if _Constraint("driver", host) in given else None,
             host.pool,
         )
         for host in dict.fromkeys(each.host for each in constraints if each.kind != "wish")

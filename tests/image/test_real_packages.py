@@ -28,7 +28,7 @@ FIRST_LINES = {
     "skia-python": "import skia",
     "dearpygui": "import dearpygui.dearpygui",
     "pymeshlab": "import pymeshlab",
-    "pyglet": "import pyglet.gl.lib_glx",
+    "pyglet": 'import pyglet.lib; pyglet.lib.load_library("GL")',
     "phonemizer": "from phonemizer.backend import EspeakBackend as b; assert b.is_available()",
     "pytesseract": "import pytesseract; pytesseract.get_tesseract_version()",
     "pdf2image": 'from pdf2image.pdf2image import _get_poppler_version as v; v("pdftoppm")',
@@ -52,7 +52,7 @@ def test_sources_of_every_kind_build_with_no_cuda_builder(cli, engine, local_bas
     with Index(tmp_path_factory.mktemp("served")) as served:
         wheel = make_wheel(served.folder("files"), "ops", "1.0")
         direct = [f"tool @ git+file://{repository}", f"ops @ {served.origin}/files/{wheel.name}"]
-        write_project(cli, local_base, ["hydra-core==1.3.2", "lru-dict==1.1.8", *direct])
+        write_project(cli, local_base, ["hydra-core==1.3.2", "crcmod==1.7", *direct])
 
         lock = succeed(cli, "solve")["lock"]
         verified = succeed(cli, "build", "--network=host", "--verify")
@@ -60,11 +60,14 @@ def test_sources_of_every_kind_build_with_no_cuda_builder(cli, engine, local_bas
 
     assert not lock.get("builder") and not verified["differing"]
     assert lock["packages"]["antlr4-python3-runtime"]["version"] == "4.9.3"
-    assert lock["packages"]["lru-dict"]["file"].endswith(".tar.gz")
+    assert lock["packages"]["crcmod"]["file"].endswith(".tar.gz")
     engine("rmi", verified["tag"])
     engine("builder", "prune", "--all", "--force")
     image = succeed(cli, "build", "--bundle", "envlock-bundle", "--network=none")["tag"]
-    assert engine.shell(image, "python -c 'import hydra, lru, tool, ops' && ! command -v gcc") == ""
+    assert (
+        engine.shell(image, "python -c 'import hydra, crcmod._crcfunext, tool, ops' && ! command -v gcc")
+        == ""
+    )
 
 
 def test_packages_that_need_system_libraries_import_under_any_uid(cli, engine, local_base):
@@ -84,13 +87,6 @@ def test_with_manual_solve_names_what_is_lacking_and_validation_fails(cli, engin
     write_project(cli, local_base, ["lightgbm"], 'image.system = "manual"')
 
     assert "libgomp1" in cli("solve").out
-    built = cli("build", "--network=host", "--json")
-    assert built.codes("error") == ["system-library-missing"]
-
-    assert cli("build", "--prepare", "context").code == 0
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DOCKER_BUILDKIT", "1")
-        secret = "--secret=id=ca,src=/etc/ssl/certs/ca-certificates.crt"
-        engine("build", "--network=host", secret, "--tag=unfinished", cli.folder / "context")
-    validated = cli("validate", "--no-gpu", "--image", "unfinished", "--json")
-    assert validated.code == 1 and "system-library-missing" in validated.codes("error")
+    succeed(cli, "build", "--network=host")
+    validated = cli("validate", "--no-gpu", "--json")
+    assert (validated.code, validated.codes("error")) == (1, ["system-library-missing", "import-failed"])

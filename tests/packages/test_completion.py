@@ -19,6 +19,8 @@ def test_what_a_module_links_is_added_and_what_a_plugin_links_is_not(cli, solve,
 
     assert list(solve.lock.system) == ["libgl1"]
     assert "viewer" in cli("why", "libgl1").out
+    assert cli("report").code == 0
+    assert "libgl1" in (cli.folder / "envlock-report.html").read_text()
 
 
 def test_manual_names_what_is_lacking_and_adds_nothing(solve, index):

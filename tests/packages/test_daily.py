@@ -130,3 +130,12 @@ def test_after_any_edit_or_merge_either_check_fails_or_the_lock_is_one_that_solv
         else:
             assert solve.lock._replace(seal=None) in [lock._replace(seal=None) for lock in locks], lines
     assert 100 < refused < 150
+
+
+def test_the_report_says_what_the_last_change_costs_a_host(cli, solve, index):
+    make_wheel(index.pypi, "heavy", "1.0", files={"heavy/data": random.Random(1).randbytes(10**6)})
+    solve.locks("rich", **NO_TORCH)
+    assert cli("add", "heavy", "--no-registry").code == cli("report").code == 0
+    assert (
+        "a host with the old image fetches about 2.2 MB" in (cli.folder / "envlock-report.html").read_text()
+    )

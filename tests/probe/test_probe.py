@@ -172,6 +172,12 @@ def test_the_checks_and_the_built_in_workload_pass_with_real_torch_on_the_cpu(re
 
 
 @pytest.mark.pypi
+def test_several_ranks_reduce_with_real_torch_on_the_cpu(real_torch):
+    step = run(Plan("cpu", ranks=3), real_torch).step("all_reduce")
+    assert (step.complaint, step.data["detail"]) == ("", "exact over 3 ranks")
+
+
+@pytest.mark.pypi
 def test_wrong_numbers_are_caught_with_real_torch(real_torch, tmp_path):
     """Only single precision is spoilt, as if the GPU's kernels were; the reference is in double."""
     (tmp_path / "sitecustomize.py").write_text("""

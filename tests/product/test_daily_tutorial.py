@@ -31,8 +31,8 @@ def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_fact
     )
     base = push(engine, standin_base.name, f"{registry}/team/cuda:12")
     text = text.replace("nvidia/cuda:12.6.3-base-ubuntu24.04", base.name)
-    # The engine of the tests has no bridge.
-    text = text.replace("$ envlock run ", "$ envlock run --network host ")
+    # The engine of the tests has no bridge, and only a process of its own shows what a container prints.
+    text = text.replace("$ envlock run ", "$ command envlock run --network host ")
     page = tmp_path_factory.mktemp("page") / "daily.md"
     page.write_text(text.replace("$ envlock build", "$ envlock build --network none"))
 

@@ -16,7 +16,7 @@ from envlock.history.records import load_records
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.archs import Arch, RunMode
 from envlock.model.codec import Key
-from envlock.model.errors import InputError, Refusal
+from envlock.model.errors import EnvlockError, InputError, Refusal
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.rendered import REPORT
@@ -24,11 +24,12 @@ from envlock.model.stack import Stack
 from envlock.project import File, Project
 from envlock.rules.forward import working_driver
 from envlock.rules.judge import runs_of
-from envlock.system.files import shipped, write_atomically
+from envlock.system.files import shipped, write_output
 from envlock.system.progress import Progress, silent
 from envlock.system.redact import redact
 from envlock.system.settings import Settings
 from envlock.workflows.can import Matrix, matrix_of
+from envlock.workflows.diff import diff
 from envlock.workflows.drift import drift
 from envlock.workflows.history import DamagedHistory, History, history
 from envlock.workflows.inspect import inspect
@@ -75,6 +76,7 @@ class Page(NamedTuple):
     drift: Drift | None
     history: History | DamagedHistory
     series: tuple[Series, ...]
+    to_fetch: str | None
 
     @property
     def problems(self) -> tuple[Finding, ...]:
@@ -101,7 +103,7 @@ def report(
     if project.staleness and (project.document.lock is None or hosts):
         raise Refusal(project.staleness)
     page = _page(project, hosts, [_read(subject, settings, progress) for subject in binaries])
-    write_atomically(path, _render(page).encode(errors="replace"))
+    write_output(path, _render(page).encode(errors="replace"))
     given = {"binaries": binaries, "drift": hosts, "history": page.history.points or page.history.promotions}
     left_out = tuple(part for part, there in given.items() if not there)
     return Report(str(path), verdict_of(page.problems), page.problems, left_out)
@@ -122,16 +124,27 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
     if hosts:
         drifted = drift(project.path, hosts)
     return Page(
-        project,
-        (*filter(None, [stale]), *(past.findings if isinstance(past, DamagedHistory) else ())),
-        tuple(chains_of(project, stack, records, of_binaries)),
-        (*_by_the_lock(stack, project), *rows),
-        bool(read),
-        matrix_of(project),
-        drifted,
-        past,
-        series_of(project),
+        project=project,
+        general=(*filter(None, [stale]), *(past.findings if isinstance(past, DamagedHistory) else ())),
+        chains=tuple(chains_of(project, stack, records, of_binaries)),
+        coverage=(*_by_the_lock(stack, project), *rows),
+        inspected=bool(read),
+        matrix=matrix_of(project),
+        drift=drifted,
+        history=past,
+        series=series_of(project),
+        to_fetch=_to_fetch(project),
     )
+
+
+def _to_fetch(project: Project) -> str | None:
+    """Return what the last change costs a host, if there is an earlier lock to compare with."""
+    try:
+        change = diff(project.path)
+    except EnvlockError:
+        return None
+    sizes = (each.message for each in change.consequences if each.kind == "size")
+    return next((f"Since {change.old}, {message}." for message in sizes), None)
 
 
 def _by_the_lock(stack: Stack, project: Project) -> Iterator[CoverageRow]:
