@@ -78,9 +78,9 @@ class Image:
         """Docker's classic store keeps a layer only under the same layers."""
         shared = in_common(self._config["RootFS"]["Layers"], other._config["RootFS"]["Layers"])
         sizes = output("docker", "history", "--human=false", "--format={{.Size}}", self.id).split()
-        # A step that leaves an empty layer is not told from one that leaves none, which can only overcount.
-        filled = [int(size) for size in sizes if int(size)]
-        return float(sum(filled[: len(self._config["RootFS"]["Layers"]) - shared]) / self._config["Size"])
+        # Empty layers have no size in the history, and none lies below the wheels.
+        filled = [int(size) for size in reversed(sizes) if int(size)]
+        return float(sum(filled[shared:]) / self._config["Size"])
 
     def pushed_layers(self, registry: str) -> list[tuple[str, int]]:
         name = f"{registry}/layers:{self.id[7:19]}"

@@ -46,10 +46,11 @@ def _layers(lock: Lock) -> Iterator[_Layer]:
     yield _Layer(
         (lock.python, lock.build.python, lock.build.uv), _STANDALONE_PYTHON if lock.build.python else 0
     )
+    yield from (_of_wheels(layer, lock) for layer in wheels if layer.name == "compiled")
     yield _Layer(
         (lock.build.apt_wanted, lock.build.apt), sum(deb.size for deb in lock.build.apt) * _GROWTH_OF_DEBS
     )
-    yield from (_of_wheels(layer, lock) for layer in wheels if not layer.is_large)
+    yield from (_of_wheels(layer, lock) for layer in wheels if layer.name == "pure")
     for source in lock.extensions.sources:
         package = lock.packages.get(source.name)
         yield _Layer(source, (package.size or 0) if package else 0)
