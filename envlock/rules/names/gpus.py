@@ -5,13 +5,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from envlock.lockfile.document import Document
 from envlock.model.archs import Arch
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Gpu, Host, parse_platform
 from envlock.model.tables import CloudInstance
+
+if TYPE_CHECKING:
+    from envlock.lockfile.document import Document
 
 _OTHER_VENDORS = {
     "AMD": r"\b(?:amd|radeon|instinct|rocm|mi ?\d{2,3}[ax]?|gfx\d+\w*|rx ?\d{3,4})\b",
@@ -124,7 +127,7 @@ def unknown_gpu(text: str, facts: Facts) -> InputError:
     return InputError(f"unknown GPU {text!r}", f'{guess}give its compute capability, such as "8.6"')
 
 
-def hosts_of(document: Document, facts: Facts) -> tuple[Host, ...]:
+def hosts_of(document: "Document", facts: Facts) -> tuple[Host, ...]:
     """Each GPU of each pool under the pool's driver, or `InputError` for a name that says too little."""
     known: dict[str, Gpu] = {}
     hosts = []
