@@ -76,7 +76,7 @@ def test_solve_build_validate_and_push(cli, engine, registry, golden, index, mon
     assert "s3cr3t" not in ran.err + ran.out
 
     assert built["pushed"] == f"{tag}@{engine.inspect(tag)['RepoDigests'][0].partition('@')[2]}"
-    assert built_image(Project(cli.file)) == (tag, built["id"], built["pushed"])
+    assert built_image(Project(cli.file)) == (tag, built["id"], built["pushed"], {})
     validated = cli("validate", "--no-gpu", "--json")
     assert (validated.code, validated.json["partial"], validated.codes("error")) == (0, True, [])
     assert "envlock-unchecked" not in engine("images")
