@@ -21,8 +21,6 @@ from envlock.system.files import replacing_folder
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 
-DEFAULT_BUNDLE = BUNDLE
-
 
 class BundlePart(NamedTuple):
     """One folder of a bundle: images, wheels, inputs or sources."""
@@ -53,7 +51,7 @@ class OpenBundle(NamedTuple):
 def bundle(
     file: File = DEFAULT_FILE,
     *,
-    out: File = DEFAULT_BUNDLE,
+    out: File = BUNDLE,
     verify: bool = False,
     settings: Settings | None = None,
     progress: Progress = silent,

@@ -9,8 +9,9 @@ from pathlib import Path
 from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
+from envlock.model.rendered import BUNDLE
 from envlock.model.wording import size_in_words
-from envlock.workflows.bundle import DEFAULT_BUNDLE, Bundled, bundle
+from envlock.workflows.bundle import Bundled, bundle
 
 EXAMPLE = """envlock bundle --out /media/trainer
 envlock bundle --verify /media/trainer"""
@@ -23,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
         "--out",
         metavar="DIR",
         type=Path,
-        default=DEFAULT_BUNDLE,
+        default=BUNDLE,
         help="the folder to write (default: %(default)s)",
     )
     what.add_argument(

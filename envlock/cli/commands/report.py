@@ -9,7 +9,8 @@ from argparse import ArgumentParser, Namespace
 from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
-from envlock.workflows.report.page import DEFAULT_PAGE, Report, report
+from envlock.model.rendered import REPORT
+from envlock.workflows.report.page import Report, report
 
 EXAMPLE = """\
 envlock report
@@ -24,7 +25,7 @@ _HOW = {
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("hosts", nargs="*", metavar="PATH", help="the hosts, in any form that `drift` reads")
     add_file(parser)
-    parser.add_argument("-o", "--out", default=DEFAULT_PAGE, help="the page to write (default: %(default)s)")
+    parser.add_argument("-o", "--out", default=REPORT, help="the page to write (default: %(default)s)")
     parser.add_argument(
         "--inspect",
         action="append",

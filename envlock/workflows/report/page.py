@@ -36,8 +36,6 @@ from envlock.workflows.inspect import inspect
 from envlock.workflows.report.chains import Chain, chains_of
 from envlock.workflows.report.history import Series, series_of
 
-DEFAULT_PAGE = REPORT
-
 
 class Report(NamedTuple):
     """The page is written whatever it shows, so there is no verdict to fail on."""
@@ -88,7 +86,7 @@ class Page(NamedTuple):
 def report(
     file: File = DEFAULT_FILE,
     *,
-    out: File = DEFAULT_PAGE,
+    out: File = REPORT,
     hosts: Sequence[File] = (),
     binaries: Sequence[File] = (),
     settings: Settings | None = None,
@@ -97,9 +95,7 @@ def report(
     """`hosts` are the files that `drift` reads, and `binaries` the subjects that `inspect` does."""
     project, path = Project(file), Path(out)
     if path.is_dir() or path.resolve() == project.path.resolve():
-        raise InputError(
-            "the page cannot be written there", f"name a file, such as {DEFAULT_PAGE}", file=str(out)
-        )
+        raise InputError("the page cannot be written there", f"name a file, such as {REPORT}", file=str(out))
     if project.staleness and (project.document.lock is None or hosts):
         raise Refusal(project.staleness)
     page = _page(project, hosts, [_read(subject, settings, progress) for subject in binaries])
