@@ -42,7 +42,11 @@ def read_packages(
     named = stack._replace(packages=tuple(found.values()))
     facts = facts.with_wheels(rows)
     # A local version is on no index that is asked here, and a stack that fails needs no more reasons.
-    together = [requirement for requirement in found if "+" not in requirement]
+    together = [
+        f"{package.name}=={package.version}" if requirement.endswith(".whl") else requirement
+        for requirement, package in found.items()
+        if "+" not in requirement
+    ]
     if lacking or not together or verdict_of(findings_of(named, facts)) == "fails":
         return named, facts, lacking
     resolved = resolve_set([parse_requirement(each) for each in together], stack, facts, indexes)

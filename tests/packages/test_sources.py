@@ -96,3 +96,9 @@ def test_python_follows_the_packages(cli, index):
 
     assert ran.code == 0, ran.json["error"]
     assert ran.json["lock"]["python"] == "3.11"
+
+
+def test_check_online_resolves_a_wheel_that_is_named_by_its_file(cli, index):
+    wheel = make_wheel(index.pypi, "six", "1.0")
+    ran = cli("check", "--python", "3.12", "--package", wheel.name, "--online", "--json")
+    assert (ran.code, ran.json["verdict"]) == (0, "works")
