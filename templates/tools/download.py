@@ -9,7 +9,6 @@ import hashlib
 import html
 import os
 import re
-import shutil
 import ssl
 import sys
 import tempfile
@@ -92,11 +91,14 @@ def save(url, target, accept="*/*"):
     retries = int(os.environ.get("HTTP_RETRIES", 3))
     for attempt in range(retries + 1):
         try:
+            digest = hashlib.sha256()
             with _open(url, accept) as reply, target.open("wb") as stream:
-                shutil.copyfileobj(reply, stream, 2**20)
+                for chunk in iter(lambda: reply.read(2**18), b""):
+                    digest.update(chunk)
+                    stream.write(chunk)
                 if reply.length:
                     raise HTTPException("the reply was cut short")
-            return sha256_of(target)
+            return digest.hexdigest()
         except (OSError, HTTPException) as problem:
             lasting = isinstance(problem, HTTPError) and problem.code < 500 and problem.code != 429
             if lasting or attempt == retries:

@@ -13,7 +13,8 @@ EPOCH = 315532800
 STEADY = {"UV_NO_INSTALLER_METADATA": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
 # As with pip, a file that does not compile is left for its importer to report.
 _COMPILE = """
-import py_compile, sys
+import gc, py_compile, sys
+gc.disable()
 by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
 for path in sys.argv[1:]:
     final = path[len("/out"):] if path.startswith("/out/") else path
@@ -27,12 +28,14 @@ for path in sys.argv[1:]:
 def write_bytecode(folder, leave=()):
     """Write bytecode keyed by hash, which outlives rewritten timestamps, for the files that have none.
 
+    Packages' own test suites get none: they are a sixth of the source, and no job imports them.
     What a process compiled before can change the bytes, so each fixed batch gets a process of its own.
     """
     files = [
         str(path)
         for path in sorted(folder.rglob("*.py"))
         if path.relative_to(folder).parts[0] not in leave
+        and "tests" not in path.relative_to(folder).parts
         and path.is_file()
         and not Path(cache_from_source(path)).exists()
     ]
