@@ -24,14 +24,15 @@ def install_peer(requirement: str, folder: Path) -> Path:
     return folder / "peer/bin"
 
 
-def cost(command: Sequence[str | Path], folder: Path) -> Cost:
+def cost(command: Sequence[str | Path], folder: Path, code: int = 0) -> Cost:
+    """Run a command, which must exit with `code`."""
     # Installed programs are compiled to bytecode, which a checkout may be set not to keep.
     variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=os.environ | variables, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode != code:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
 

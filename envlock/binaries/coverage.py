@@ -11,7 +11,7 @@ from envlock.binaries.fit import LISTING_FIX, fit, is_specific
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, gap, in_order, note, verdict_of
 from envlock.model.hardware import Host
-from envlock.model.tables import KernelDispatch
+from envlock.model.tables.capabilities import KernelDispatch
 
 
 class Coverage(NamedTuple):

@@ -11,7 +11,8 @@ from envlock.model.errors import SurroundingsError
 from envlock.system.redact import redact
 
 if TYPE_CHECKING:
-    from envlock.system.http import Http, Reply
+    from envlock.system.http import Http
+    from envlock.system.replies import Reply
 
 WHOLE_LIMIT = 64 * 2**20
 _FIRST_PIECE = 2**17
@@ -108,7 +109,7 @@ class RemoteFile(io.RawIOBase):
         )
 
     def _whole(self, probe: "Reply", limit: int) -> bytes:
-        from envlock.system.http import HttpError
+        from envlock.system.replies import HttpError
 
         refusal = NoRangeSupport(
             f"{redact(self._url)}: the server does not support range requests, "

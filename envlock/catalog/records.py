@@ -6,7 +6,7 @@ from functools import cache
 from typing import get_args
 
 from envlock.model.archs import Arch
-from envlock.model.bases import NVIDIA_CUDA, VARIANTS, Base, ImageStatus
+from envlock.model.bases import NVIDIA_CUDA, VARIANTS, Base, ImageStatus, Variant
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import (
     ArchParser,
@@ -22,6 +22,8 @@ from envlock.model.torch_builds import Published, TorchBuild
 from envlock.model.versions import Dotted, parse_suffix
 
 Row = Mapping[str, str]
+_GRADES = get_args(Published)
+_VARIANTS: dict[str, Variant] = {variant: variant for variant in VARIANTS}
 _LEGACY_MANYLINUX = Dotted("2.17")
 
 
@@ -50,8 +52,8 @@ def _glibc_of_tags(tags: str) -> Dotted | None:
 def torch_build(row: Row, release: Row) -> TorchBuild:
     """`release` is the same version's row for PyPI, whose Pythons and glibc stand in for unknown ones."""
     published = row["published"] or "reported"
-    if published not in get_args(Published):
-        raise InputError(f"{published!r} is not a grade", suggest(published, get_args(Published)))
+    if published not in _GRADES:
+        raise InputError(f"{published!r} is not a grade", suggest(published, _GRADES))
     return TorchBuild(
         version=Dotted(row["torch"]),
         suffix=parse_suffix(row["suffix"]),
@@ -130,19 +132,22 @@ def _brands(row: Row) -> tuple[str, ...]:
 
 def bases(row: Row, platform: Platform, gate: str | None, glibc: Dotted | None) -> Iterator[Base]:
     """Each tag of one (CUDA version, distro)."""
+    status = _status(row, platform)
+    gates = (gate,) if gate else None
+    # An Arm image whose gate lets no older driver in has no compat driver to offer it.
+    compat = platform == "linux/amd64" or gate is None or "driver" in gate
     for flavour in row["variants"].split():
         extra, _, kind = flavour.rpartition("-")
         yield Base(
             image=f"{NVIDIA_CUDA}:{row['cuda']}-{flavour}-{row['distro']}",
             cuda=version(row["cuda"]),
-            variant=next((variant for variant in VARIANTS if variant == kind), None),
+            variant=_VARIANTS.get(kind),
             cudnn=bool(extra),
             distro=row["distro"],
             glibc=glibc,
-            gates=(gate,) if gate else None,
-            # An Arm image whose gate lets no older driver in has no compat driver to offer it.
-            compat=platform == "linux/amd64" or gate is None or "driver" in gate,
-            status=_status(row, platform),
+            gates=gates,
+            compat=compat,
+            status=status,
             origin="catalog",
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from envlock.catalog import records
 from envlock.catalog.cells import read_row
@@ -21,10 +21,13 @@ from envlock.model.facts import (
     Toolkit,
 )
 from envlock.model.hardware import Gpu, Platform, parse_platform
-from envlock.model.tables import TABLE_NAMES, PackageWheel
+from envlock.model.tables import TABLE_NAMES
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.system.settings import data_dir
+
+if TYPE_CHECKING:
+    from envlock.model.tables.packages import PackageWheel
 
 T = TypeVar("T")
 GATE_PLATFORMS: dict[Platform, str] = {"linux/amd64": "x86_64", "linux/arm64": "sbsa"}
@@ -51,11 +54,10 @@ class Catalog:
         """With torch builds and images as they were read from the real things."""
         return Catalog(self.folders, (*self._learned, *facts))
 
-    def with_wheels(self, listed: Sequence[PackageWheel]) -> "Catalog":
+    def with_wheels(self, listed: Sequence["PackageWheel"]) -> "Catalog":
         """With the wheels that an index lists, after those that the catalog knows."""
         more = self.knowing(())
-        table = TABLE_NAMES[PackageWheel]
-        more._rows[table] = [*self.rows(table), *(row._asdict() for row in listed)]
+        more._rows["package_wheels"] = [*self.rows("package_wheels"), *(row._asdict() for row in listed)]
         return more
 
     def rows(self, table: str) -> Sequence[Row]:
@@ -147,14 +149,14 @@ class Catalog:
 
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         def tags(row: Row) -> list[Base]:
-            if cuda and not f"{row['cuda']}.".startswith(f"{cuda}."):
-                return []
             gate = self._gates.get((row["cuda"], GATE_PLATFORMS[platform], row["distro"].replace(".", "")))
             distro = self.distros.get(row["distro"])
             return list(records.bases(row, platform, gate, distro.glibc if distro else None))
 
         if (platform, cuda) not in self._bases:
             real = {base.image: base for base in self._learned if isinstance(base, Base)}
-            listed = (base for row in self._each("images", tags) for base in row)
+            start = f"{cuda}." if cuda else ""
+            rows = [row for row in self.rows("images") if f"{row['cuda']}.".startswith(start)]
+            listed = (base for row in self._each("images", tags, rows) for base in row)
             self._bases[platform, cuda] = [real.get(base.image, base) for base in listed]
         return self._bases[platform, cuda]

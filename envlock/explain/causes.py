@@ -9,7 +9,7 @@ from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Layer, Severity
 from envlock.model.stack import Stack
-from envlock.model.tables import ErrorCause, Strength
+from envlock.model.tables.errors import ErrorCause, Strength
 from envlock.rules.judge import judge
 
 Confidence = Literal["confirmed", "likely", "possible", "unlikely"]

@@ -6,7 +6,7 @@ from functools import cache
 
 from envlock.explain.text import Passage
 from envlock.model.facts import Facts
-from envlock.model.tables import ErrorHint
+from envlock.model.tables.errors import ErrorHint
 
 _LAST_MESSAGES = 60
 _LONGEST = 2000

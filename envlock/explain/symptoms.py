@@ -8,7 +8,7 @@ from envlock.explain.guesses import guesses
 from envlock.explain.text import Passage, find_wording, passages
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import Facts
-from envlock.model.tables import ErrorWording, Symptom
+from envlock.model.tables.errors import ErrorWording, Symptom
 
 _NEARBY = 30  # lines
 

@@ -12,7 +12,7 @@ from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error, note
 from envlock.model.lock import Lock
 from envlock.model.requirement import requirement_name
-from envlock.model.tables import SourceBuild
+from envlock.model.tables.image import SourceBuild
 from envlock.model.wording import listed
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.sources.store import SourceFacts, read_archive

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envlock.model.facts import Facts
 from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
-from envlock.model.tables import TorchOnPypi
+from envlock.model.tables.stack import TorchOnPypi
 from envlock.requirements.stated import Stated
 
 

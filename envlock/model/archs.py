@@ -1,6 +1,7 @@
 """Compute capabilities, compile targets and the GPU code that a binary holds."""
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from envlock.model.errors import InputError
@@ -25,8 +26,7 @@ class Arch(NamedTuple):
 
     @classmethod
     def match(cls, text: str) -> "Arch | None":
-        found = _ARCH.fullmatch(text.strip().lower())
-        return cls(int(found[1]), int(found[2]), found[3]) if found else None
+        return _arch_in(text)
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}{self.kind}"
@@ -42,6 +42,12 @@ class Arch(NamedTuple):
     @property
     def capability(self) -> "Arch":
         return Arch(self.major, self.minor) if self.kind else self
+
+
+@lru_cache(maxsize=512)
+def _arch_in(text: str) -> Arch | None:
+    found = _ARCH.fullmatch(text.strip().lower())
+    return Arch(int(found[1]), int(found[2]), found[3]) if found else None
 
 
 class GpuCode(NamedTuple):

@@ -1,7 +1,7 @@
 """Packages that are built from source: how `build.extensions` names them, and how the lock pins them."""
 
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
 from envlock.model.direct import is_direct, parse_direct, without_credentials
@@ -16,7 +16,8 @@ from envlock.model.packages import (
     Sha256,
 )
 from envlock.model.requirement import parse_requirement
-from envlock.model.tables import Language
+
+Language = Literal["python", "c", "cuda"]
 
 
 def parse_extension(text: str) -> str:

@@ -1,6 +1,6 @@
 """The tables that the rules and the solver read. `envlock.catalog` fills them from data files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from envlock.model.archs import Arch
@@ -65,7 +65,9 @@ class ArchParser(NamedTuple):
     accepts_native: bool
 
 
-class Facts(Protocol):
+class Facts(Hashable, Protocol):
+    """The facts never change, so a rule may keep what it has worked out from them."""
+
     @property
     def torch_builds(self) -> Sequence[TorchBuild]:
         """Newest first."""
@@ -100,7 +102,7 @@ class Facts(Protocol):
         """The nvidia/cuda images whose version starts with `cuda`."""
 
     def table(self, kind: type[T]) -> Sequence[T]:
-        """The rows of one of the tables in `envlock.model.tables`."""
+        """The rows of one of the tables under `envlock.model.tables`."""
 
     def about(self, package: str, kind: type[T]) -> Sequence[T]:
         """The rows of such a table that name a package."""

@@ -1,6 +1,7 @@
 """GPUs and the hosts that hold them."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal, NamedTuple
 
 from envlock.model.archs import Arch
@@ -12,6 +13,7 @@ DEFAULT_PLATFORM: Platform = "linux/amd64"
 MACHINES: dict[Platform, str] = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
 
 
+@cache
 def parse_platform(text: str) -> Platform:
     word = text.strip().lower().removeprefix("linux/").removesuffix("/v8")
     for platform, machine in MACHINES.items():

@@ -69,9 +69,11 @@ class LockedPackage(NamedTuple):
 
 def is_torch_binary(name: str, package: LockedPackage) -> bool:
     """Say whether a package is torch, or one of the compiled packages that it is built with."""
+    if not package.via_torch:
+        return name == "torch"
     is_compiled = package.is_wheel and not package.file.endswith("-none-any.whl")
     is_kin = name.startswith(("pytorch-triton", "triton", "nvidia-"))
-    return name == "torch" or (package.via_torch and is_kin and is_compiled)
+    return name == "torch" or (is_kin and is_compiled)
 
 
 def required_by(roots: Iterable[str], packages: Mapping[str, LockedPackage]) -> dict[str, LockedPackage]:

@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import re
+from functools import cache
 
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
@@ -12,6 +13,7 @@ NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 CLAUSE = r"(?:[<>!=]=|[<>])[0-9]+(?:\.[0-9]+)*"
 
 
+@cache
 def requirement_name(requirement: str) -> str:
     """Return the name in a parsed requirement. A URL or a path that states none stands for itself."""
     if requirement.startswith((".", "git+", "http://", "https://")):

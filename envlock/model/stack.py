@@ -17,7 +17,8 @@ class Stack(NamedTuple):
     Extensions are compiled in `builder` where there is a build stage, else in `base`. `toolkit` (nvcc's
     version), `gcc` and `glibc` override what those images imply. `arch_list_unused` says that the list is
     only set in the image, and nothing has been compiled with it. `takes_newest` says that an installer,
-    and not the solver, chooses from a package's range.
+    and not the solver, chooses from a package's range. `is_trial` says that only the faults matter, so the
+    rules do not search for a release that would mend them.
     """
 
     hosts: tuple[Host, ...] = ()
@@ -35,6 +36,7 @@ class Stack(NamedTuple):
     compat: Compat = "minor"
     arch_list_unused: bool = False
     takes_newest: bool = False
+    is_trial: bool = False
 
     @property
     def python_in_use(self) -> Dotted | None:

@@ -86,6 +86,7 @@ def parse_cuda(text: str) -> Dotted:
     return Dotted(bare)
 
 
+@cache
 def parse_suffix(text: str) -> str:
     """A wheel suffix in its one spelling: cu126 for +CU126, 12.6 or 126. `cpu` stays."""
     bare = text.strip().lower().removeprefix("+")

@@ -1,10 +1,13 @@
 """TORCH_CUDA_ARCH_LIST, read as torch.utils.cpp_extension reads it, and written for other build tools."""
 
+from functools import lru_cache
+
 from envlock.model.archs import Arch, GpuCode
 from envlock.model.facts import ArchParser, Facts
 from envlock.model.versions import Dotted
 
 
+@lru_cache(maxsize=256)
 def parser_of(torch: Dotted | None, facts: Facts) -> ArchParser:
     """The parser of this release or the last before it. With no release, one that takes what any takes."""
     parsers = facts.arch_parsers

@@ -1,10 +1,13 @@
 """How far a driver reaches. None means that the catalog cannot tell."""
 
+from functools import lru_cache
+
 from envlock.model.archs import GpuCode
 from envlock.model.facts import Facts
 from envlock.model.versions import Dotted
 
 
+@lru_cache(maxsize=256)
 def max_cuda(driver: Dotted, facts: Facts) -> Dotted | None:
     """The CUDA version that the driver reports; for a branch that the catalog lacks, the least it can."""
     known = [branch.max_cuda for branch in facts.driver_branches if branch.branch <= driver.major]
@@ -29,6 +32,7 @@ def reports_at_least(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
     return reported >= cuda.series or (None if beyond_catalog(driver, facts) else False)
 
 
+@lru_cache(maxsize=256)
 def runs_major(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
     """Whether the driver runs the toolkit's machine code, if need be by minor-version compatibility."""
     floor = facts.cuda_floors.get(cuda.major)

@@ -7,7 +7,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, warning
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
-from envlock.model.tables import TorchFault
+from envlock.model.tables.stack import TorchFault
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.code import JETSONS, how_it_runs, listing, predates
 from envlock.rules.forward import working_driver

@@ -36,9 +36,12 @@ class WheelLayer(NamedTuple):
 def layers_of(lock: Lock) -> list[WheelLayer]:
     """Return the layers from the lowest up."""
     wheels = dict(sorted(lock.wheels.items()))
-    others = [name for name, wheel in wheels.items() if not is_torch_binary(name, wheel)]
-    by_size = sorted(others, key=lambda name: -(wheels[name].size or 0))
-    large = sorted(name for name in by_size[:_MOST_LARGE] if (wheels[name].size or 0) >= _LARGE)
+    sizes = {
+        name: wheel.size
+        for name, wheel in wheels.items()
+        if wheel.size and wheel.size >= _LARGE and not is_torch_binary(name, wheel)
+    }
+    large = sorted(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_LARGE])
 
     groups: dict[str, dict[str, LockedPackage]] = {name: {} for name in _OF_TORCH}
     groups |= {f"wheel-{name}": {} for name in large}

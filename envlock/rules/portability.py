@@ -7,7 +7,7 @@ from envlock.model.codec import Key
 from envlock.model.facts import Facts
 from envlock.model.lock import Lock
 from envlock.model.packages import required_by
-from envlock.model.tables import PackageNeed
+from envlock.model.tables.image import PackageNeed
 from envlock.model.wording import listed
 
 _NVIDIAS = ("nvidia-", "cuda-", "cupy", "tensorrt")

@@ -8,7 +8,7 @@ from envlock.model.findings import Finding, error, gap, warning
 from envlock.model.hardware import Host
 from envlock.model.packages import admits
 from envlock.model.stack import Stack
-from envlock.model.tables import NvccFault
+from envlock.model.tables.stack import NvccFault
 from envlock.model.versions import Dotted
 from envlock.rules.arch_list import expand, parser_of, rejected
 from envlock.rules.code import how_it_runs, listing, predates

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple
 
 from envlock.model.codec import Key
-from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.model.wording import listed
 from envlock.solver.edits import Edit, Problem
-from envlock.solver.search import distinct_hosts
+from envlock.solver.split import split_fleet
 
 MAX_FIXES = 4
 _COUNTS = {2: "two", 3: "three", 4: "four"}
@@ -132,25 +131,7 @@ def _parts(problem: Problem, split: bool) -> list[Stack]:
         return [whole]
     if not split:
         return []
-    pools: dict[str | None, tuple[Host, ...]] = {}
-    for host in problem.hosts:
-        pools[host.pool] = (*pools.get(host.pool, ()), host)
-    known: dict[frozenset[object], Stack | None] = {}
-
-    def best(hosts: tuple[Host, ...]) -> Stack | None:
-        kinds = frozenset((host.gpu and host.gpu[1:], host.driver) for host in distinct_hosts(hosts))
-        if kinds not in known:
-            known[kinds] = problem._replace(hosts=hosts).best()
-        return known[kinds]
-
-    groups: list[tuple[Host, ...]] = []
-    for pool in pools.values():
-        for unit in [pool] if best(pool) else [(host,) for host in pool]:
-            if not best(unit):
-                return []
-            fitting = next((n for n, group in enumerate(groups) if best(group + unit)), len(groups))
-            groups[fitting : fitting + 1] = [(*sum(groups[fitting : fitting + 1], ()), *unit)]
-    return [stack._replace(hosts=group) for group in groups if (stack := best(group))]
+    return split_fleet(problem)
 
 
 def _fix(problem: Problem, edits: Sequence[Edit] | None, *, split: bool = False) -> Fix | None:

@@ -14,7 +14,7 @@ from envlock.model.spec import Spec
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.image import ImageSpec
 from envlock.model.stack import Stack
-from envlock.model.tables import PackageRelease
+from envlock.model.tables.packages import PackageRelease
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.rules.arch_list import expand, rejected, torch_arch_list
@@ -66,9 +66,8 @@ def _faults(stack: Stack, facts: Facts) -> tuple[list[Finding], set[str]]:
 
 def _clean(stack: Stack, facts: Facts, doubts: set[str]) -> bool:
     """No error, and no doubt that the stack did not have before."""
-    return not any(
-        f.severity == "error" or (f.undecided and f.code not in doubts) for f in findings_of(stack, facts)
-    )
+    findings = findings_of(stack._replace(is_trial=True), facts)
+    return not any(f.severity == "error" or (f.undecided and f.code not in doubts) for f in findings)
 
 
 def _series(stack: Stack, facts: Facts, doubts: set[str]) -> tuple[Repair, ...]:
@@ -93,7 +92,7 @@ def _improving(
     """Yield the changes that mend something, each with the number of errors that it leaves."""
     had = {(f.code, f.layer) for f in errors}
     for change, mended in mends:
-        left, new_doubts = _faults(mended, facts)
+        left, new_doubts = _faults(mended._replace(is_trial=True), facts)
         if (len(left) < len(errors) or had - {(f.code, f.layer) for f in left}) and new_doubts <= doubts:
             yield len(left), change, mended
 

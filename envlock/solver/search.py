@@ -1,12 +1,13 @@
 """The stacks that satisfy the file and pass the rules, best first."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from envlock.model.bases import Base
 from envlock.model.facts import Facts
 from envlock.model.findings import Verdict, verdict_of
-from envlock.model.hardware import Host
+from envlock.model.hardware import Gpu, Host
 from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
@@ -73,8 +74,21 @@ def solutions(
 
 
 def distinct_hosts(hosts: Sequence[Host]) -> tuple[Host, ...]:
-    """One host of each kind that the rules can tell apart."""
-    return tuple({(host.gpu and host.gpu[1:], host.driver): host for host in reversed(hosts)}.values())[::-1]
+    """Return the first host of each kind that the rules can tell apart."""
+    first: dict[Host, Host] = {}
+    for host in hosts:
+        first.setdefault(kind_of(host), host)
+    return tuple(first.values())
+
+
+def kind_of(host: Host) -> Host:
+    """Return the host without the names of its pool and its GPU, which no rule reads."""
+    return Host(gpu=_unnamed(host.gpu), driver=host.driver)
+
+
+@cache
+def _unnamed(gpu: Gpu | None) -> Gpu | None:
+    return gpu and gpu._replace(name="")
 
 
 class _Search:

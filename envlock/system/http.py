@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 import requests
@@ -18,6 +18,7 @@ from envlock.model.findings import Layer, error
 from envlock.system.downloads import cache_path, local_path, verified
 from envlock.system.files import replacing
 from envlock.system.redact import shown
+from envlock.system.replies import HttpError, Reply, status_error
 from envlock.system.settings import Settings
 from envlock.system.tls import TrustingAdapter
 
@@ -27,27 +28,6 @@ _LONGEST_WAIT = 10.0
 _MOST_REDIRECTS = 10
 _SLOWEST_RATE = 10_000  # bytes a second; a reply that drips more slowly has stalled
 _log = logging.getLogger(__name__)
-
-
-class HttpError(SurroundingsError):
-    """A request that got no usable answer. `status` is None if the server never answered."""
-
-    def __init__(self, url: str, cause: str, status: int | None = None) -> None:
-        super().__init__(f"{shown(url)}: {cause}")
-        self.cause = cause
-        self.status = status
-
-
-class Reply(NamedTuple):
-    url: str
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
-
-    def checked(self) -> "Reply":
-        if self.status >= 400:
-            raise _status_error(self.url, self.status)
-        return self
 
 
 class _Session(requests.Session):
@@ -99,7 +79,7 @@ class Http:
 
         def save(response: requests.Response) -> str:
             if response.status_code != 200:
-                raise _status_error(url, response.status_code)
+                raise status_error(url, response.status_code)
             digest = hashlib.sha256()
             with scratch.open("wb") as stream:
                 for chunk in self._chunks(response, limit):
@@ -148,7 +128,7 @@ class Http:
                 with self._open(method, url, headers, data) as response:
                     if response.status_code not in _PASSING:
                         return use(response)
-                    failure = _status_error(url, response.status_code)
+                    failure = status_error(url, response.status_code)
                     asked = response.headers.get("Retry-After", "")
                     wait = float(asked) if asked.isdecimal() else wait
             except (requests.RequestException, HTTPError) as problem:
@@ -209,17 +189,6 @@ def _user_of(url: str) -> HTTPBasicAuth | None:
     if parts.username is None:
         return None
     return HTTPBasicAuth(unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or ""))
-
-
-def _status_error(url: str, status: int) -> HttpError:
-    meanings = {
-        401: "credentials are needed or wrong",
-        403: "access denied",
-        404: "not found",
-        429: "rate limited",
-    }
-    other = "the server failed" if status >= 500 else "not the expected answer"
-    return HttpError(url, f"HTTP {status}, {meanings.get(status, other)}", status)
 
 
 def _cause(problem: Exception, retries: int) -> tuple[str, int]:

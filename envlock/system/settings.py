@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from envlock.model.codec import Invalid, Key, decode, fields_of
-from envlock.model.errors import InputError
+from envlock.model.errors import InputError, SurroundingsError
 from envlock.system.files import read_bytes
 
 
@@ -45,7 +45,14 @@ def home() -> Path:
 
 
 def _user_folder(own: str, xdg: str, fallback: str) -> Path:
-    return Path(os.environ.get(own) or Path(os.environ.get(xdg) or home() / fallback) / "envlock")
+    """Return one of envlock's folders, which need not exist. One that is closed to this user is an error."""
+    folder = Path(os.environ.get(own) or Path(os.environ.get(xdg) or home() / fallback) / "envlock")
+    try:
+        folder.exists()
+    except PermissionError:
+        fix = f"set HOME, or {own}, to a folder of your own"
+        raise SurroundingsError(f"this user may not look into {folder}", fix) from None
+    return folder
 
 
 def config_dir() -> Path:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envlock.model.archs import Arch
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host
-from envlock.model.tables import PrecisionDefault
+from envlock.model.tables.capabilities import PrecisionDefault
 from envlock.rules.arch_list import cmake_architectures, expand, gencode_flags
 from envlock.rules.code import how_it_runs
 from envlock.rules.framework import torch_run

@@ -110,3 +110,31 @@ def test_a_dry_run_needs_no_slurm(cli, monkeypatch):
     monkeypatch.setenv("PATH", str(cli.folder))
     ran = cli("validate", "--on=slurm", "--dry-run", "--image", "/images/a.sqsh")
     assert "--nodelist=gpu03" in ran.out, ran.err
+
+
+def as_another_user(cli, home, arguments):
+    """Root may read and write anywhere, so the command runs without the capabilities that allow it."""
+    user = "setpriv --bounding-set=-dac_override,-dac_read_search" if os.geteuid() == 0 else ""
+    unset = " ".join(f"-u {name}" for name in os.environ if name.endswith(("_DIR", "_HOME")))
+    return shell(f"{user} env {unset} HOME={home} {ENVLOCK} {arguments}")
+
+
+@pytest.mark.parametrize(("mode", "said"), [(0o000, "may not look into"), (0o500, "takes writes")])
+def test_a_closed_home_is_named_as_the_cause(cli, mode, said):
+    cli.write(FILE + '[torch]\nsource = "pypi"\n')
+    home = cli.folder / "home"
+    home.mkdir(mode)
+    ran = as_another_user(cli, home, "solve --no-registry")
+    assert ran.returncode == 3 and str(home) in ran.stderr and said in ran.stderr, ran.stderr
+
+
+def test_an_sbom_does_not_replace_the_lock(cli, monkeypatch):
+    cli.write("torch = false\n" + FILE)
+    with Index(cli.folder / "index") as index:
+        index.use(monkeypatch)
+        assert cli("solve", "--no-registry").code == 0
+    before = cli.file.read_bytes()
+    for command in ("sbom", "report"):
+        ran = cli(command, "--out", "env.lock.toml")
+        assert ran.code == 2 and "env.lock.toml" in ran.err
+    assert cli.file.read_bytes() == before

@@ -5,7 +5,8 @@ import pytest
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.system.downloads import cache_path, cached
-from envlock.system.http import Http, HttpError
+from envlock.system.http import Http
+from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
 from tests.support.servers import Answer, Server, basic, redirect
 from tests.support.tools import free_port

@@ -1,5 +1,8 @@
 """Requests to one repository on one host, answering its Basic or Bearer challenge."""
 
+# Loading an HTTP library takes a tenth of a warm solve, so it waits until a request is made.
+# ruff: noqa: PLC0415
+
 import json
 import re
 from pathlib import Path
@@ -7,7 +10,7 @@ from urllib.parse import unquote, urlencode
 
 from envlock.containers.registry.credentials import TOKEN_USER, Login, find_login
 from envlock.containers.registry.hosts import Endpoint
-from envlock.system.http import Http, HttpError, Reply
+from envlock.system.replies import HttpError, Reply
 from envlock.system.settings import Settings
 
 _LARGEST_DOCUMENT = 16 * 2**20
@@ -19,6 +22,8 @@ class Connection:
         self.origin = f"{scheme}://{endpoint.host}/"
         self._root = f"{self.origin}v2/{endpoint.repository}/"
         self._timeout = settings.timeout
+        from envlock.system.http import Http
+
         self._http = Http(settings._replace(ca_bundle=endpoint.certificates or settings.ca_bundle))
         self._authorization: dict[str, str] = {}
 

@@ -15,7 +15,7 @@ from envlock.model.bases import Reference, parse_digest
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
 from envlock.model.hardware import Platform
-from envlock.system.http import HttpError
+from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
 
 T = TypeVar("T")

@@ -1,18 +1,28 @@
 """Where an image's name is served: its mirrors, then its registry, as Docker would look."""
 
+# Loading an HTTP library takes a tenth of a warm solve, so it waits until a request is made.
+# ruff: noqa: PLC0415
+
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from docker.auth import INDEX_NAME, INDEX_URL
-
 from envlock.containers.registry.credentials import docker_folder, read_json
 from envlock.model.bases import Reference
 from envlock.system.settings import Settings, home
 
-_HUB_API = f"registry-1.{INDEX_NAME}"
-_HUB_NAMES = (INDEX_URL, INDEX_NAME, f"index.{INDEX_NAME}", _HUB_API)
+
+def _hub_api() -> str:
+    from docker.auth import INDEX_NAME
+
+    return f"registry-1.{INDEX_NAME}"
+
+
+def _hub_names() -> tuple[str, ...]:
+    from docker.auth import INDEX_NAME, INDEX_URL
+
+    return INDEX_URL, INDEX_NAME, f"index.{INDEX_NAME}", _hub_api()
 
 
 class Endpoint(NamedTuple):
@@ -26,7 +36,7 @@ class Endpoint(NamedTuple):
     @property
     def servers(self) -> tuple[str, ...]:
         """The names that its login may be stored under."""
-        return _HUB_NAMES if self.host == _HUB_API else (self.host,)
+        return _hub_names() if self.host == _hub_api() else (self.host,)
 
     @property
     def certificates(self) -> str | None:
@@ -35,7 +45,7 @@ class Endpoint(NamedTuple):
 
 
 def on_hub(reference: Reference) -> bool:
-    return reference.registry in (None, *_HUB_NAMES)
+    return reference.registry is None or reference.registry in _hub_names()
 
 
 def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
@@ -44,7 +54,7 @@ def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
         return [_endpoint(reference.registry, reference.repository)]
     repository = reference.repository if "/" in reference.repository else f"library/{reference.repository}"
     places = (
-        [settings.registry_mirror] if settings.registry_mirror else [*_daemon("registry-mirrors"), _HUB_API]
+        [settings.registry_mirror] if settings.registry_mirror else [*_daemon("registry-mirrors"), _hub_api()]
     )
     return [_endpoint(place, repository) for place in places]
 

@@ -1,19 +1,26 @@
 """Fetching locked apt packages by hash: from the base's archives, or else from their snapshots."""
 
+# Loading an HTTP library takes a tenth of a warm solve, so it waits until a request is made.
+# ruff: noqa: PLC0415
+
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from envlock.image.inputs.apt import DISTRO_ROOT
 from envlock.model.build_inputs import AptPackage
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
-from envlock.model.tables import AptSnapshot
+from envlock.model.tables.image import AptSnapshot
 from envlock.system.downloads import cached
-from envlock.system.http import Http, HttpError
+from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
+
+if TYPE_CHECKING:
+    from envlock.system.http import Http
 
 
 def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settings: Settings) -> list[str]:
@@ -44,11 +51,13 @@ def fetch_debs(packages: Sequence[AptPackage], roots: Iterable[str], settings: S
     """Each package's file, verified. `roots` is not read if the cache has them all."""
     found = [cached(package.sha256) for package in packages]
     places = [] if all(found) else list(roots)
+    from envlock.system.http import Http
+
     http = Http(settings)
     return [path or _fetch(package, places, http) for package, path in zip(packages, found, strict=True)]
 
 
-def _fetch(package: AptPackage, roots: Sequence[str], http: Http) -> Path:
+def _fetch(package: AptPackage, roots: Sequence[str], http: "Http") -> Path:
     failure: Refusal | HttpError | None = None
     for root in roots:
         try:

@@ -1,5 +1,8 @@
 """Standalone Pythons: python-build-standalone's archives, as uv knows them."""
 
+# Loading an HTTP library takes a tenth of a warm solve, so it waits until a request is made.
+# ruff: noqa: PLC0415
+
 import json
 import os
 import tempfile
@@ -12,10 +15,9 @@ from envlock.model.build_inputs import StandalonePython
 from envlock.model.errors import SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
-from envlock.model.tables import PythonBuild
+from envlock.model.tables.image import PythonBuild
 from envlock.model.versions import Dotted
 from envlock.system.downloads import cache_path, cached, copy_file, hash_file, local_path
-from envlock.system.http import Http
 from envlock.system.process import execute
 from envlock.system.settings import Settings
 
@@ -49,9 +51,13 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
     )
     try:
         if python.sha256:
+            from envlock.system.http import Http
+
             return Http(settings).fetch(location, python.sha256)
         with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
             if not isinstance(location, Path):
+                from envlock.system.http import Http
+
                 Http(settings).download(location, Path(scratch, "python"), None)
                 location = Path(scratch, "python")
             copy_file(location, path := cache_path(hash_file(location)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage
-from envlock.model.tables import Substitute
+from envlock.model.tables.image import Substitute
 from envlock.packages.audit.footprint import Footprint
 
 

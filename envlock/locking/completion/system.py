@@ -20,7 +20,7 @@ from envlock.model.findings import Finding, note, warning
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.system import Addition, Runtime
-from envlock.model.tables import SystemLibrary
+from envlock.model.tables.image import SystemLibrary
 from envlock.model.wording import listed
 from envlock.packages.audit.footprint import Footprint
 from envlock.rules.capabilities.check import needs_compiler

@@ -6,7 +6,7 @@ from envlock.model.facts import Facts
 from envlock.model.packages import LockedPackage, admits
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
-from envlock.model.tables import PackageNeed
+from envlock.model.tables.image import PackageNeed
 from envlock.model.versions import Dotted
 
 # From CUDA 13 on, these are a whole nvcc with its headers. Earlier wheels hold only ptxas.

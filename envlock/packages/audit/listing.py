@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from envlock.model.hardware import MACHINES, Platform
-from envlock.model.tables import PackageWheel
+from envlock.model.tables.packages import PackageWheel
 from envlock.model.versions import Dotted
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import ANY_GLIBC, OLD_NAMES, Target

@@ -189,7 +189,7 @@ class Indexes:
             raise IndexUnreachable(index, f"{url}: the reply is not an index's page") from None
 
     def _ask(self, url: str, index: str) -> list[IndexFile]:
-        from envlock.system.http import HttpError
+        from envlock.system.replies import HttpError
 
         try:
             reply = self.http.request(url, {"Accept": ACCEPT})

@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -56,7 +57,12 @@ def compile_with_uv(
     ]
     if not configured and "--config-file" not in arguments:
         command.append("--no-config")
-    return run_resolver("uv", [*command, *arguments], folder, environment, settings)
+    ran = run_resolver("uv", [*command, *arguments], folder, environment, settings)
+
+    if ran.code and (cache := re.search(r"Failed to initialize cache at `(.*)`", ran.err)):
+        fix = "set HOME, or UV_CACHE_DIR and ENVLOCK_CACHE_DIR, to a folder that takes writes"
+        raise SurroundingsError(f"uv cannot keep its cache in {cache[1]}", fix)
+    return ran
 
 
 def run_resolver(

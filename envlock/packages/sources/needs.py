@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from envlock.model.extensions import Language
 from envlock.model.requirement import requirement_name
-from envlock.model.tables import Language
 from envlock.requirements.metadata import Metadata
 
 _COMPILED = {".c", ".cc", ".cpp", ".cxx", ".pyx", ".cu", ".f", ".f90", ".i"}

@@ -8,7 +8,7 @@ from envlock.model.archs import Arch
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import Facts
 from envlock.model.spec.capabilities import CapabilitySpec
-from envlock.model.tables import BuiltInCapability, CapabilityPython, LibraryPath
+from envlock.model.tables.capabilities import BuiltInCapability, CapabilityPython, LibraryPath
 from envlock.model.versions import Dotted
 
 Own = Mapping[str, CapabilitySpec]

@@ -11,7 +11,7 @@ from envlock.model.archs import Arch
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Gpu, Host, parse_platform
-from envlock.model.tables import CloudInstance
+from envlock.model.tables.stack import CloudInstance
 
 if TYPE_CHECKING:
     from envlock.lockfile.document import Document

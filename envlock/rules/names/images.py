@@ -5,7 +5,7 @@ import re
 from envlock.model.bases import NVIDIA_CUDA, VARIANTS, Base, Reference
 from envlock.model.facts import Facts
 from envlock.model.hardware import Platform
-from envlock.model.tables import ImageListing
+from envlock.model.tables.stack import ImageListing
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.rules.names.torch import find_build

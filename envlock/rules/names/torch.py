@@ -1,12 +1,15 @@
 """From a torch version and suffix, as given, to the catalog's build."""
 
+from functools import lru_cache
+
 from envlock.model.facts import Facts
 from envlock.model.hardware import MACHINES, Platform
-from envlock.model.tables import TorchOnPypi
+from envlock.model.tables.stack import TorchOnPypi
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 
 
+@lru_cache(maxsize=1024)
 def find_build(version: Dotted | None, suffix: str | None, platform: Platform, facts: Facts) -> TorchBuild:
     """As pip would choose: 2.8 is the newest 2.8.x, and no suffix is the build that PyPI serves.
 

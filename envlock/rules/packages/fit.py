@@ -7,7 +7,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, verdict_of, warning
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
-from envlock.model.tables import TorchAbi, TorchOnPypi
+from envlock.model.tables.stack import TorchAbi, TorchOnPypi
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.driver_reach import runs_major
 from envlock.rules.packages.bundled import bundled_library, check_bundled
@@ -40,16 +40,18 @@ def check_package(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fin
         tied = stack.torch is not None and not stack.builds_extension
         known = is_known(package, tied, facts) or has_download(package, stack, facts)
         return [*newest, *(_open_ended(package, stack, facts) if known else [_unknown(package)])]
-    if not is_exact(package) and (fitting := sorted_releases(package, stack, facts)[0]):
-        return [_too_wide(package, str(releases[0].version), _pin(fitting[0]))]
-    fitting = sorted_releases(PackageFacts(package.name), stack, facts)[0]
-    if fitting and fitting[0].version not in (None, (package.version or "").partition("+")[0]):
-        pin = _pin(fitting[0])
-        return [
-            each._replace(fix=f"use {pin}", proposes=pin) if each.severity == "error" else each
-            for each in newest
-        ]
-    return newest
+    if not is_exact(package) and (fitting := _newest_fitting(package, stack, facts)):
+        return [_too_wide(package, str(releases[0].version), _pin(fitting))]
+    if stack.is_trial:
+        return newest
+
+    other = _newest_fitting(PackageFacts(package.name), stack, facts)
+    if other is None or other.version in (None, (package.version or "").partition("+")[0]):
+        return newest
+    pin = _pin(other)
+    return [
+        each._replace(fix=f"use {pin}", proposes=pin) if each.severity == "error" else each for each in newest
+    ]
 
 
 def _open_ended(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
@@ -71,20 +73,28 @@ def sorted_releases(
     package: PackageFacts, stack: Stack, facts: Facts
 ) -> tuple[list[PackageFacts], list[PackageFacts]]:
     """Of the catalog's releases that it admits, those that fit and those that do not, newest first."""
-    drivers = [host.driver for host in stack.hosts if host.driver]
-    fitting, failing = [], []
+    fitting: list[PackageFacts] = []
+    failing: list[PackageFacts] = []
     for release in releases_of(package, facts):
-        cuda = None if release.name in COMPANIONS else release.cuda
-        runs = not cuda or all(runs_major(driver, cuda, facts) is not False for driver in drivers)
-        # Most releases are for another torch, and that is quick to see.
-        stray = (
-            release.version != package.version and stack.torch and any(_torch_release(release, stack.torch))
-        )
-        if runs and not stray and verdict_of(_check_release(release, stack, facts)) != "fails":
-            fitting.append(release)
-        else:
-            failing.append(release)
+        group = fitting if _fits(release, package, stack, facts) else failing
+        group.append(release)
     return fitting, failing
+
+
+def _newest_fitting(package: PackageFacts, stack: Stack, facts: Facts) -> PackageFacts | None:
+    releases = releases_of(package, facts)
+    return next((release for release in releases if _fits(release, package, stack, facts)), None)
+
+
+def _fits(release: PackageFacts, package: PackageFacts, stack: Stack, facts: Facts) -> bool:
+    # Most releases are for another torch, and that is quick to see.
+    if release.version != package.version and stack.torch and any(_torch_release(release, stack.torch)):
+        return False
+    if release.cuda and release.name not in COMPANIONS:
+        drivers = (host.driver for host in stack.hosts if host.driver)
+        if any(runs_major(driver, release.cuda, facts) is False for driver in drivers):
+            return False
+    return verdict_of(_check_release(release, stack, facts)) != "fails"
 
 
 def _check_release(package: PackageFacts, stack: Stack, facts: Facts) -> list[Finding]:

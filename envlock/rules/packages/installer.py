@@ -5,7 +5,7 @@ import re
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
-from envlock.model.tables import PackageWheel
+from envlock.model.tables.packages import PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build

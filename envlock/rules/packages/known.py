@@ -9,13 +9,14 @@ from envlock.model.archs import GpuCode
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts, admits, canonical_name, release_of
 from envlock.model.requirement import parse_requirement, requirement_name
-from envlock.model.tables import PackageLimit, PackageRelease, PackageWheel
+from envlock.model.tables.packages import PackageLimit, PackageRelease, PackageWheel
 from envlock.model.versions import Dotted
 
 Release = TypeVar("Release", PackageRelease, PackageWheel)
 COMPANIONS = ("torchvision", "torchaudio")
 
 
+@lru_cache(maxsize=1024)
 def describe(requirement: str, facts: Facts) -> PackageFacts:
     text = parse_requirement(_from_file_name(requirement.strip())).partition(";")[0]
     name = requirement_name(text)
@@ -59,7 +60,8 @@ def is_exact(package: PackageFacts) -> bool:
     return bool(re.fullmatch(r"[0-9][^*,]*", package.version or ""))
 
 
-def releases_of(package: PackageFacts, facts: Facts) -> list[PackageFacts]:
+@lru_cache(maxsize=1024)
+def releases_of(package: PackageFacts, facts: Facts) -> Sequence[PackageFacts]:
     """The releases that it may be, newest first, each with all that the catalog adds."""
     rows = [] if package.measured else release_rows(package, facts) or _sibling(package, facts)
     releases = [
@@ -69,7 +71,8 @@ def releases_of(package: PackageFacts, facts: Facts) -> list[PackageFacts]:
     return [with_limits(release, facts) for release in releases or [package]]
 
 
-def release_rows(package: PackageFacts, facts: Facts) -> list[PackageRelease]:
+@lru_cache(maxsize=1024)
+def release_rows(package: PackageFacts, facts: Facts) -> Sequence[PackageRelease]:
     return admitted_rows(package, facts.about(package.name, PackageRelease))
 
 
@@ -81,13 +84,14 @@ def admitted_rows(package: PackageFacts, rows: Sequence[Release]) -> list[Releas
     return sorted(admitted, key=lambda row: (release_of(row.version), row.version), reverse=True)
 
 
-def _sibling(package: PackageFacts, facts: Facts) -> list[PackageRelease]:
+def _sibling(package: PackageFacts, facts: Facts) -> Sequence[PackageRelease]:
     """A patch release that the index has dropped is built like the others, unless it is tied to a torch."""
     series = re.fullmatch(r"([0-9]+\.[0-9]+)\.[0-9]+", package.version or "")
     rows = release_rows(PackageFacts(package.name, f"=={series[1]}.*"), facts) if series else []
     return rows[:1] if all(row.needs and not row.torch for row in rows) else []
 
 
+@lru_cache(maxsize=1024)
 def limits_of(package: PackageFacts, facts: Facts) -> Sequence[PackageLimit]:
     """The rows of what a wheel cannot tell that hold for every release that its version admits."""
     return [row for row in facts.about(package.name, PackageLimit) if _within(package.version, row.versions)]

@@ -1,7 +1,8 @@
 """Which of a package's releases have a wheel for the stack."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from envlock.model.facts import Facts
@@ -9,7 +10,7 @@ from envlock.model.findings import Finding, error, gap
 from envlock.model.hardware import MACHINES, Platform
 from envlock.model.packages import PackageFacts, admits
 from envlock.model.stack import Stack
-from envlock.model.tables import PackageDownload, PackageWheel
+from envlock.model.tables.packages import PackageDownload, PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
@@ -25,14 +26,19 @@ class Wheels(NamedTuple):
 
     @classmethod
     def parse(cls, cell: str) -> "Wheels":
-        glibc, *pythons = cell.removesuffix("+").replace(":", " ").split()
-        return cls(Dotted(glibc), tuple(map(Dotted, pythons)), cell.endswith("+"))
+        return _wheels_in(cell)
 
     def __str__(self) -> str:
         return f"{self.glibc}: {' '.join(map(str, self.pythons))}{'+' * self.and_later}"
 
     def serve(self, python: Dotted) -> bool:
         return python.series in self.pythons or (self.and_later and python.series > self.pythons[-1])
+
+
+@lru_cache(maxsize=512)
+def _wheels_in(cell: str) -> Wheels:
+    glibc, *pythons = cell.removesuffix("+").replace(":", " ").split()
+    return Wheels(Dotted(glibc), tuple(map(Dotted, pythons)), cell.endswith("+"))
 
 
 def from_torchs_index(package: PackageFacts, torch: TorchBuild | None, facts: Facts) -> bool:
@@ -42,13 +48,15 @@ def from_torchs_index(package: PackageFacts, torch: TorchBuild | None, facts: Fa
     return not _never_built(package, torch.suffix, torch.platform, facts)
 
 
+@lru_cache(maxsize=4096)
 def _never_built(companion: PackageFacts, suffix: str | None, platform: Platform, facts: Facts) -> bool:
     release = (companion.version or "").partition("+")[0]
     own = [build.version for build in facts.torch_builds if getattr(build, companion.name) == release]
     return bool(own) and find_build(own[-1], suffix, platform, facts).published == "no"
 
 
-def wheel_rows_of(package: PackageFacts, facts: Facts) -> list[PackageWheel]:
+@lru_cache(maxsize=1024)
+def wheel_rows_of(package: PackageFacts, facts: Facts) -> Sequence[PackageWheel]:
     """Newest first. What was read from the index just now replaces the shipped row of its release."""
     rows = admitted_rows(package, facts.about(package.name, PackageWheel))
     return list({row.version: row for row in rows}.values())

@@ -224,5 +224,6 @@ def _inputs_for(lock: Lock, origin: Lock) -> BuildInputs:
 def _in_order_of(spec: Spec, asked: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
     """The file's own list where it means the same, so that nothing is rewritten for nothing."""
     wanted = [requirement for requirements in asked.values() for requirement in requirements]
-    staying = [requirement for requirement in spec.python.packages if requirement in wanted]
-    return (*staying, *(requirement for requirement in wanted if requirement not in staying))
+    is_wanted = set(wanted)
+    staying = [requirement for requirement in spec.python.packages if requirement in is_wanted]
+    return tuple(dict.fromkeys([*staying, *wanted]))
