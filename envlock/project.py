@@ -91,7 +91,8 @@ class Project:
     @cached_property
     def staleness(self) -> Finding | None:
         """Why the lock cannot be used as it is, if so."""
-        name, lock = self.document.name, self.document.lock
+        name = self.document.name
+        lock = self.document.lock
         if lock is None:
             return error("lock-missing", "image", f"{name} has no [lock] yet", "run `envlock solve`")
         if not is_for(lock, self.spec):
@@ -127,9 +128,11 @@ class Project:
     @cached_property
     def stated(self) -> Stated:
         """What the requirements files, the team's own project and the parent file ask for."""
-        python, stated = self.spec.python, Stated(inherited=_choices_of(self.parent_lock))
+        python = self.spec.python
+        stated = Stated(inherited=_choices_of(self.parent_lock))
         if not (python.requirements or python.project):
             return stated
+
         from envlock.requirements.own_project import read_own_project
         from envlock.requirements.pip_files import read_requirements
 
@@ -138,6 +141,7 @@ class Project:
                 fix = "give the path from the lock file's folder"
                 raise self.document.invalid(("python", "requirements", number), f"there is no {name}", fix)
             stated = stated.plus(read_requirements(self.folder / name, self.folder))
+
         try:
             return stated.plus(read_own_project(python, self.folder)) if python.project else stated
         except InputError as problem:
@@ -147,7 +151,12 @@ class Project:
     def all_stated(self) -> Stated:
         """The same, with what `[python]` itself lists."""
         python = self.spec.python
-        own = Stated(python.packages, python.constraints, python.overrides, python.find_links)
+        own = Stated(
+            packages=python.packages,
+            constraints=python.constraints,
+            overrides=python.overrides,
+            find_links=python.find_links,
+        )
         return own.plus(self.stated)
 
     @property

@@ -60,7 +60,8 @@ def _family(binary: Binary) -> str:
 
 def _among_others(found: Sequence[tuple[Binary, _Role, list[Finding]]]) -> Iterator[tuple[Binary, Finding]]:
     sound = [binary for binary, _, own in found if binary.groups and verdict_of(own) == "works"]
-    families, owners = set(map(_family, sound)), set(map(_owner, sound))
+    families = set(map(_family, sound))
+    owners = set(map(_owner, sound))
     for binary, role, own in found:
         # A static library or an object beside code that runs is there to be linked, not loaded.
         spare = bool(sound) and binary.kind in ("archive", "object")

@@ -11,8 +11,12 @@ MAGIC = b"\x7fELF"
 HEADER_SIZE = 64
 CUDA_MACHINE = 190
 MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
-PROGBITS, _DYNAMIC, NOBITS = 1, 6, 8
-_LOAD, _DYNAMIC_SEGMENT, _STRINGS = 1, 2, 5
+PROGBITS = 1
+_DYNAMIC = 6
+NOBITS = 8
+_LOAD = 1
+_DYNAMIC_SEGMENT = 2
+_STRINGS = 5
 _SEGMENT = struct.Struct("<I4xQQ8xQ16x")
 _HEADER = struct.Struct("<7xBB7xHHI8xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQ8xQQI20x")
@@ -61,7 +65,8 @@ def dynamic_entries(table: Window) -> Iterator[tuple[int, int]]:
 
 class Elf:
     def __init__(self, window: Window, header: Header) -> None:
-        self.window, self.header = window, header
+        self.window = window
+        self.header = header
         window.part(header.segments_at, header.segments * header.segment_size, "the table of segments")
         self.sections: list[Section] = []
         self._names = b""
@@ -98,6 +103,7 @@ class Elf:
             if table and table.link >= len(self.sections):
                 raise Corrupt("a section links to one that does not exist")
             return table and (self.body(table), self.body(self.sections[table.link]))
+
         data = self.window.read(self.header.segments_at, self.header.segments * _SEGMENT.size, "a segment")
         segments = list(_SEGMENT.iter_unpack(data))
         parts = [
@@ -111,20 +117,24 @@ class Elf:
         return None
 
     def _read_sections(self) -> None:
-        header, what = self.header, "the table of sections"
+        header = self.header
+        what = "the table of sections"
         if header.section_size != _SECTION.size:
             raise Corrupt(f"{what} has entries of {header.section_size} bytes")
+
         # Section 0 holds the numbers that do not fit in the header.
         first = Section(*_SECTION.unpack(self.window.read(header.sections_at, _SECTION.size, what)))
         count = header.sections or first.size
         names_index = first.link if header.names_index == 0xFFFF else header.names_index
         if count > _MAX_SECTIONS or names_index >= count:
             raise Corrupt(f"{what} has {count} entries, with their names in number {names_index}")
+
         table = self.window.read(header.sections_at, count * _SECTION.size, what)
         self.sections = list(map(Section._make, _SECTION.iter_unpack(table)))
         names = self.body(self.sections[names_index])
         if names.size > _MAX_NAMES:
             raise Corrupt(f"the names of the sections take over {_MAX_NAMES // 2**20} MiB")
+
         self._names = names.head(names.size)
         if not self._names.startswith(b"\0") or any(s.name_at > names.size for s in self.sections):
             raise Corrupt("the names of the sections are not where the header says")

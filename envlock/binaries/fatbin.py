@@ -8,12 +8,17 @@ from envlock.binaries.compression import unpack_lz4, unpack_zstd
 from envlock.binaries.window import Corrupt, Window
 
 MAGIC = b"\x50\xed\x55\xba"
-PTX, CUBIN, LTO = 1, 2, 8
+PTX = 1
+CUBIN = 2
+LTO = 8
 _SIGNATURE = MAGIC + b"\x01\x00\x10\x00"
 _HEADER = struct.Struct("<4sHHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQQQ")
-_SPECIFIC, _FAMILY = 0x100000, 0x200000
-_LZ4, _ZSTD, _ANY_PACKING = 0x2000, 0x8000, 0xF000
+_SPECIFIC = 0x100000
+_FAMILY = 0x200000
+_LZ4 = 0x2000
+_ZSTD = 0x8000
+_ANY_PACKING = 0xF000
 _MAX_ENTRIES = 4096
 _MAX_PADDING = 2**20
 
@@ -90,7 +95,8 @@ def find_fatbins(window: Window) -> Iterator[Fatbin]:
 
 
 def _skip_padding(window: Window, offset: int) -> int:
-    start, step = offset, 16
+    start = offset
+    step = 16
     while offset < window.size and offset - start < _MAX_PADDING:
         data = window.read(offset, min(step, window.size - offset), "a fatbin")
         rest = len(data.lstrip(b"\0"))

@@ -19,7 +19,8 @@ def may_hold_code(name: str, start: bytes) -> bool:
 
 def read_binary(window: Window, path: str) -> Binary | None:
     """None for a file of another kind. Raises `Corrupt`."""
-    start, tally = window.head(elf.HEADER_SIZE), Tally()
+    start = window.head(elf.HEADER_SIZE)
+    tally = Tally()
     binary = Binary(host_code.printable(path), "elf", window.size)
     if start.startswith(elf.MAGIC):
         header = elf.parse_header(start)
@@ -59,6 +60,7 @@ def _read_elf(binary: Binary, file: elf.Elf) -> Binary:
         binary = _with_relinking(binary, file)
     else:
         binary = _with_embedded(binary, file)
+
     soname, needed = host_code.library_names(file)
     shared_runtime = any(name.startswith("libcudart") for name in (soname or "", *needed))
     votes = host_code.string_abi_votes(file)
@@ -105,7 +107,8 @@ def _with_embedded(binary: Binary, file: elf.Elf) -> Binary:
 
 
 def _read_archive(binary: Binary, window: Window) -> Binary:
-    tally, votes = Tally(), 0
+    tally = Tally()
+    votes = 0
     for member in _members(window):
         tally.spend(4)
         start = member.head(elf.HEADER_SIZE)
@@ -120,7 +123,8 @@ def _read_archive(binary: Binary, window: Window) -> Binary:
 
 
 def _members(archive: Window) -> Iterator[Window]:
-    offset, what = len(_ARCHIVE), "a member of the archive"
+    offset = len(_ARCHIVE)
+    what = "a member of the archive"
     while offset < archive.size:
         header = archive.read(offset, _MEMBER_HEADER, what)
         if not header.endswith(b"`\n") or not header[48:58].strip().isdigit():

@@ -38,13 +38,15 @@ def fit(binary: Binary, host: Host, facts: Facts, picks: bool) -> tuple[BinaryRu
         return None, findings
     judged = [_Judged(group, _run_of(group, gpu, host.driver, facts)) for group in binary.groups]
     deciding = _deciding(judged, picks)
-    total, running = _count(judged), _count([item for item in judged if item.run.runs])
+    total = _count(judged)
+    running = _count([item for item in judged if item.run.runs])
     run = BinaryRun(binary.path, host.gpu.name, gpu, host.pool, *deciding.run, total, running)
     for finding in _explain(run, deciding.group, host.driver, facts):
         if finding.code == "extension-arch-not-covered" and _seems_to_pick(run, judged):
             message = f"{finding.message}; it may pick its kernels by GPU, which nothing in it shows"
             finding = gap("arch-specific-code", "code", message, LISTING_FIX)
         findings.append(finding)
+
     if deciding.run.runs and running < total and not picks:
         findings += _check_specific(run, judged)
     return run, findings
@@ -85,7 +87,8 @@ def _seems_to_pick(run: BinaryRun, judged: Sequence[_Judged]) -> bool:
 
 
 def _explain(run: BinaryRun, group: FatbinGroup, driver: Dotted | None, facts: Facts) -> Iterator[Finding]:
-    gpu, code = f"{run.gpu} ({run.capability.sm})", group.code
+    gpu = f"{run.gpu} ({run.capability.sm})"
+    code = group.code
     rebuild = (
         f"rebuild it with {run.capability} in its arch list, or use a build that has {run.capability.sm}"
     )

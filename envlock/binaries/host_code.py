@@ -5,8 +5,10 @@ import re
 from envlock.binaries.elf import PROGBITS, Elf, dynamic_entries
 from envlock.binaries.window import Window
 
-_NEEDED, _SONAME = 1, 14
-_LOADED, _EXECUTABLE = 2, 4
+_NEEDED = 1
+_SONAME = 14
+_LOADED = 2
+_EXECUTABLE = 4
 _RUNTIME_MESSAGE = b"CUDA driver version is insufficient for CUDA runtime version"
 _CUDA_LIBRARY = (
     r"lib(?:cuda(?:rt)?|cu(?:blas|dnn|dss|fft|file|pti|quantum|rand|solver|sparse|statevec|tensor)\w*|nccl"

@@ -40,10 +40,12 @@ def read_cubin(file: elf.Elf) -> Module:
     """A family target leaves no mark in a bare cubin, which then reads as its plain arch."""
     flags = file.header.flags
     if file.header.abi_version < _NEW_ABI:
-        number, specific = flags & 0xFF, bool(flags & 0x800)
+        number = flags & 0xFF
+        specific = bool(flags & 0x800)
     else:
         attributes = b"".join(section.head(4) for section in file.named(".nv.compat")[:1])
-        number, specific = flags >> 8 & 0xFF, bool(flags & 8) or attributes.startswith(_SPECIFIC_ATTRIBUTE)
+        number = flags >> 8 & 0xFF
+        specific = bool(flags & 8) or attributes.startswith(_SPECIFIC_ATTRIBUTE)
     notes = [*file.named(".note.nv.cuinfo")[:1], *file.named(".note.nv.tkinfo")[:1]]
     marks = file.window.head(elf.HEADER_SIZE) + b"".join(note.head(HEAD) for note in notes)
     return Module("sass", arch_of(number, "a" if specific else ""), toolkit_of(marks))
@@ -60,7 +62,7 @@ def read_ptx(window: Window) -> Module | None:
         raise Corrupt(f"{found[2].decode()[:20]} is not a GPU architecture")
     if _open_braces(window) > 0:
         raise Corrupt("the PTX ends inside a function")
-    return Module("ptx", arch, toolkit_of(head), Dotted(found[1].decode()))
+    return Module(kind="ptx", arch=arch, cuda=toolkit_of(head), ptx_isa=Dotted(found[1].decode()))
 
 
 def toolkit_of(start: bytes) -> Dotted | None:
@@ -85,7 +87,8 @@ def is_blank(module: bytes) -> bool:
 
 
 def _open_braces(window: Window) -> int:
-    depth, rest = 0, b""
+    depth = 0
+    rest = b""
     for offset, chunk in window.chunks():
         text = rest + chunk
         if offset + len(chunk) < window.size:

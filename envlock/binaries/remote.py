@@ -31,9 +31,11 @@ class RemoteFile(io.RawIOBase):
     """
 
     def __init__(self, url: str, http: "Http", whole_limit: int = WHOLE_LIMIT) -> None:
-        self._url, self._http = url, http
+        self._url = url
+        self._http = http
         self._position = self.fetched = 0
-        self._start, self._piece = 0, b""
+        self._start = 0
+        self._piece = b""
         self._horizon: int | None = None
         # Some CDNs refuse a suffix range, so the size comes from a one-byte request.
         reply = self._ask(0, 1)
@@ -61,7 +63,8 @@ class RemoteFile(io.RawIOBase):
 
     def expect(self, start: int, end: int) -> None:
         """Say which bytes are wanted next, so that reading ahead stops where they do."""
-        self._position, self._horizon = start, end
+        self._position = start
+        self._horizon = end
 
     def read(self, size: int = -1, /) -> bytes:
         end = self.size if size < 0 else min(self.size, self._position + size)
@@ -82,12 +85,15 @@ class RemoteFile(io.RawIOBase):
             start = min(start, max(0, self.size - _FIRST_PIECE))
         elif start < self._horizon:
             ahead = min(ahead, self._horizon - start)
+
         end = min(self.size, start + min(max(wanted, ahead), _LARGEST_PIECE))
         reply = self._ask(start, end)
         is_short = len(reply.body) < min(end - start, _FIRST_PIECE)
         if is_short or self._range_of(reply) != (start, start + len(reply.body), self.size):
             raise self._unusable()
-        self._start, self._piece = start, reply.body
+
+        self._start = start
+        self._piece = reply.body
         self.fetched += len(reply.body)
 
     def _ask(self, start: int, end: int) -> "Reply":
@@ -119,6 +125,7 @@ class RemoteFile(io.RawIOBase):
         length = probe.headers.get("Content-Length", "")
         if length.isdecimal() and int(length) > limit:
             raise refusal
+
         try:
             return self._http.request(self._url, _PLAIN, limit=limit).checked().body
         except HttpError as problem:

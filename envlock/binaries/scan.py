@@ -79,7 +79,8 @@ def scan_wheel(
 
 def scan_folder(folder: str | Path, progress: Progress = silent) -> tuple[Binary, ...]:
     """An environment or any other folder. Paths are relative to it; a file with several names counts once."""
-    root, owners = Path(folder), Owners()
+    root = Path(folder)
+    owners = Owners()
     found: list[Binary] = []
     for name, status in _distinct_files(root, found):
         try:
@@ -103,7 +104,8 @@ def scan_tar(
     """An uncompressed tar that is read once, such as an engine's export. `under` limits it to folders."""
     from envlock.binaries.tars import tar_files
 
-    owners, found = Owners(), []
+    owners = Owners()
+    found = []
     prefixes = tuple(folder.strip("/") + "/" for folder in under) or ("",)
     for member, content in tar_files(stream, name):
         if not member.name.startswith(prefixes):
@@ -159,6 +161,7 @@ def _distinct_files(root: Path, problems: list[Binary]) -> Iterator[tuple[str, o
                 path = Path(folder, name)
                 with suppress(OSError):
                     files.append((path.is_symlink(), f"{inside}/{name}".removeprefix("./"), path.stat()))
+
     seen = set()
     for _, name, status in sorted(files):
         if stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) not in seen:

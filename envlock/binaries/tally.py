@@ -69,7 +69,8 @@ class Tally:
                 self._group(marks).add(fatbin)
 
     def add_module(self, module: Module, size: int) -> None:
-        arch, isa = module.arch, module.ptx_isa
+        arch = module.arch
+        isa = module.ptx_isa
         kind = PTX if module.kind == "ptx" else CUBIN
         mark = (kind, 10 * arch.major + arch.minor, arch.kind, (isa[0], isa[1]) if isa else None)
         self._count(mark, size)
@@ -136,7 +137,7 @@ def _code_of(marks: frozenset[_Mark], cuda: Dotted | None) -> GpuCode:
         for wanted in (CUBIN, PTX)
     )
     isa = max((mark[3] for mark in marks if mark[3]), default=None)
-    return GpuCode(sass, ptx, cuda, Dotted("{}.{}".format(*isa)) if isa else None)
+    return GpuCode(sass=sass, ptx=ptx, cuda=cuda, ptx_isa=Dotted("{}.{}".format(*isa)) if isa else None)
 
 
 def _peek(fatbin: Fatbin, entry: Entry, limit: int) -> bytes | None:

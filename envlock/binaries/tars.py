@@ -22,7 +22,8 @@ _DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, LZMAError, ValueErro
 
 class _Limited(io.RawIOBase):
     def __init__(self, stream: IO[bytes], limit: int) -> None:
-        self._stream, self._left = stream, limit
+        self._stream = stream
+        self._left = limit
 
     def read(self, size: int = -1, /) -> bytes:
         data = self._stream.read(size)
@@ -76,6 +77,7 @@ def tar_files(stream: IO[bytes], name: str) -> Iterator[tuple[tarfile.TarInfo, I
                 member.linkname = member.linkname.removeprefix("./").lstrip("/")
                 yield member, iter(())
             _skip_rest(archive)
+
     if "oci-layout" in tops or len(tops) > 1:
         fix = "load it into the engine (`docker load -i FILE`), and inspect it by its name"
         raise InputError("a saved image holds layers, not files", fix, file=name)
@@ -90,7 +92,8 @@ def _skip_rest(archive: tarfile.TarFile) -> None:
 
 
 def _content(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str) -> Iterator[bytes]:
-    stream, left = cast(IO[bytes], archive.fileobj), member.size
+    stream = cast(IO[bytes], archive.fileobj)
+    left = member.size
     with _explained(name):
         while left:
             chunk = stream.read(min(left, _CHUNK))

@@ -14,7 +14,9 @@ class Window:
     __slots__ = ("_descriptor", "_start", "size")
 
     def __init__(self, descriptor: int, start: int, size: int) -> None:
-        self._descriptor, self._start, self.size = descriptor, start, size
+        self._descriptor = descriptor
+        self._start = start
+        self.size = size
 
     def part(self, offset: int, size: int, what: str) -> "Window":
         if offset < 0 or size < 0 or offset + size > self.size:

@@ -35,9 +35,16 @@ def ages(facts: Catalog, today: date | None = None) -> tuple[Age, ...]:
             newest[row["facts"]] = max(date.fromisoformat(row["date"]), newest.get(row["facts"], date.min))
         except ValueError:
             raise InputError(f"{row['date']!r} is not a date", "correct it", file="refreshed.csv") from None
+
     days = {name: ((today or date.today()) - newest[name]).days for name in _TOPICS if name in newest}
     return tuple(
-        Age(name, _TOPICS[name], str(newest[name]), age, age > _OLD_AFTER_DAYS.get(name, _USUAL_DAYS))
+        Age(
+            facts=name,
+            description=_TOPICS[name],
+            as_of=str(newest[name]),
+            days=age,
+            old=age > _OLD_AFTER_DAYS.get(name, _USUAL_DAYS),
+        )
         for name, age in days.items()
     )
 

@@ -32,7 +32,8 @@ def _readers(kind: type) -> list[tuple[str, Callable[[str], object]]]:
 
 def _reader(hint: Any) -> Callable[[str], object]:
     """Return the function that reads one type. A list is written as words, and None as an empty cell."""
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    arguments = get_args(hint)
     if origin is tuple:
         read_word = _reader(arguments[0])
         return lambda cell: tuple(map(read_word, cell.split()))

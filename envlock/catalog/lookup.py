@@ -55,7 +55,9 @@ def search(table: str, words: Sequence[str], catalog: Catalog, *, keys_only: boo
             overlay = next(
                 (str(path) for path, rows in earlier[::-1] if tuple(row.items()) not in rows), None
             )
-            yield Fact(table, key, values, tuple(_sources(row, catalog)), overlay)
+            yield Fact(
+                table=table, key=key, values=values, sources=tuple(_sources(row, catalog)), overlay=overlay
+            )
 
 
 def _sources(row: Mapping[str, str], catalog: Catalog) -> Iterator[str]:
@@ -78,7 +80,8 @@ def check_overlays(catalog: Catalog) -> Iterator[Finding]:
         if path.stem not in tables:
             yield _mistake(path, "names no table, so it is not used", suggest(path.stem, tables))
             continue
-        rows, shipped = read_rows(path), read_rows(catalog.folders[0] / path.name)
+        rows = read_rows(path)
+        shipped = read_rows(catalog.folders[0] / path.name)
         for column in rows[0] if rows and shipped else ():
             if column not in shipped[0]:
                 yield _mistake(path, f"has a column {column!r} that is not used", suggest(column, shipped[0]))

@@ -89,7 +89,13 @@ def cuda_floor(row: Row) -> CudaFloor:
 def toolkit(row: Row, release: Row) -> Toolkit:
     driver = Dotted(release["driver_release_notes"] or release["driver_shipped"] or release["driver_branch"])
     targets = frozenset(archs(row["targets"]) or ())
-    return Toolkit(Dotted(row["cuda"]), driver, targets, Dotted(row["ptx_isa"]), int(row["max_gcc"]))
+    return Toolkit(
+        cuda=Dotted(row["cuda"]),
+        driver=driver,
+        targets=targets,
+        ptx_isa=Dotted(row["ptx_isa"]),
+        max_gcc=int(row["max_gcc"]),
+    )
 
 
 def forward_compat(row: Row) -> ForwardCompat:
@@ -101,20 +107,30 @@ def forward_compat(row: Row) -> ForwardCompat:
 def generations(row: Row) -> dict[Arch, Generation]:
     cells = row["first_driver_branch_inferred"], row["last_driver_branch"]
     first, last = (int(cell) if cell else None for cell in cells)
-    generation = Generation(row["generation"], first, last, version(row["first_toolkit"]))
+    generation = Generation(
+        name=row["generation"],
+        first_branch=first,
+        last_branch=last,
+        first_toolkit=version(row["first_toolkit"]),
+    )
     return dict.fromkeys(archs(row["compute_capabilities"]) or (), generation)
 
 
 def distro(row: Row) -> Distro:
     cells = row["glibc"], row["default_python"], row["default_gcc"]
     glibc, python, gcc = map(version, cells)
-    return Distro(glibc, python, gcc, row["codename"])
+    return Distro(glibc=glibc, python=python, gcc=gcc, codename=row["codename"])
 
 
 def gpu(row: Row, platforms: Mapping[str, Platform]) -> Gpu:
     capabilities = archs(row["compute_capability"]) or ()
     platform = next((platforms[word] for word in row["name"].split() if word in platforms), None)
-    return Gpu(row["name"], capabilities[0] if len(capabilities) == 1 else None, _brands(row), platform)
+    return Gpu(
+        name=row["name"],
+        capability=capabilities[0] if len(capabilities) == 1 else None,
+        brands=_brands(row),
+        platform=platform,
+    )
 
 
 _DATA_CENTER = re.compile(r"(?:NVIDIA )?(?:HGX )?(?:[ABHL]\d|(?:AX|G[HB]|PG)\d{3})")

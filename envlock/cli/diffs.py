@@ -38,6 +38,7 @@ def show_diff(diff: Diff, out: Output, indent: str = "") -> None:
         out.line(f"{indent}- {out.paint(consequence.message, 'warn') if grave else consequence.message}")
     if diff.consequences and diff.changes and not indent:
         out.line()
+
     rows = [row for move in diff.changes for row in _rows(move)]
     out.table(((element and out.paint(element, "bold"), text) for element, text in rows), indent=indent)
     if not rows and not any(finding.code == "lock-missing" for finding in diff.findings):
@@ -71,10 +72,12 @@ def markdown(diff: Diff) -> Iterator[str]:
     for finding in diff.findings:
         pool = f"pool {finding.pool}: " if finding.pool else ""
         bullets.append(f"- **{finding.severity}:** {_prose(pool + finding.message)} (`{finding.code}`)")
+
     if bullets:
         yield from ("", *bullets)
     if rows := [row for move in diff.changes for row in _table(move.changes, move.element)]:
         yield from ("", "| element | what | from | to |", "| --- | --- | --- | --- |", *rows)
+
     for move in diff.changes:
         if move.bound:
             yield from ("", f"<details><summary>{len(move.bound)} moved with {move.element}</summary>", "")

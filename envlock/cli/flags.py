@@ -11,7 +11,8 @@ class _File(Action):
     """Sets `file`, and keeps every one that was given in `files`."""
 
     def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
-        args.file, args.files = value, [*args.files, value]
+        args.file = value
+        args.files = [*args.files, value]
         if len(args.files) > 1 and not self.const:
             parser.error("-f is given twice, and this command takes one file")
 

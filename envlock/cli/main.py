@@ -106,6 +106,7 @@ def _overview() -> str:
         commands += (
             f"{title}:\n" + "".join(f"  {name:<11} {summary}\n" for name, summary in group.items()) + "\n"
         )
+
     return (
         "usage: envlock COMMAND [--help] [--json] [--verbose]\n\n"
         "Solve, build and prove one PyTorch image for a fleet of mixed NVIDIA GPUs.\n\n"
@@ -188,6 +189,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         argv = sys.argv[1:]
         _stand_in_for_closed_streams()
+
     out = Output(sys.stdout)
     try:
         code = _dispatch(argv, out)

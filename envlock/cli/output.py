@@ -48,7 +48,9 @@ def error_report(problem: EnvlockError) -> ErrorReport:
     return ErrorReport(
         "fails" if problem.exit_code == 1 else "unknown",
         problem.findings if isinstance(problem, Refusal) else (),
-        ErrorDetail(problem.kind, problem.message, problem.fix, file, line, key),
+        ErrorDetail(
+            kind=problem.kind, message=problem.message, fix=problem.fix, file=file, line=line, key=key
+        ),
     )
 
 

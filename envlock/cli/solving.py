@@ -73,6 +73,7 @@ def _show_conflict(result: Unsolved, out: Output) -> None:
     places = max((len(clash.where) for clash in conflict.clashes), default=0) + 2
     for clash in conflict.clashes:
         out.line(f"  {clash.subject:<{subjects}} {f'({clash.where})':<{places}} {clash.reason}")
+
     for number, fix in enumerate(conflict.fixes):
         out.line(f"{' or' if number else 'fix'}: {fix.description}")
     for text in next((fix.files for fix in conflict.fixes if fix.files), ()):
@@ -93,6 +94,7 @@ def _show_solved(result: "Solved", out: Output) -> None:
         show_diff(result.diff, out)
         if "torch" in result.diff.elements:
             _show_passed_over(result, out)
+
     out.findings(result.findings if result.news is None else result.news)
     if not result.changed:
         outcome = f"{result.file} is up to date"
@@ -111,7 +113,8 @@ def _show_passed_over(result: "Solved", out: Output) -> None:
 
 
 def _choices(lock: Lock) -> list[tuple[str, str]]:
-    torch, base = lock.torch_build, lock.base_facts
+    torch = lock.torch_build
+    base = lock.base_facts
     source = "PyPI" if torch and torch.on_pypi else "PyTorch's index"
     size = sum(package.size or 0 for package in lock.packages.values())
     count = f"{len(lock.packages)}, each with its hash" + (f" ({size_in_words(size)})" if size >= 1e8 else "")

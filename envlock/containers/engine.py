@@ -78,6 +78,7 @@ class Engine:
             if ran.code == 0 and (found := _identify(ran.out)):
                 return cls(command, *found, settings.timeout)
             failures.append(f"{Path(command).name}: {'no answer' if ran.timed_out else ran.complaint}")
+
         if not failures:
             fix = "install Docker or Podman, or name the client in ENVLOCK_ENGINE"
             raise SurroundingsError(f"no container engine: {' or '.join(names)} is not on PATH", fix)
@@ -104,14 +105,15 @@ class Engine:
             return None
         if ran.code:
             raise self.failure("image inspect", ran)
+
         data = json.loads(ran.out)[0]
         return ImageInfo(
-            "sha256:" + data["Id"].removeprefix("sha256:"),
-            f"{data.get('Os')}/{data.get('Architecture')}",
-            data.get("Size") or 0,
-            tuple((data.get("RootFS") or {}).get("Layers") or ()),
-            tuple(data.get("RepoDigests") or ()),
-            data.get("Config") or {},
+            id="sha256:" + data["Id"].removeprefix("sha256:"),
+            platform=f"{data.get('Os')}/{data.get('Architecture')}",
+            size=data.get("Size") or 0,
+            layers=tuple((data.get("RootFS") or {}).get("Layers") or ()),
+            repo_digests=tuple(data.get("RepoDigests") or ()),
+            config=data.get("Config") or {},
         )
 
     def require(self, image: str, fix: str | None = None) -> ImageInfo:
@@ -231,7 +233,8 @@ def _identify(output: str) -> tuple[Literal["docker", "podman"], Dotted] | None:
     """The client's kind and the engine's version. `docker` may be Podman under that name."""
     try:
         data = json.loads(output)
-        client, server = data["Client"], data.get("Server")
+        client = data["Client"]
+        server = data.get("Server")
         version = re.match(r"[0-9]+(?:\.[0-9]+){1,2}", (server or client)["Version"])
     except (ValueError, KeyError, TypeError):
         return None

@@ -38,6 +38,7 @@ def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Itera
         raise InputError(
             f"{asked!r} is no way to reach a GPU", suggest(asked or "", ROUTES), key="gpu_access"
         )
+
     names = [asked] if asked else [name for name in ROUTES if kind == "docker" or name != "gpus"]
     if Path("/dev/nvidiactl").exists() and not any(map(shutil.which, _TOOLKIT)):
         names.sort(key=lambda name: name != "devices")

@@ -46,7 +46,14 @@ class Cause(NamedTuple):
 
     @property
     def finding(self) -> Finding:
-        return Finding(self.code, _SEVERITIES[self.confidence], self.layer, self.message, self.fix, self.pool)
+        return Finding(
+            code=self.code,
+            severity=_SEVERITIES[self.confidence],
+            layer=self.layer,
+            message=self.message,
+            fix=self.fix,
+            pool=self.pool,
+        )
 
 
 class _Context(NamedTuple):
@@ -90,6 +97,7 @@ def _votes(
         confirmed = code in context.confirmed
         yield first + 1 + 10 * confirmed, code, "confirmed" if confirmed else "likely", root
         return
+
     causes = _leading(sighting, context)
     for place, code in enumerate(causes):
         if code in context.confirmed:

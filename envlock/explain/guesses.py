@@ -23,7 +23,8 @@ def guesses(passage: Passage, facts: Facts) -> Iterator[tuple[tuple[str, ...], i
         for at, text in list(messages.items()):
             if (word := _any_of(first).search(text)) and all(_any_of(group).search(text) for group in others):
                 if row.causes:
-                    start, end = at + word.start(), at + word.end()
+                    start = at + word.start()
+                    end = at + word.end()
                     yield row.causes, passage.line_at(start), passage.quote(start, end)
                     break
                 del messages[at]

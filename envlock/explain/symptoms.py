@@ -27,7 +27,8 @@ def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues
     wordings = [(_named(row.symptom, symptoms), row.wording) for row in facts.table(ErrorWording)]
     numbers = {symptom.number: symptom for symptom in symptoms.values() if symptom.number}
     seen: dict[str, Sighting] = {}
-    clues, passage = Clues(), Passage("", 1)
+    clues = Clues()
+    passage = Passage("", 1)
     for passage in passages(chunks):
         clues.read(passage)
         spans = [
@@ -39,9 +40,13 @@ def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues
         for span, symptom in sorted(spans):
             if symptom.name not in seen:
                 seen[symptom.name] = _sighting(symptom, passage, *span)
+
     if not seen:
         found = guesses(passage, facts)
-        return [Sighting(Symptom("", "guess", causes, (), ""), at, text) for causes, at, text in found], clues
+        return [
+            Sighting(Symptom(name="", strength="guess", causes=causes, overrides=(), number=""), at, text)
+            for causes, at, text in found
+        ], clues
     return [each for each in seen.values() if each.symptom.causes and not _silenced(each, seen)], clues
 
 

@@ -48,7 +48,8 @@ class Passage:
         for length in self._block_lengths:
             if offset < length:
                 break
-            offset, at = offset - length, at + _BLOCK
+            offset = offset - length
+            at = at + _BLOCK
         for position in range(at, len(self.text)):
             offset -= len(squash(self.text[position]))
             if offset < 0:
@@ -70,13 +71,15 @@ class Passage:
 
 def passages(chunks: Iterable[str]) -> Iterator[Passage]:
     """Each chunk with the end of the one before, so that no message is cut in two."""
-    carried, line = "", 1
+    carried = ""
+    line = 1
     for chunk in chunks:
         raw = carried + chunk
         yield Passage(raw, line)
         cut = max(len(raw) - _OVERLAP, 0)
         cut = raw.rfind("\n", max(cut - _OVERLAP, 0), cut) + 1 or cut
-        carried, line = raw[cut:], line + raw.count("\n", 0, cut)
+        carried = raw[cut:]
+        line = line + raw.count("\n", 0, cut)
 
 
 def find_wording(wording: str, passage: Passage) -> tuple[int, int] | None:

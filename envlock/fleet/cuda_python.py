@@ -32,6 +32,7 @@ def _nvml_gpu(nvml: Any, handle: int) -> dict[str, Any]:
     # Older drivers lack these two calls, and most GPUs lack MIG.
     with suppress(Exception):
         gpu["memory_mib"] = nvml.device_get_memory_info_v2(handle).total // 2**20
+
     with suppress(Exception):
         gpu["mig"] = bool(nvml.device_get_mig_mode(handle)[0])
     if gpu.get("mig"):
@@ -54,7 +55,8 @@ def through_driver_api() -> dict[str, Any]:
         return values[0] if values else None
 
     def gpu(number: int) -> dict[str, Any]:
-        device, attributes = call("cuDeviceGet", number), driver.CUdevice_attribute
+        device = call("cuDeviceGet", number)
+        attributes = driver.CUdevice_attribute
         major = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
         minor = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
         name, _, profile = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode().partition(" MIG ")

@@ -50,6 +50,7 @@ def of_hardware(
     if gpu.capability is None and gpu.vendor == "NVIDIA":
         fix = "give the host's `envlock snapshot`, or a compute_cap column"
         return None, [Departure(gap("gpu-name-unknown", "hardware", why_unknown(seen.name), fix), _UNKNOWN)]
+
     pool = pool_of(gpu, driver, locked.stack.hosts, stated)
     host = Host(gpu._replace(platform=platform or gpu.platform), driver, pool.pool if pool else None)
     found = _judged(host, pool, locked, facts)
@@ -130,8 +131,10 @@ def of_image(image: str | None, image_lock_id: str | None, locked: Locked) -> It
 
 
 def of_packages(host: Snapshot, locked: Locked) -> Iterator[Departure]:
-    lock, fix = locked.lock, f"run the lock's image, {locked.names[0]}, and install nothing on top of it"
-    build, torch = lock.torch_build, host.torch
+    lock = locked.lock
+    fix = f"run the lock's image, {locked.names[0]}, and install nothing on top of it"
+    build = lock.torch_build
+    torch = host.torch
     if build and torch:
         release, _, local = torch.version.partition("+")
         other_build = (torch.cuda and torch.cuda != build.cuda) or local not in ("", build.suffix)

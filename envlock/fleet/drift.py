@@ -71,11 +71,13 @@ class _Kind(NamedTuple):
 
 class _Judge:
     def __init__(self, locked: Locked, facts: Facts) -> None:
-        self.locked, self.facts = locked, facts
+        self.locked = locked
+        self.facts = facts
         self.hardware: dict[object, tuple[str | None, list[Departure]]] = {}
 
     def kind_of(self, host: Snapshot) -> _Kind:
-        pools, departures = [], list(of_report(host))
+        pools = []
+        departures = list(of_report(host))
         for gpu in dict.fromkeys(
             gpu._replace(memory_mib=None, mig=None, mig_devices=()) for gpu in host.gpus
         ):
@@ -84,11 +86,15 @@ class _Judge:
                 self.hardware[case] = of_hardware(*case, self.locked, self.facts)
             pools.append(self.hardware[case][0])
             departures += self.hardware[case][1]
+
         departures += of_image(host.image, host.image_lock_id, self.locked)
         departures += of_packages(host, self.locked)
         names = tuple(dict.fromkeys(gpu.name for gpu in host.gpus))
         return _Kind(
-            tuple(dict.fromkeys(pools)) or (None,), names, host.driver, tuple(dict.fromkeys(departures))
+            pools=tuple(dict.fromkeys(pools)) or (None,),
+            gpus=names,
+            driver=host.driver,
+            departures=tuple(dict.fromkeys(departures)),
         )
 
 
@@ -97,6 +103,7 @@ def drift_of(hosts: Sequence[Snapshot], locked: Locked, facts: Facts) -> Drift:
     kinds: dict[_Kind, list[str]] = {}
     for host in hosts:
         kinds.setdefault(judge.kind_of(host), []).append(host.host or "?")
+
     kinds = dict(sorted(kinds.items(), key=lambda item: -len(item[1])))
     groups = tuple(_group(kind, names) for kind, names in kinds.items())
     differences = _differences(kinds)
@@ -107,16 +114,16 @@ def drift_of(hosts: Sequence[Snapshot], locked: Locked, facts: Facts) -> Drift:
         "packages": any(host.torch or host.packages for host in hosts),
     }
     return Drift(
-        verdict_of(findings),
-        findings,
-        locked.lock_id,
-        len(hosts),
-        sum(len(group.hosts) for group in groups if group.verdict == "fails"),
-        sum(len(group.hosts) for group in groups if group.verdict == "unknown"),
-        pools,
-        differences,
-        groups,
-        tuple(topic for topic, seen in told.items() if not seen),
+        verdict=verdict_of(findings),
+        findings=findings,
+        lock_id=locked.lock_id,
+        hosts=len(hosts),
+        drifted=sum(len(group.hosts) for group in groups if group.verdict == "fails"),
+        unknown=sum(len(group.hosts) for group in groups if group.verdict == "unknown"),
+        pools=pools,
+        differences=differences,
+        groups=groups,
+        not_checked=tuple(topic for topic, seen in told.items() if not seen),
     )
 
 
@@ -127,7 +134,12 @@ def _verdict(kind: _Kind) -> Verdict:
 def _group(kind: _Kind, names: list[str]) -> HostGroup:
     codes = tuple(dict.fromkeys(departure.finding.code for departure in kind.departures))
     return HostGroup(
-        _verdict(kind), tuple(filter(None, kind.pools)), kind.gpus, kind.driver, codes, tuple(names)
+        verdict=_verdict(kind),
+        pools=tuple(filter(None, kind.pools)),
+        gpus=kind.gpus,
+        driver=kind.driver,
+        codes=codes,
+        hosts=tuple(names),
     )
 
 
@@ -138,6 +150,7 @@ def _differences(kinds: dict[_Kind, list[str]]) -> tuple[Difference, ...]:
             finding = departure.finding
             key = finding._replace(message=""), departure.consequence
             alike.setdefault(key, {}).setdefault(departure, []).extend(names)
+
     differences = []
     for cases in alike.values():
         commonest = sorted(cases, key=lambda departure: -len(cases[departure]))
@@ -156,7 +169,15 @@ def _gravity(difference: Difference) -> tuple[bool, bool, bool, int]:
 
 def _as_finding(each: Difference) -> Finding:
     message = f"{some_of(each.hosts)}: {each.message}; {each.consequence}"
-    return Finding(each.code, each.severity, each.layer, message, each.action, each.pool, each.undecided)
+    return Finding(
+        code=each.code,
+        severity=each.severity,
+        layer=each.layer,
+        message=message,
+        fix=each.action,
+        pool=each.pool,
+        undecided=each.undecided,
+    )
 
 
 def _pools(kinds: dict[_Kind, list[str]], locked: Locked) -> tuple[PoolDrift, ...]:
@@ -165,14 +186,15 @@ def _pools(kinds: dict[_Kind, list[str]], locked: Locked) -> tuple[PoolDrift, ..
     for kind, names in kinds.items():
         for name in kind.pools:
             members[name].append((kind, len(names)))
+
     return tuple(
         PoolDrift(
-            name,
-            floors[name],
-            sum(count for _, count in found),
-            sum(count for kind, count in found if _verdict(kind) == "fails"),
-            sum(count for kind, count in found if _verdict(kind) == "unknown"),
-            tuple(sorted({kind.driver for kind, _ in found if kind.driver})),
+            name=name,
+            floor=floors[name],
+            hosts=sum(count for _, count in found),
+            drifted=sum(count for kind, count in found if _verdict(kind) == "fails"),
+            unknown=sum(count for kind, count in found if _verdict(kind) == "unknown"),
+            drivers=tuple(sorted({kind.driver for kind, _ in found if kind.driver})),
         )
         for name, found in members.items()
         if name or found

@@ -24,7 +24,9 @@ def torch_among(
         found = [have for package, have in packages.items() if package.startswith(f"nvidia-{name}-cu")]
         return own or (found[0] if len(found) == 1 else None)
 
-    return InstalledTorch(version, cuda.series if cuda else None, library("cudnn"), library("nccl"))
+    return InstalledTorch(
+        version=version, cuda=cuda.series if cuda else None, cudnn=library("cudnn"), nccl=library("nccl")
+    )
 
 
 def site_folders(path: Path) -> list[Path]:

@@ -119,12 +119,14 @@ def hosts_in(text: str, name: str) -> list[Snapshot]:
 
 def _documents(text: str) -> Iterator[Any]:
     """One JSON value, or many after one another, as `cat *.json` gives."""
-    decoder, position = json.JSONDecoder(), 0
+    decoder = json.JSONDecoder()
+    position = 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         try:
             data, position = decoder.raw_decode(text, space.end())
         except ValueError as problem:
-            cause, line = getattr(problem, "msg", "a number is too long"), getattr(problem, "lineno", None)
+            cause = getattr(problem, "msg", "a number is too long")
+            line = getattr(problem, "lineno", None)
             raise InputError(f"not valid JSON: {cause}", "check that it was saved whole", line=line) from None
         yield data
 
@@ -153,8 +155,10 @@ def _snapshot(data: dict[str, Any]) -> Snapshot:
     if "checks" in data:
         seen = {key: data.get(key) for key in ("host", "pool", "driver", "image")}
         data = {**seen, "gpus": data.get("gpus", []), "taken": data.get("when"), "route": "probe"}
+
     shared = {key: data[key] for key in Snapshot._fields if key in data and key not in _OWN_TO_A_HOST}
-    host, taken = data.get("host") or data.get("hostname"), data.get("taken")
+    host = data.get("host") or data.get("hostname")
+    taken = data.get("taken")
     return _decoded(json.dumps(shared))._replace(
         host=one_line(str(host)) if host else None, taken=one_line(str(taken)) if taken else None
     )

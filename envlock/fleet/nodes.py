@@ -31,6 +31,7 @@ def node_snapshot(node: dict[str, Any]) -> Snapshot | None:
     gpus = _gpus(nvidia)
     if not (gpus or offered or nvidia.get("gpu.present") == "true"):
         return None
+
     return Snapshot(
         host=one_line(str(metadata.get("name", ""))) or None,
         route="kubernetes",
@@ -60,5 +61,11 @@ def _gpus(labels: dict[str, str]) -> tuple[SnapshotGpu, ...]:
     if in_slices:
         # The count and the memory are then the slices', and the number of cards is not told.
         return (SnapshotGpu(name, capability, mig=True),)
-    gpu = SnapshotGpu(name, capability, whole_number(labels.get("gpu.memory", "")), True if sliced else None)
+
+    gpu = SnapshotGpu(
+        name=name,
+        compute_capability=capability,
+        memory_mib=whole_number(labels.get("gpu.memory", "")),
+        mig=True if sliced else None,
+    )
     return (gpu,) * min(whole_number(labels.get("gpu.count", "")) or 1, MAX_GPUS_A_HOST)

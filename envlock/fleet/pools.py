@@ -82,6 +82,7 @@ def derive_pools(
             if capability:
                 key = host.pool or (model_of(name), capability)
                 groups.setdefault(key, []).append((origin, host, SnapshotGpu(name, capability)))
+
     pools: list[DerivedPool] = []
     for members in groups.values():
         origins, seen, gpus = zip(*members, strict=True)
@@ -90,9 +91,17 @@ def derive_pools(
         name = stated if stated and stated not in used else pool_name(Gpu(gpus[0].name), used)
         texts = dict.fromkeys(_as_written(gpu, facts) for gpu in dict.fromkeys(gpus))
         drivers = tuple(sorted({host.driver for host in seen if host.driver}))
-        origin, remark = _origin(origins), _about_floor(seen, drivers)
+        origin = _origin(origins)
+        remark = _about_floor(seen, drivers)
         pools.append(
-            DerivedPool(name, tuple(texts), min(drivers, default=None), origin, remark, drivers=drivers)
+            DerivedPool(
+                name=name,
+                gpus=tuple(texts),
+                driver=min(drivers, default=None),
+                origin=origin,
+                remark=remark,
+                drivers=drivers,
+            )
         )
     return pools
 

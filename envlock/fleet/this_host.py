@@ -87,6 +87,7 @@ def _ask_cuda_python(has_fallback: bool) -> Snapshot:
         answer = json.loads(output)
     except ValueError:
         raise _NoAnswer("it crashed") from None
+
     if not answer.get("gpus"):
         raise _NoAnswer(answer.get("problem", "it sees no device"))
     gpus = tuple(decode(SnapshotGpu, gpu) for gpu in answer["gpus"])

@@ -18,7 +18,8 @@ def _first_set(*names: str) -> str | None:
 
 def _ci_run() -> str | None:
     if run := os.environ.get("GITHUB_RUN_ID"):
-        server, repository = os.environ.get("GITHUB_SERVER_URL"), os.environ.get("GITHUB_REPOSITORY")
+        server = os.environ.get("GITHUB_SERVER_URL")
+        repository = os.environ.get("GITHUB_REPOSITORY")
         return f"{server}/{repository}/actions/runs/{run}" if server and repository else run
     return _first_set(*_RUNS)
 

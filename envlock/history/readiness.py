@@ -25,7 +25,9 @@ def pool_actions(stack: Stack, today: Sequence[Host], facts: Facts) -> Iterator[
     drivers = {host.pool: host.driver for host in stack.hosts}
     for host in today:
         was = drivers.get(host.pool, host.driver)
-        action = PoolAction(host.pool, host.gpu and host.gpu.name, host.driver, "none", "")
+        action = PoolAction(
+            pool=host.pool, gpu=host.gpu and host.gpu.name, driver=host.driver, action="none", message=""
+        )
         if not first_error(stack, host, facts):
             on = f"on driver {host.driver}" if host.driver else "(its driver is not stated)"
             kept = (

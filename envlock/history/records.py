@@ -44,12 +44,14 @@ def _read(path: Path) -> ValidationRecord:
         data = json.loads(content)
     except (ValueError, RecursionError):
         raise InputError("this validation record is not valid JSON", _MEND, file=str(path)) from None
+
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
         message = f"format {version} is newer than this envlock, which reads format {FORMAT}"
         raise InputError(message, "upgrade envlock", file=str(path))
     if not path.stem.endswith(_hash(content)):
         raise InputError("this validation record was changed after it was written", _MEND, file=str(path))
+
     try:
         return decode(ValidationRecord, data)
     except Invalid as problem:

@@ -49,7 +49,13 @@ def coordinate_of(document: Document | None) -> Coordinate | None:
     torch = lock.torch_build.label if lock.torch_build else None
     identity = lock_id(document.spec, lock)
     return Coordinate(
-        identity, lock.base_image, lock.driver_floor, torch, lock.python, lock.arch_list, lock.hosts
+        lock_id=identity,
+        base_image=lock.base_image,
+        driver_floor=lock.driver_floor,
+        torch=torch,
+        python=lock.python,
+        arch_list=lock.arch_list,
+        hosts=lock.hosts,
     )
 
 
@@ -58,14 +64,14 @@ def bare_point(path: Path, name: str, kind: Kind, text: str, document: Document 
     lock = document.lock if document else None
     incomplete: tuple[Lack, ...] = ("lock",) if lock is None else ("packages",) if lock.stack_only else ()
     return Point(
-        FORMAT,
-        0,
-        name,
-        kind,
-        path.name,
-        current_origin(path.parent),
-        lines_of(text),
-        coordinate_of(document),
+        format=FORMAT,
+        number=0,
+        name=name,
+        kind=kind,
+        file=path.name,
+        origin=current_origin(path.parent),
+        content=lines_of(text),
+        coordinate=coordinate_of(document),
         lacks=(*incomplete, "rendering", "image", "validation"),
     )
 

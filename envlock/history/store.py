@@ -86,6 +86,7 @@ class Store(Generic[T]):
             value = None if newer else decode(self._kind, data)
         except (InputError, ValueError, LookupError, TypeError, RecursionError):
             raise Refusal(self._damaged(entry)) from None
+
         if value is None:
             message = f"format {data['format']} is newer than this envlock, which reads format {FORMAT}"
             raise InputError(message, "upgrade envlock", file=str(path))

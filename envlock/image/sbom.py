@@ -15,7 +15,8 @@ Component = dict[str, Any]
 
 def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage]) -> dict[str, Any]:
     """`in_base` are the base's own packages; none where they are not known."""
-    base, packages = _image(lock.base_facts, lock), dict(_wheels(lock)) | dict(_extensions(lock))
+    base = _image(lock.base_facts, lock)
+    packages = dict(_wheels(lock)) | dict(_extensions(lock))
     upgraded = {package.name for package in lock.build.apt}
     own = [_deb(lock, *package) for package in in_base if package.name not in upgraded]
     added = [*_system(lock), *packages.values()]
@@ -83,7 +84,8 @@ def _architecture(lock: Lock) -> str:
 
 
 def _image(base: Base, lock: Lock) -> Component:
-    reference, pin = Reference.parse(base.image), base.digest or base.local_id
+    reference = Reference.parse(base.image)
+    pin = base.digest or base.local_id
     component = _component(
         "container",
         f"oci/{reference.repository.rpartition('/')[2]}",

@@ -26,6 +26,7 @@ def start_from(scope: Scope, name: str, origin: str) -> None:
         clues["base"] = untold(origin, f"it is `{shown(name)}`, and {why}")
         scope.fresh = False
         return
+
     clues["base"] = Clue(
         name, origin, HOLDS_TORCH if reference.repository in (*_NGC, "pytorch/pytorch") else None
     )

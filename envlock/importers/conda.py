@@ -27,7 +27,7 @@ _SAME_ON_PYPI = re.compile(
 def python_clue(text: str, origin: str, remark: str | None = None, weight: int = STATED) -> dict[str, Clue]:
     """The clue for a version such as 3.11, 3.11.4 or python3.11, if the text is one."""
     found = re.fullmatch(r"(?:.*python[@-]?)?(3\.[0-9]{1,2})(?:\.[0-9*]+)?\*?", text)
-    return {"python": Clue(found[1], origin, remark, weight)} if found else {}
+    return {"python": Clue(value=found[1], origin=origin, remark=remark, weight=weight)} if found else {}
 
 
 def install_conda(scope: Scope, specs: list[Wanted]) -> None:
@@ -37,10 +37,12 @@ def install_conda(scope: Scope, specs: list[Wanted]) -> None:
             found[parts[1].lower()] = spec, parts[2] or "", parts[3], parts[4] or ""
         else:
             scope.reading.cannot_read(spec.text, spec.origin, "it is not a conda package that can be read")
+
     request = Request(flags={"--no-deps"})
     if (python := scope.reading.clues.get("python")) and python.weight == INFERRED:
         # conda has a Python of its own, so the one from apt is not the one in use.
         del scope.reading.clues["python"]
+
     for name, (spec, operator, version, _) in found.items():
         if name == "python":
             scope.reading.clues.update(python_clue(version, spec.origin))
@@ -65,7 +67,8 @@ def _specifier(operator: str, version: str) -> str:
 
 def _install_pytorch(scope: Scope, found: dict[str, tuple[Wanted, str, str, str]], name: str) -> None:
     spec, operator, version, build = found[name]
-    specifier, origin = _specifier(operator, version), spec.origin
+    specifier = _specifier(operator, version)
+    origin = spec.origin
     if not specifier and not scope.fresh and scope.reading.value("torch"):
         scope.reading.cannot_read(spec.text, origin, "conda may replace the torch that is there")
         return
@@ -74,9 +77,15 @@ def _install_pytorch(scope: Scope, found: dict[str, tuple[Wanted, str, str, str]
     elif re.fullmatch(r"==[^*,]+", specifier):
         torch = release_clue(specifier[2:], origin, STATED)
     elif re.fullmatch(r"(?:[<>=!~]=?[0-9][0-9.*]*,?)+", specifier):
-        torch = Clue(specifier, origin, "a range: which release is installed cannot be told", INFERRED)
+        torch = Clue(
+            value=specifier,
+            origin=origin,
+            remark="a range: which release is installed cannot be told",
+            weight=INFERRED,
+        )
     else:
         torch = untold(origin, "conda's pytorch is not pinned")
+
     suffix = _suffix(found, "cpu" if name == "pytorch-cpu" or "cpuonly" in found else build, origin)
     scope.reading.clues.update(torch=torch, suffix=suffix if spec.certain else torch)
     scope.fresh = False
@@ -121,7 +130,9 @@ def _read_spec_file(scope: Scope, file: Text) -> None:
 
 def conda_command(scope: Scope, words: list[str], origin: str, certain: bool) -> None:
     """`install`, `create`, `update` and their `env` forms; `words` follow the program's name."""
-    arguments, files, rest = [], [], iter(words)
+    arguments = []
+    files = []
+    rest = iter(words)
     for word in rest:
         option, _, value = word.partition("=")
         if option in ("-f", "--file", "-n", "--name", "-c", "--channel", "-p", "--prefix", "-r", "--solver"):
@@ -129,10 +140,12 @@ def conda_command(scope: Scope, words: list[str], origin: str, certain: bool) ->
             files += [value] * (option in ("-f", "--file"))
         elif not word.startswith("-"):
             arguments.append(word)
+
     is_env = arguments[:1] == ["env"]
     verb, *specs = arguments[is_env:] or [""]
     if verb not in ("install", "create", "update"):
         return
+
     scope.fresh = scope.fresh or verb == "create"
     for name in files or ["environment.yml"] * is_env:
         if not (file := scope.open(name)):

@@ -25,6 +25,7 @@ def first_file(name: str, pools: Sequence[DerivedPool], reading: Reading, base: 
     arch_list = clues.get("arch_list")
     if arch_list and arch_list.value:
         arch_list = arch_list._replace(value=parse_arch_list(arch_list.value))
+
     sections: list[Iterable[str]] = [
         [_HEAD, *[_KEPT] * bool(clues.keys() - {"platform"} or reading.packages)],
         [f"format = {FORMAT}", _line("name", name, "the image's name")],
@@ -147,6 +148,7 @@ def _carried(carried: Carried) -> Iterator[str]:
         for source, target, origin in carried.copies:
             yield _commented(f"    {toml_value({'from': source, 'to': target})},", _from(origin))
         yield "]"
+
     for table, values in (("env", carried.env), ("labels", carried.labels)):
         for name, (text, origin) in values.items():
             yield _line(f"{table}.{toml_key(name)}", text, _from(origin))

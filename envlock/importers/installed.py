@@ -26,18 +26,21 @@ _NOT_FROM_AN_INDEX = (
 
 
 def read_installed(scope: Scope, seen: Snapshot, origin: str, unindexed: Iterable[str] = ()) -> None:
-    reading, elsewhere = scope.reading, set(unindexed)
+    reading = scope.reading
+    elsewhere = set(unindexed)
     values = {"python": seen.python and seen.python.series, "glibc": seen.glibc}
     if seen.torch or seen.packages:
         reading.clues.update({key: Clue(str(v), origin, weight=SEEN) for key, v in values.items() if v})
     if seen.platform:
         reading.clues.setdefault("platform", Clue(seen.platform, origin))
+
     request = Request(flags={"--no-deps"}, weight=SEEN)
     for name, version in seen.packages.items():
         if name in elsewhere and name != "torch":
             reading.leave_out(f"{name}=={version}", origin, _NOT_FROM_AN_INDEX)
         elif name != "torch":
             request.wanted.append(Wanted(f"{name}=={version}", origin))
+
     install(scope, request)
     if seen.torch:
         release, _, local = seen.torch.version.partition("+")
@@ -62,10 +65,14 @@ def read_image(scope: Scope, name: str, engine: Engine | None) -> None:
         if not scope.reading.value("torch"):
             scope.reading.clues["torch"] = untold(name, why)
         return
+
     for key in ("torch", "suffix"):
         scope.reading.clues.pop(key, None)
     if cuda := version_in(info.env.get("CUDA_VERSION", "")):
-        scope.reading.clues["cuda"] = Clue(".".join(map(str, cuda[:3])), name, "its CUDA_VERSION", SEEN)
+        scope.reading.clues["cuda"] = Clue(
+            value=".".join(map(str, cuda[:3])), origin=name, remark="its CUDA_VERSION", weight=SEEN
+        )
+
     note_arch_list(scope, info.env.get(ARCH_LIST, ""), name)
     with engine.export(name) as stream:
         seen, unindexed = _environment_in(stream, info.env.get("PATH", ""))
@@ -93,6 +100,7 @@ def _environment_in(stream: IO[bytes], search_path: str) -> tuple[Snapshot, set[
                 unindexed |= {(found[1], canonical_name(name))} if found[4] == "/direct_url.json" else set()
             elif member.isfile() and (file := tar.extractfile(member)):
                 sources[found[1]] = file.read(2**16).decode(errors="replace")
+
     roots = [folder.removesuffix("/bin") + "/lib/" for folder in search_path.split(":")]
 
     def rank(site: str) -> tuple[bool, int, int]:

@@ -68,11 +68,13 @@ def install(scope: Scope, request: Request) -> None:
         _install_torch(scope, request, torches)
     elif "--no-deps" not in request.flags:
         _torch_as_dependency(scope, request, others)
+
     for wanted, requirement in others:
         _add_package(scope, request, wanted, requirement)
     for key, limits in (("constraints", request.constraints), ("overrides", request.overrides)):
         for limit in limits:
             scope.reading.add_to(key, limit.text, limit.origin)
+
     for file in request.unread:
         scope.reading.cannot_read(file.text, file.origin, "the file is not in reach, or the build changes it")
     for index in request.indexes:
@@ -90,15 +92,18 @@ def install(scope: Scope, request: Request) -> None:
 
 
 def _parsed(scope: Scope, wanted: Wanted, request: Request) -> tuple[Wanted, Requirement] | None:
-    text, wheel = wanted.text, _WHEEL.search(unquote(wanted.text.partition(";")[0].strip()))
+    text = wanted.text
+    wheel = _WHEEL.search(unquote(wanted.text.partition(";")[0].strip()))
     if wheel and wheel[1] in ("torch", *COMPANIONS):
         text = f"{wheel[1]}=={wheel[2]}" + "".join(text.partition(";")[1:])
         if wheel[1] == "torch":
             request.indexes.append(Index(wanted.text.rpartition("/")[0], wanted.origin, True))
+
     try:
         requirement = Requirement(text)
     except (InvalidRequirement, RecursionError):
         requirement = None
+
     if not requirement or requirement.url or text.endswith((".whl", ".gz", ".zip")):
         _not_by_name(scope, wanted)
         return None
@@ -112,7 +117,8 @@ def _parsed(scope: Scope, wanted: Wanted, request: Request) -> tuple[Wanted, Req
 
 
 def _not_by_name(scope: Scope, wanted: Wanted) -> None:
-    text, reading = wanted.text, scope.reading
+    text = wanted.text
+    reading = scope.reading
     if re.search(r"^torch(?:$|[=<>~ @$*])|(?:^|/)torch(?:\*|-[\d$*])|/pytorch/pytorch\b", text):
         why = "its value is not in the file" if "$" in text or text.endswith("=") else "that names no release"
         _forget_torch(scope, untold(wanted.origin, f"it is installed as `{shown(text)}`, and {why}"))
@@ -167,6 +173,7 @@ def _install_torch(scope: Scope, request: Request, torches: list[tuple[Wanted, R
         choices = " or ".join(dict.fromkeys(f"`{shown(each.text)}`" for each, _ in torches))
         _forget_torch(scope, untold(wanted.origin, f"{choices} is installed only under a condition"))
         return
+
     clues["torch"], local = _version(specifier, wanted.origin, request)
     clues["suffix"] = suffix_clue(local, wanted.origin) or _suffix_by_index(scope, request, wanted.origin)
     scope.fresh = False
@@ -180,7 +187,8 @@ def is_exact(version: str | None) -> bool:
 
 def _already_met(scope: Scope, request: Request, specifier: SpecifierSet) -> bool:
     """An installer leaves alone what satisfies it, whatever the index."""
-    have, suffix = scope.reading.value("torch"), scope.reading.value("suffix")
+    have = scope.reading.value("torch")
+    suffix = scope.reading.value("suffix")
     pinned = any(each.operator == "==" for each in specifier)
     if "--force-reinstall" in request.flags or ("--upgrade" in request.flags and not pinned):
         return False
@@ -201,8 +209,14 @@ def _version(specifier: SpecifierSet, origin: str, request: Request) -> tuple[Cl
         return untold(origin, "it is the nightly build of the day that this was installed"), ""
     if not specifier:
         return untold(origin, "it is not pinned, so it is whatever was newest when this was installed"), ""
+
     text = re.sub(r"\+[\w.]+", "", str(specifier))
-    return Clue(text, origin, "a range: which release is installed cannot be told", INFERRED), ""
+    return Clue(
+        value=text,
+        origin=origin,
+        remark="a range: which release is installed cannot be told",
+        weight=INFERRED,
+    ), ""
 
 
 def release_clue(release: str, origin: str, weight: int) -> Clue:
@@ -216,7 +230,7 @@ def release_clue(release: str, origin: str, weight: int) -> Clue:
 
 def suffix_clue(local: str, origin: str, remark: str | None = None, weight: int = STATED) -> Clue | None:
     if found := re.match(r"cu[0-9]{2,3}(?![0-9])|cpu", local):
-        return Clue(found[0], origin, remark, weight)
+        return Clue(value=found[0], origin=origin, remark=remark, weight=weight)
     return untold(origin, f"`{shown(local)}` is not one of PyTorch's CUDA builds") if local else None
 
 
@@ -231,6 +245,7 @@ def _suffix_by_index(scope: Scope, request: Request, origin: str) -> Clue:
             and not index.flavour
         ):
             return untold(index.origin, f"which build `{shown(index.url)}` gives cannot be told")
+
     offers = {index.flavour: index for index in indexes if index.flavour}
     if len(offers) > 1:
         return untold(origin, f"its indexes offer {' and '.join(offers)}")
@@ -241,6 +256,7 @@ def _suffix_by_index(scope: Scope, request: Request, origin: str) -> Clue:
             return suffix_clue(flavour, index.origin, "from the index", request.weight) or untold(origin, "")
         if not release:
             return untold(index.origin, f"it is {flavour} only if PyPI had no newer torch than that index")
+
     if sole and not offers and "torch" in sole[0].url:
         return untold(sole[0].origin, f"which build `{shown(sole[0].url)}` gives cannot be told")
     return _pypi_suffix(scope, release, origin)
@@ -248,7 +264,7 @@ def _suffix_by_index(scope: Scope, request: Request, origin: str) -> Clue:
 
 def _pypi_suffix(scope: Scope, release: Dotted | None, origin: str) -> Clue:
     if release and (suffix := find_build(release, None, scope.platform, scope.facts).suffix):
-        return Clue(suffix, origin, "the build that PyPI serves", INFERRED)
+        return Clue(value=suffix, origin=origin, remark="the build that PyPI serves", weight=INFERRED)
     cause = (
         f"the catalog does not know PyPI's {release}" if release else "that differs from release to release"
     )
@@ -285,13 +301,21 @@ def _matches_torch(scope: Scope, requirement: Requirement) -> bool:
 
 
 def _add_package(scope: Scope, request: Request, wanted: Wanted, requirement: Requirement) -> None:
-    reading, name, text = scope.reading, requirement.name, str(requirement)
+    reading = scope.reading
+    name = requirement.name
+    text = str(requirement)
     if "+" in str(requirement.specifier):
         if name not in (*COMPANIONS, "xformers") and not any(index.is_page for index in request.indexes):
             reading.leave_out(text, wanted.origin, "this build is served only by an index of its own")
             return
         text = re.sub(r"\+[\w.]+", "", text)
-    clue = Clue(text, wanted.origin, None if wanted.certain else "under a condition", request.weight)
+
+    clue = Clue(
+        value=text,
+        origin=wanted.origin,
+        remark=None if wanted.certain else "under a condition",
+        weight=request.weight,
+    )
     before = reading.packages[name].value if name in reading.packages else None
     if requirement.marker:
         reading.packages[text] = clue

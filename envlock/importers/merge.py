@@ -42,6 +42,7 @@ def merge(readings: Sequence[Reading]) -> tuple[Reading, list[Finding]]:
                 clues, key=lambda clue: (clue.weight, key == "torch" and is_exact(clue.value))
             )
             findings += _disagreements(key, merged.clues[key], clues)
+
     for reading in readings:
         for name, clue in reading.packages.items():
             if name not in merged.packages or _firmness(clue) > _firmness(merged.packages[name]):
@@ -58,6 +59,7 @@ def merge(readings: Sequence[Reading]) -> tuple[Reading, list[Finding]]:
         merged.hosts += reading.hosts
         if reading.image_config and reading.value("base") == merged.value("base"):
             merged.image_config = reading.image_config
+
     if "torch" in merged.clues and merged.clues["torch"].weight == SEEN:
         merged.unread.clear()
     _keep_what_a_file_can_hold(merged)
@@ -105,12 +107,16 @@ def _keep_what_a_file_can_hold(merged: Reading) -> None:
                 merged.leave_out(
                     clue.value or "", clue.origin, "it is not a name and version that can be locked"
                 )
+
     for key, check in (("arch_list", parse_arch_list), ("torch", parse_torch_version)):
         try:
             check(merged.value(key) or "1.0")
         except InputError as problem:
-            merged.clues[key] = Clue(None, merged.clues[key].origin, problem.message, 0)
-    merged.left_out[:], merged.unread[:] = dict.fromkeys(merged.left_out), dict.fromkeys(merged.unread)
+            merged.clues[key] = Clue(
+                value=None, origin=merged.clues[key].origin, remark=problem.message, weight=0
+            )
+    merged.left_out[:] = dict.fromkeys(merged.left_out)
+    merged.unread[:] = dict.fromkeys(merged.unread)
 
 
 def _open_questions(merged: Reading) -> Iterator[Finding]:
@@ -124,6 +130,7 @@ def _open_questions(merged: Reading) -> Iterator[Finding]:
             why = clue.remark if clue.value is None else f"`{clue.value}` is a range"
             fix = look if layer == "framework" else "set it in the file"
             yield gap("value-untold", layer, f"{topic} cannot be told ({clue.origin}): {why}", fix)
+
     for step in merged.unread[:5]:
         message = f"`{step.value}` ({step.origin}) may install or replace torch: {step.remark}"
         yield gap("step-unread", "framework", message, look)

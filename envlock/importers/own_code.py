@@ -20,7 +20,8 @@ def settle_own_code(reading: Reading, home: Path) -> None:
     for name, clue in reading.packages.items():
         reading.packages[name] = clue._replace(value=rebased(clue.value or "", Path(), home))
 
-    copies, reading.carried.copies = reading.carried.copies, []
+    copies = reading.carried.copies
+    reading.carried.copies = []
     for source, target, origin in copies:
         try:
             reading.carried.copies.append(

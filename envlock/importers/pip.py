@@ -67,7 +67,8 @@ def options(words: list[str]) -> Iterator[tuple[str, str]]:
         option, _, value = word.partition("=")
         if cluster := re.fullmatch(r"-([UIqv]*)(?:([rceift])=?(.*))?", word):
             yield from ((_SAME[f"-{letter}"], "") for letter in cluster[1] if letter in "UI")
-            option, value = _SHORT.get(f"-{cluster[2]}", word), cluster[3] or ""
+            option = _SHORT.get(f"-{cluster[2]}", word)
+            value = cluster[3] or ""
         option = _SAME.get(option, option)
         has_value = option in _INDEXES or (_WITH_VALUE.fullmatch(option) and option != "--no-cache-dir")
         yield option, value or (next(rest, "") if has_value else "")
@@ -110,6 +111,7 @@ def _include(scope: Scope, request: Request, option: str, path: str, origin: str
     if file is None:
         request.unread.append(Wanted(f"-{option[2]} {path}", origin))
         return
+
     before = len(request.wanted)
     add_requirements(scope, request, file, posixpath.dirname(path))
     if option != "--requirement":

@@ -23,7 +23,8 @@ def add_project(
 ) -> None:
     """pip reads a project's requirements, and not the indexes that uv or Poetry are told of."""
     data = load_toml(file)
-    project, poetry = table(data, "project"), table(data, "tool", "poetry")
+    project = table(data, "project")
+    poetry = table(data, "tool", "poetry")
     optional = table(project, "optional-dependencies")
     texts = items(project.get("dependencies")) + [
         text for name in extras for text in items(optional.get(name))
@@ -32,6 +33,7 @@ def add_project(
     for name, value in table(poetry, "dependencies").items():
         texts = [_without_extras(text, extras) for text in required_by_poetry(name, value)]
         request.wanted += [Wanted(text, origin_of(file, name)) for text in texts]
+
     if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
         add_built_project(request, Path(file.name), extras)
     groups = [name for name, group in optional.items() if any(_is_torch(str(text)) for text in items(group))]
@@ -39,6 +41,7 @@ def add_project(
         scope.reading.clues.setdefault("torch", _only_in_extras(file, groups))
     if not by_pip:
         _add_sources(scope, request, data, file, extras)
+
     pinned = re.fullmatch(r"(?:==|~=)\s*(3\.\d+)\.[\d*]+", str(project.get("requires-python", "")))
     if pinned and "python" not in scope.reading.clues:
         scope.reading.clues.update(
@@ -69,7 +72,8 @@ def _only_in_extras(file: Text, groups: list[str]) -> Clue:
 def _add_sources(
     scope: Scope, request: Request, data: dict[str, Any], file: Text, extras: Collection[str]
 ) -> None:
-    uv, poetry = table(data, "tool", "uv"), table(data, "tool", "poetry")
+    uv = table(data, "tool", "uv")
+    poetry = table(data, "tool", "poetry")
     declared = [table(index) for index in (*items(uv.get("index")), *items(poetry.get("source")))]
     urls = {str(index.get("name")): str(index.get("url", "")) for index in declared}
     beside = [
@@ -88,7 +92,8 @@ def _add_sources(
             request.wanted[:] = [each for each in request.wanted if not _is_torch(each.text)]
             request.wanted.append(Wanted(f"torch @ {place}", origin_of(file, str(place)), bool(applies)))
         elif url := urls.get(str(source.get("index") or source.get("source"))):
-            beside, sole = [], [url if applies else f"${{a marker}} {url}#"]
+            beside = []
+            sole = [url if applies else f"${{a marker}} {url}#"]
     request.indexes += [Index(url, origin_of(file, url)) for url in beside if url]
     request.indexes += [Index(str(url), origin_of(file, str(url)), True) for url in sole if url]
 
@@ -97,7 +102,9 @@ def add_poetry_lock(scope: Scope, request: Request, file: Text, extras: Collecti
     """The locked versions of what is asked for, and of torch, which often comes as another's requirement."""
     asked = {canonical_name(re.split(r"[^\w.-]", each.text)[0]) for each in request.wanted} | {"torch"}
     for package in map(table, items(load_toml(file).get("package"))):
-        name, marker, source = str(package.get("name")), package.get("markers"), table(package, "source")
+        name = str(package.get("name"))
+        marker = package.get("markers")
+        source = table(package, "source")
         marker = marker.get("main") if isinstance(marker, dict) else marker
         is_indexed = source.get("type", "legacy") == "legacy"
         applies = scope.applies(_without_extras(str(marker or ""), extras))
@@ -113,13 +120,16 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
         raise InputError(
             "not a uv.lock of version 1", "export it: `uv export > requirements.txt`", file=file.name
         )
+
     packages = [table(package) for package in items(data.get("package"))]
     request = Request(flags={"--force-reinstall"}, weight=SEEN)
     needed = list(_needed(scope, packages, extras))
     names = [package.get("name") for package, _ in needed]
     for package, markers in needed:
-        name, source = str(package.get("name")), table(package, "source")
-        origin, is_alone = origin_of(file, f'name = "{name}"'), names.count(name) == 1
+        name = str(package.get("name"))
+        source = table(package, "source")
+        origin = origin_of(file, f'name = "{name}"')
+        is_alone = names.count(name) == 1
         if "registry" not in source:
             places = [str(place) for place in source.values() if place != "."]
             request.wanted += [Wanted(_from_uv_source(name, source), origin)] if places else []
@@ -131,6 +141,7 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
         if name == "torch":
             index = Index(str(source["registry"]), origin, True)
             request.indexes += [index] if index.flavour else []
+
     install(scope, request)
     if "torch" not in names and any(package.get("name") == "torch" for package in packages):
         groups = [name for root in _roots(packages) for name in table(root, "optional-dependencies")]

@@ -35,7 +35,7 @@ class Clue(NamedTuple):
 
 
 def untold(origin: str, why: str) -> Clue:
-    return Clue(None, origin, why, UNTOLD)
+    return Clue(value=None, origin=origin, remark=why, weight=UNTOLD)
 
 
 def shown(text: str) -> str:

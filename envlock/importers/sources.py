@@ -61,6 +61,7 @@ def read_any(source: str, how: Importing) -> Iterator[Reading]:
         exists = source == "-" or path.exists()
     except OSError:
         exists = False
+
     is_interpreter = exists and bool(re.fullmatch(r"python[0-9.]*", path.name)) and path.is_file()
     if not exists:
         yield _image(source, how)
@@ -87,10 +88,12 @@ def _image(source: str, how: Importing) -> Reading:
         reference = Reference.parse(source)
     except InputError:
         raise missing from None
+
     looks_like_file = re.search(r"\.(?:txt|toml|lock|ya?ml|json|csv|xml|in|log)$", source)
     engine = None if looks_like_file else how.find_engine()
     if not (reference.tag or reference.digest or (engine and engine.inspect(source))):
         raise missing
+
     scope = how.scope()
     read_image(scope, source, engine)
     return scope.reading
@@ -108,6 +111,7 @@ def _file(path: Path, how: Importing) -> Iterator[Reading]:
     except InputError as problem:
         problem.file = problem.file or file.name
         raise
+
     if hosts := hosts_in(file.text, file.name):
         yield from _hosts(list(map(GpuNames(how.facts).complete, hosts)), file.name, how)
         return
@@ -163,7 +167,8 @@ def own_project_in(folder: Path, extras: Sequence[str] = ()) -> Reading:
 def _note_project(scope: Scope, file: Text, how: Importing) -> None:
     if Path(file.name).name in ("pyproject.toml", "setup.py", "setup.cfg"):
         found = own_project_in(Path(file.name).parent, how.extras)
-        scope.reading.project, scope.reading.extras = found.project, found.extras
+        scope.reading.project = found.project
+        scope.reading.extras = found.extras
 
 
 def _requirements(scope: Scope, file: Text) -> Reading:

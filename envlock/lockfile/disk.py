@@ -32,7 +32,8 @@ def parents_of(path: Path, children: tuple[str, ...] = ()) -> ReadParent:
     """Return the way to read what a text extends, for a text that stands at `path`."""
 
     def read_parent(name: str) -> Document:
-        parent, below = Path(os.path.normpath(path.parent / name)), (*children, os.path.realpath(path))
+        parent = Path(os.path.normpath(path.parent / name))
+        below = (*children, os.path.realpath(path))
         if os.path.realpath(parent) in below:
             raise InputError(f"{name} leads back to this file", "remove one of the `extends`")
         if not parent.is_file():

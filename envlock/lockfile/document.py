@@ -65,11 +65,18 @@ def parse_document(text: str, name: str = "env.lock.toml", read_parent: ReadPare
     try:
         _check_format(data.get("format", FORMAT))
         lock = data.pop("lock", None)
-        spec, parent = decode(Spec, _with_pools(data)), None
+        spec = decode(Spec, _with_pools(data))
+        parent = None
         if spec.extends:
             parent = _parent(spec.extends, read_parent)
             spec = inherited(spec, data, parent.spec)
-        return Document(name, text, _complete(spec), decode(Lock, lock, ("lock",)) if lock else None, parent)
+        return Document(
+            name=name,
+            text=text,
+            spec=_complete(spec),
+            lock=decode(Lock, lock, ("lock",)) if lock else None,
+            parent=parent,
+        )
     except Invalid as problem:
         line = line_of(text, problem.path) or 1
         raise InputError(problem.message, _advice(problem), file=name, line=line, key=problem.key) from None
@@ -95,6 +102,7 @@ def _load(text: str, name: str) -> dict[str, Any]:
     dotted = any(line.count(".") >= MAX_NESTING for line in text.split("\n"))
     if dotted and (found := re.search(deep_key, text)):
         raise refuse(*too_deep, found.start())
+
     try:
         return tomllib.loads(text.removeprefix("\ufeff"), parse_float=Unquoted)
     except RecursionError:
@@ -149,6 +157,7 @@ def _complete(spec: Spec) -> Spec:
         if pool.name in seen:
             raise Invalid(("pools", number, "name"), f"two pools are named {pool.name!r}", "rename one")
         seen.add(pool.name)
+
     if torch := spec.torch:
         version, _, suffix = torch.version.partition("+")
         if suffix and torch.suffix not in (None, suffix):

@@ -38,6 +38,7 @@ def with_spec(document: Document, spec: Spec) -> Document:
         )
     except (InputError, ValueError, LookupError, TypeError, tomlkit.exceptions.TOMLKitError):
         edited = document
+
     if edited.spec != spec or edited.lock:
         fix = "make the step's change by hand, and run `envlock solve`"
         raise InputError("its layout is one that envlock cannot edit safely", fix, file=document.name)
@@ -50,7 +51,8 @@ def _spelling(table: Table, key: str) -> str:
 
 def _edit_keys(table: Table, old: dict[str, Any], new: dict[str, Any]) -> None:
     for key in {**old, **new}:
-        typed, value = _spelling(table, key), new.get(key)
+        typed = _spelling(table, key)
+        value = new.get(key)
         if value is None:
             table.pop(typed, None)
         elif value != old.get(key) and not _edit_list(table.get(typed), old.get(key), value):
@@ -80,11 +82,13 @@ def _edit_section(top: Table, name: str, old: Any, new: Any) -> None:
     if new is False:
         top[key] = False
         return
+
     table = top.setdefault(key, tomlkit.table())
     before, after = (encode(value, defaults=False) or {} for value in (old, new))
     if isinstance(new, TorchSpec):
         # The version may hold the suffix, so neither is left as it is typed.
-        before, after = {**before, "version": None, "suffix": None}, _torch_keys(new, table, after)
+        before = {**before, "version": None, "suffix": None}
+        after = _torch_keys(new, table, after)
     _edit_keys(table, before, after)
 
 
@@ -114,6 +118,7 @@ def _edit_pools(top: Table, old: Sequence[Pool], new: Sequence[Pool]) -> None:
             place += 1
         else:
             del tables[place]
+
     for pool in new[place:]:
         table = tomlkit.table() if isinstance(tables, AoT) else tomlkit.inline_table()
         table.update({"name": pool.name, **encode(pool, defaults=False)})
@@ -143,6 +148,7 @@ def with_packages(document: Document, added: Sequence[str], removed: Collection[
     key = _spelling(table, "packages")
     if not isinstance(table.get(key), Array):
         table[key] = [table[key]] if key in table else []
+
     items = table[key]
     if "\n" not in items.as_string() and not isinstance(table, InlineTable):
         items.multiline(True)
@@ -153,7 +159,8 @@ def with_packages(document: Document, added: Sequence[str], removed: Collection[
     for place in reversed([n for n, name in enumerate(names()) if name in removed]):
         del items[place]
     for text in added:
-        name, known = requirement_name(text), names()
+        name = requirement_name(text)
+        known = names()
         if name in known and ";" not in text:
             items[known.index(name)] = text
         else:

@@ -25,10 +25,12 @@ def _overlaid(below: Any, above: Any, typed: Any) -> Any:
         return {**below, **above}
     if not (isinstance(typed, Mapping) and hasattr(below, "_fields") and hasattr(above, "_fields")):
         return above
+
     changes = {}
     for key, value in typed.items():
         name = key.lower().replace("-", "_")
-        old, new = getattr(below, name), getattr(above, name)
+        old = getattr(below, name)
+        new = getattr(above, name)
         changes[name] = (
             tuple(dict.fromkeys((*old, *new))) if name in _ADDING_UP else _overlaid(old, new, value)
         )
@@ -46,7 +48,9 @@ def _moved(spec: Spec, folder: str) -> Spec:
             return text
         return str(direct._replace(location=parse_direct(f"./{path(direct.location)}").location))
 
-    python, image, build = spec.python, spec.image, spec.build
+    python = spec.python
+    image = spec.image
+    build = spec.build
     return spec._replace(
         python=python._replace(
             packages=tuple(map(place, python.packages)),

@@ -29,7 +29,13 @@ def statements(text: str) -> Iterator[Statement]:
     counts: dict[KeyPath, int] = {}
     for start, end, tokens, items in _logical_lines(text):
         if tokens[0] != "[":
-            yield Statement((*table, *_keys(tokens[: tokens.index("=")])), start, end, False, items)
+            yield Statement(
+                path=(*table, *_keys(tokens[: tokens.index("=")])),
+                start=start,
+                end=end,
+                is_header=False,
+                items=items,
+            )
             continue
         repeated = tokens[1] == "["
         keys = _keys(tokens[2:-2] if repeated else tokens[1:-1])
@@ -40,7 +46,7 @@ def statements(text: str) -> Iterator[Statement]:
                 counts[table] = counts.get(table, -1) + 1
             if table in counts:
                 table = (*table, counts[table])
-        yield Statement(table, start, end, True, ())
+        yield Statement(path=table, start=start, end=end, is_header=True, items=())
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, int, list[str], tuple[int, ...]]]:
@@ -53,7 +59,9 @@ def _logical_lines(text: str) -> Iterator[tuple[int, int, list[str], tuple[int, 
         if kind == "newline" and not depth:
             if tokens:
                 yield start, min(token.end(), len(text)), tokens, tuple(items)
-            start, tokens, items = token.end(), [], []
+            start = token.end()
+            tokens = []
+            items = []
         elif kind not in ("skip", "newline"):
             if depth == 1 and tokens[-1] in "[," and kind != "close":
                 items.append(token.start())
@@ -65,7 +73,8 @@ def _keys(tokens: list[str]) -> list[str]:
     text = "".join(tokens)
     if "'" not in text and '"' not in text:
         return text.split(".")
-    keys, nested = [], tomllib.loads(f"{text} = 0")
+    keys = []
+    nested = tomllib.loads(f"{text} = 0")
     while nested:
         ((key, nested),) = nested.items()
         keys.append(key)
@@ -75,16 +84,19 @@ def _keys(tokens: list[str]) -> list[str]:
 def line_of(text: str, path: KeyPath) -> int | None:
     """The line of a key, or of the nearest table or list item around it."""
     wanted = _folded(path)
-    best, offset = 0, None
+    best = 0
+    offset = None
     for statement in statements(text):
         here = _folded(statement.path)
         if len(here) > best and wanted[: len(here)] == here:
-            best, offset = len(here), statement.start
+            best = len(here)
+            offset = statement.start
             item = path[best] if best < len(path) else None
             if isinstance(item, int) and item < len(statement.items):
                 offset = statement.items[item]
         elif len(wanted) > best and here[: len(wanted)] == wanted:
-            best, offset = len(wanted), statement.start
+            best = len(wanted)
+            offset = statement.start
     return None if offset is None else text.count("\n", 0, offset) + 1
 
 
@@ -111,10 +123,12 @@ def replace_table(text: str, name: str, replacement: str) -> str:
                 place = len(spans)
             spans.append([statement.start, statement.end])
             inside = statement.is_header
+
     newline = "\r\n" if "\r\n" in text else "\n"
     replacement = replacement.replace("\n", newline)
     for number, (start, end) in reversed(list(enumerate(spans))):
         text = text[:start] + (replacement if number == place else "") + text[end:]
+
     if place is not None or not replacement:
         return text
     if not text.endswith("\n"):

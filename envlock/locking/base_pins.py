@@ -64,6 +64,7 @@ class BasePins:
         if self._options.no_registry and not own:
             self.findings.append(note("base-unpinned", "image", f"{later}; `envlock build` will pin it"))
             return base
+
         from envlock.locking.bases import read_base, read_local_base
 
         reader = read_local_base if self._options.no_registry else read_base

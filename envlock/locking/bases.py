@@ -32,6 +32,7 @@ def read_base(
     local = find_local(base.image, settings) if own else None
     if local and _never_shared(base.image, local[1]):
         return _from_engine(base, local[1], platform, facts, settings, progress)
+
     try:
         image = Registry(base.image, settings).image(platform, base.digest)
     except RegistryError:
@@ -39,10 +40,12 @@ def read_base(
         if not local or reference.registry not in (None, "localhost"):
             raise
         image = None
+
     if image is None:
         if local:
             return _from_engine(base, local[1], platform, facts, settings, progress)
         return base._replace(status="missing")
+
     size = sum(layer.size for layer in image.layers)
     base = base_from_config(base._replace(digest=image.digest, local_id=None, size=size), image.config, facts)
     if not (is_stock(base) and made_by_nvidia(image.config)):
@@ -119,6 +122,7 @@ def _tag_health(base: Base, settings: Settings) -> list[Finding]:
             fix = "this engine still has it: push it to a registry of your own, and name that in image.base"
             return [vanished(base)._replace(severity="warning", fix=fix)]
         return [vanished(base)]
+
     change = f"now stands for {now}" if now else "has been deleted"
     return [
         warning(

@@ -65,7 +65,9 @@ def lock_build_tools(
         extensions.append(extension._replace(tools=names, own_tools=differing))
 
     own = None if extensions[-1].sha256 else extensions.pop()
-    return Extensions(tuple(extensions), requested, dict(sorted(requires.items())), own)
+    return Extensions(
+        sources=tuple(extensions), requested=requested, requires=dict(sorted(requires.items())), project=own
+    )
 
 
 def _still_holds(

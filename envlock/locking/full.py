@@ -45,7 +45,8 @@ class _ImagesDiffer(NamedTuple):
 
 
 def lock_everything(search: StackSearch, pins: BasePins, options: SolveOptions) -> FullLock:
-    project, previous = search.project, search.previous
+    project = search.project
+    previous = search.previous
     gathered = gather(project, previous, options)
     choice, sources, search = _choose(search, gathered, pins, options)
     _download_again(choice, gathered, previous, options)
@@ -81,7 +82,7 @@ def lock_everything(search: StackSearch, pins: BasePins, options: SolveOptions) 
         *of_inputs,
         *_health(lock, search, pins, options),
     ]
-    return FullLock(lock, findings, search, choice.passed_over)
+    return FullLock(lock=lock, findings=findings, search=search, reasons=choice.passed_over)
 
 
 def _choose(
@@ -129,7 +130,8 @@ def _download_again(
 ) -> None:
     """A failed hash advises `--upgrade NAME`. If that gives the same file, the file itself is hashed."""
     for name in options.upgrade.difference(FAMILY) & choice.files.keys():
-        before, now = previous and previous.packages.get(name), choice.files[name]
+        before = previous and previous.packages.get(name)
+        now = choice.files[name]
         if before and before.sha256 == now.locked.sha256 and not now.locked.url:
             gathered.sources.indexes.download(now.file)
 
@@ -140,6 +142,7 @@ def _on_real_images(chosen: Stack, search: StackSearch, pins: BasePins) -> Stack
     if torch and torch.published != "matrix":
         # The resolver has seen it on the index.
         torch = torch._replace(published="yes")
+
     fixed = search.fixed._replace(torch=torch, python=chosen.python, packages=chosen.packages)
     assumed = search.holding(fixed).best()
 
@@ -149,6 +152,7 @@ def _on_real_images(chosen: Stack, search: StackSearch, pins: BasePins) -> Stack
     news = [image for image in (base, builder) if image and image not in (assumed.base, assumed.builder)]
     if not news:
         return real
+
     other_python = base and base.python and base.python.series != assumed.python
     if other_python or verdict_of(findings_of(real, search.facts)) != "works":
         return _ImagesDiffer(news)

@@ -77,14 +77,19 @@ class InputChooser:
         offline: bool = False,
         downloads: bool = False,
     ) -> None:
-        self._project, self._lock, self._settings, self._progress = project, lock, settings, progress
-        self._offline, self._downloads = offline, downloads
+        self._project = project
+        self._lock = lock
+        self._settings = settings
+        self._progress = progress
+        self._offline = offline
+        self._downloads = downloads
         self._days: list[str] = []
         self.unavailable: list[str] = []
         self.gaps: list[SurroundingsError] = []
 
     def choose(self, kept: BuildInputs) -> BuildInputs:
-        spec, lock = self._project.spec, self._lock
+        spec = self._project.spec
+        lock = self._lock
         assert lock.python, "Python is chosen first"
         wishes = Wishes(
             python=lock.python,
@@ -92,7 +97,8 @@ class InputChooser:
             compiles=has_compiler(spec, lock, self._project.facts),
             added=tuple(name for name, addition in lock.system.items() if addition.kind == "apt"),
         )
-        key, uv = _key(lock, wishes), kept.uv or self._installer()
+        key = _key(lock, wishes)
+        uv = kept.uv or self._installer()
         if kept.chosen_for == key and not kept.pending:
             return kept._replace(uv=uv, pending=bool(self.gaps))
 
@@ -103,6 +109,7 @@ class InputChooser:
             builder = self._stage(
                 image, wishes, kept.builder._replace(python=final.python or kept.builder_python)
             )
+
         return BuildInputs(
             uv=uv,
             chosen_for=key,
@@ -134,6 +141,7 @@ class InputChooser:
         )
         if needs.apt == kept.apt_wanted and (kept.apt or not needs.apt):
             return stage._replace(apt=kept.apt)
+
         try:
             return self._with_apt(stage, base, wishes.added) if needs.apt else stage
         except SurroundingsError as problem:
@@ -164,6 +172,7 @@ class InputChooser:
             raise SurroundingsError("the distro's archive was not asked", "leave out --no-registry")
         if not (base.digest or base.local_id):
             raise SurroundingsError("the image itself is not pinned")
+
         engine = Engine.find(self._settings)
         image = engine_name(base, self._lock.platform, engine, self._settings, self._progress)
         self._progress(f"asking apt for {', '.join(stage.apt_wanted)}")
@@ -171,6 +180,7 @@ class InputChooser:
             packages, day, unavailable = resolve_apt(stage.apt_wanted, image, engine, self._settings, added)
         except InputError as problem:
             raise self._project.document.invalid(("image", "apt"), problem.message, problem.fix) from None
+
         self.unavailable += unavailable
         self._days += filter(None, [day])
         return stage._replace(apt=packages, apt_wanted=stage.apt_wanted if packages else ())

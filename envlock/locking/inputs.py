@@ -53,6 +53,7 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
         lock = lock._replace(builder=_pinned(lock.builder, lock, project.facts, settings, progress))
     if lock == before and lock.build.uv and not lock.build.pending:
         return lock, ()
+
     # The image's real config may be stricter than what the stack was judged by.
     findings = project.judge(lock.stack(project.spec))
     if verdict_of(findings) == "fails":
@@ -61,6 +62,7 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
     inputs = chooser.choose(kept_inputs(before, lock, frozenset()))
     if chooser.gaps:
         raise chooser.gaps[0]
+
     message = "what `solve` had left open is now pinned in the lock"
     pinned = warning("pinned-by-build", "image", message, f"commit {project.document.name}")
     return lock._replace(build=inputs), (
@@ -131,6 +133,7 @@ def _pinned(base: Base, lock: Lock, facts: Facts, settings: Settings, progress: 
         if local := read_local_base(base, lock.platform, facts, settings, progress):
             return local
         raise
+
     if found.status == "missing":
         return read_local_base(base, lock.platform, facts, settings, progress) or _missing(base)
     return found

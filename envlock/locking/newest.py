@@ -27,22 +27,28 @@ class Newest(NamedTuple):
 
 def newest_versions(project: Project, settings: Settings) -> dict[str, Newest]:
     """Look up each locked package that comes from an index, other than torch."""
-    spec, lock, facts = project.spec, project.lock, project.facts
+    spec = project.spec
+    lock = project.lock
+    facts = project.facts
     gathered = gather(project, lock, SolveOptions(settings))
-    stack, indexes = lock.stack(spec), gathered.sources.indexes.for_suffix(lock.suffix)
+    stack = lock.stack(spec)
+    indexes = gathered.sources.indexes.for_suffix(lock.suffix)
     torch = lock.packages.get("torch")
-    job = Job(spec, gathered.wanted, facts, indexes, upgrade=frozenset(FAMILY))
+    job = Job(spec=spec, wanted=gathered.wanted, facts=facts, indexes=indexes, upgrade=frozenset(FAMILY))
     outcome = Attempt(job, stack, torch.index if torch else PYPI).run()
     if isinstance(outcome, Misfit | NoResolution):
         raise outcome.refusal
+
     assert isinstance(outcome, Fitting), "torch was not free to move"
 
     def look(name: str) -> Newest:
-        locked, wheel = lock.packages[name], outcome.files.get(name)
+        locked = lock.packages[name]
+        wheel = outcome.files.get(name)
         fitting = wheel.locked.version if wheel else locked.version
         files = indexes.files(name, locked.index)
         if name in FAMILY and stack.torch:
             files = family_files(name, stack.torch, locked.index, target_of(stack, facts), indexes)
+
         newest = max(next(iter(by_release(files)), fitting), fitting, key=release_of)
         if release_of(newest) == release_of(fitting):
             return Newest(fitting, fitting)

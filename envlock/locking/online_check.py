@@ -38,6 +38,7 @@ def read_packages(
     for name, version in ((each.name, each.version or "") for each in found.values()):
         if name not in FAMILY and "+" not in version:
             rows += wheel_rows(name, by_release(indexes.files(name, indexes.home_of(name)), version))
+
     lacking = [finding for requirement in found for finding in absent.get(requirement, ())]
     named = stack._replace(packages=tuple(found.values()))
     facts = facts.with_wheels(rows)

@@ -39,6 +39,7 @@ def resolve_set(requirements: Sequence[str], stack: Stack, facts: Facts, indexes
             return ResolvedSet(_brought_by(requirements, stack._replace(python=python), facts, indexes))
         except Refusal as refusal:
             problems += refusal.findings
+
     if stack.python and problems[0].code == "packages-conflict":
         return ResolvedSet(findings=(problems[0],))
     message = f"the packages were not judged together: {problems[0].message}"
@@ -50,7 +51,7 @@ def _brought_by(
     requirements: Sequence[str], stack: Stack, facts: Facts, indexes: Indexes
 ) -> tuple[PackageFacts, ...]:
     wanted = Wanted(tuple(requirements), constraints=_held_by_torch(stack, facts, indexes))
-    job = Job(Spec(pools=()), wanted, facts, indexes)
+    job = Job(spec=Spec(pools=()), wanted=wanted, facts=facts, indexes=indexes)
     request = job.request_for(stack)
     wheels = choose_files(job.resolve_without_torch(stack), request, indexes, {})
     audited = audit(wheels, job.requested, stack._replace(packages=()), request.target, indexes, facts)

@@ -88,7 +88,9 @@ def _first_fitting(candidates: Iterable[Stack], job: Job) -> PackageChoice | _Fa
     if fitting is None:
         return _Failed(chooser, first)
     stack = _with_torch_read(fitting, job)
-    return PackageChoice(stack, fitting.files, fitting.findings, chooser.failures.reasons())
+    return PackageChoice(
+        stack=stack, files=fitting.files, findings=fitting.findings, passed_over=chooser.failures.reasons()
+    )
 
 
 def _was_locked(unbuilt: Unbuilt, job: Job) -> bool:
@@ -124,7 +126,8 @@ def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: Job
             else None
         )
         if isinstance(other, PackageChoice) and each.name in other.files:
-            choice, job = other._replace(passed_over=choice.passed_over), job._replace(wanted=wanted)
+            choice = other._replace(passed_over=choice.passed_over)
+            job = job._replace(wanted=wanted)
             message = f"took {each.name} {choice.files[each.name].locked.version}, because {lack}"
             told.append(note("package-repaired", "python", message))
         elif each.for_others:
@@ -142,6 +145,7 @@ def with_needed_wheels(choice: PackageChoice, job: Job) -> PackageChoice:
     unmet = [text for text in needed if not _is_met(text, choice.packages)]
     if not unmet:
         return choice
+
     users = listed(sorted({user for text in unmet for user in needed[text]}))
     lack = f"the image lacks {listed(unmet)}, which {users} needs"
     if job.spec.image.system == "manual":
@@ -183,6 +187,7 @@ def _with_torch_read(outcome: Fitting, job: Job) -> Stack:
         read = remembered(TorchBuild, str(file.sha256), lambda: read_torch_build(file.url, job.indexes.http))
     except InputError:
         return outcome.stack
+
     if read.sass is not None:
         torch = torch._replace(sass=read.sass, ptx=read.ptx, evidence=read.evidence)
     return outcome.stack._replace(torch=torch._replace(glibc=torch.glibc or read.glibc))

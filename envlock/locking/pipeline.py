@@ -44,7 +44,15 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
     facts = learn_pinned_torch(project, spec, previous, options)
     pins = BasePins(project, options)
     own_images = pins.read_own_images(facts, previous)
-    search = StackSearch(project, spec, facts, previous, options.upgrade, own_images, narrowed_by)
+    search = StackSearch(
+        project=project,
+        spec=spec,
+        facts=facts,
+        previous=previous,
+        upgrade=options.upgrade,
+        fixed=own_images,
+        narrowed_by=narrowed_by,
+    )
 
     # Choose the stack and, unless that is all that was asked for, everything else in the image.
     reasons: tuple[str, ...] = ()
@@ -66,7 +74,8 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
 
 
 def _element(name: str, project: Project) -> str:
-    lock, element = project.document.lock, canonical_name(name.strip())
+    lock = project.document.lock
+    element = canonical_name(name.strip())
     known = [
         *ELEMENTS,
         *(lock.packages if lock else ()),

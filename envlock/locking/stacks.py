@@ -78,6 +78,7 @@ class StackSearch(NamedTuple):
         if floor is None:
             fix = "set image.cuda, or add the CUDA release to the catalog's cuda_minor_compat table"
             raise CannotTell("nothing tells which driver this image needs", fix)
+
         lock = Lock(
             inputs=inputs_digest(self.project.spec),
             stated=self.project.stated.digest,

@@ -18,7 +18,8 @@ from envlock.solver.wishes import is_pinned, platform_of, torch_objection
 
 def learn_pinned_torch(project: Project, spec: Spec, previous: Lock | None, options: SolveOptions) -> Catalog:
     """Return the project's facts, with the pinned torch added from the lock or else from its wheel."""
-    facts, wish = project.facts, spec.torch
+    facts = project.facts
+    wish = spec.torch
     platform = platform_of(project.spec, project.hosts)
     if not wish or not is_pinned(wish) or _catalog_tells(wish, platform, facts):
         return facts

@@ -27,13 +27,16 @@ def narrow_torch(spec: Spec, stated: Stated, facts: Facts) -> Narrowed:
         text for text in (*stated.packages, *stated.constraints) if requirement_name(text) == "torch"
     ]
 
-    clauses, suffix, causes = [wish.version], wish.suffix, []
+    clauses = [wish.version]
+    suffix = wish.suffix
+    causes = []
     for text in asked:
         specifier, _, label = text.removeprefix("torch").rpartition("]")[2].partition("+")
         if ";" not in text and "@" not in text and re.search("[<~]|==", specifier):
             clauses.append(specifier)
             suffix = suffix or (label if re.fullmatch("cu[0-9]+", label) else None)
             causes.append(f'"{text}"')
+
     if day := spec.python.exclude_newer:
         later = [row.torch for row in facts.table(TorchOnPypi) if row.uploaded > day]
         clauses += [f"!={version}" for version in dict.fromkeys(later)]

@@ -36,7 +36,8 @@ class Gathered(NamedTuple):
 
 def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Gathered:
     """Read the file's requirements, and pin each that names a path, a URL or a repository."""
-    spec, stated = project.spec, project.all_stated
+    spec = project.spec
+    stated = project.all_stated
     sources = sources_of(project, options.settings)
     python = spec.python.version or (previous and previous.python) or DEFAULT_PYTHON
     target = Target(python, platform_of(spec, project.hosts))
@@ -76,7 +77,12 @@ def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Ga
         listed=read_listings(set(map(requirement_name, requirements)) - set(places.pinned), sources.indexes),
     )
     names = tuple(dict.fromkeys(map(requirement_name, extensions)))
-    return Gathered(wanted, sources, names, (*stated.remarks, *_overridden_libraries(wanted)))
+    return Gathered(
+        wanted=wanted,
+        sources=sources,
+        extensions=names,
+        findings=(*stated.remarks, *_overridden_libraries(wanted)),
+    )
 
 
 def kept_packages(previous: Lock | None, options: SolveOptions) -> Mapping[str, LockedPackage]:

@@ -96,11 +96,16 @@ class BuildInputs(NamedTuple):
 
     @property
     def final(self) -> Stage:
-        return Stage("final", self.python, self.apt_wanted, self.apt)
+        return Stage(name="final", python=self.python, apt_wanted=self.apt_wanted, apt=self.apt)
 
     @property
     def builder(self) -> Stage:
-        return Stage("builder", self.builder_python, self.builder_apt_wanted, self.builder_apt)
+        return Stage(
+            name="builder",
+            python=self.builder_python,
+            apt_wanted=self.builder_apt_wanted,
+            apt=self.builder_apt,
+        )
 
     @property
     def files(self) -> dict[str, str]:

@@ -82,7 +82,8 @@ def decode(kind: type[T], data: object, path: KeyPath = ()) -> T:
 
 
 def _decode(kind: Any, data: Any, path: KeyPath, parse: Callable[[str], object] | None) -> Any:
-    origin, args = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    args = get_args(kind)
     if origin is Annotated and args[1].keeps_spaces:
         return _text(data, path, kind)
     if origin is Annotated:
@@ -134,6 +135,7 @@ def _record(kind: Any, data: dict[str, Any], path: KeyPath) -> Any:
         if name in values:
             raise Invalid((*path, key), "this key is given twice", "remove one of them")
         values[name] = _decode(fields[name], item, (*path, key), None)
+
     for name in fields:
         if name not in values and name not in kind._field_defaults:
             raise Invalid(path, f"`{name}` is missing", f"add `{name}`")
@@ -164,7 +166,9 @@ def _text(data: object, path: KeyPath, kind: Any, parse: Callable[[str], object]
     text = str(data).strip()
     if get_origin(kind) is Annotated:
         key = get_args(kind)[1]
-        parse, text = key.parse, str(data) if key.keeps_spaces else text
+        parse = key.parse
+        text = str(data) if key.keeps_spaces else text
+
     parse = parse or getattr(kind, "parse", None)
     try:
         return parse(text) if parse else str(data)

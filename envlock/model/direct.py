@@ -44,11 +44,15 @@ def is_direct(text: str) -> bool:
 def parse_direct(text: str) -> Direct:
     """Read any of pip's spellings: `name @ URL`, `URL#egg=name`, `./folder[extra]` and `-e` before them."""
     place, _, marker = (part.strip() for part in re.sub(r"^(?:-e|--editable)[ =]+", "", text).partition(";"))
-    name, extras = None, ""
+    name = None
+    extras = ""
     if named := re.match(_NAMED + r"(?=[\w+]+:|[./])", place):
-        name, extras, place = named[1], named[2] or "", place[named.end() :]
+        name = named[1]
+        extras = named[2] or ""
+        place = place[named.end() :]
     if trailing := re.search(r"\[[\w.,\s-]*\]$", place):
-        extras, place = trailing[0], place[: trailing.start()]
+        extras = trailing[0]
+        place = place[: trailing.start()]
 
     place, _, fragment = place.partition("#")
     options = dict(option.partition("=")[::2] for option in fragment.split("&"))

@@ -27,20 +27,20 @@ class Finding(NamedTuple):
 
 
 def error(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:
-    return Finding(code, "error", layer, message, fix)
+    return Finding(code=code, severity="error", layer=layer, message=message, fix=fix)
 
 
 def warning(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:
-    return Finding(code, "warning", layer, message, fix)
+    return Finding(code=code, severity="warning", layer=layer, message=message, fix=fix)
 
 
 def note(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:
-    return Finding(code, "note", layer, message, fix)
+    return Finding(code=code, severity="note", layer=layer, message=message, fix=fix)
 
 
 def gap(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:
     """A fact is missing, so the verdict cannot be "works"."""
-    return Finding(code, "warning", layer, message, fix, undecided=True)
+    return Finding(code=code, severity="warning", layer=layer, message=message, fix=fix, undecided=True)
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -130,7 +130,8 @@ def release_of(version: str) -> tuple[int, ...]:
 @lru_cache(maxsize=4096)
 def admits(specifier: str, version: str) -> bool:
     """Whether a version, its local part aside, meets a specifier. A bare version means exactly that one."""
-    bare, public = re.sub(r"\+[^,]*", "", specifier), version.partition("+")[0]
+    bare = re.sub(r"\+[^,]*", "", specifier)
+    public = version.partition("+")[0]
     bare = f"=={bare}" if bare[:1].isdigit() else bare
     # Plain releases are compared here, because importing packaging takes a tenth of an offline command.
     clauses = [re.fullmatch(rf"([<>!=]=|[<>])({_RELEASE})", clause) for clause in bare.split(",") if clause]

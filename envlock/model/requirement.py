@@ -33,6 +33,7 @@ def parse_requirement(text: str) -> str:
         requirement = Requirement(text) if text.isprintable() else None
     except InvalidRequirement:
         requirement = None
+
     if requirement is None or re.search(r"\s-|\\|#|\$", text):
         raise InputError(f"{text!r} is not a requirement", 'write one package an item, such as "numpy>=2"')
     if requirement.url:

@@ -24,6 +24,7 @@ def with_tried_fix(chooser: Chooser, stack: Stack) -> Refusal:
     assert refusal
     if chooser.failures.only_hope:
         return refusal
+
     fixes = [
         fix
         for fix in (
@@ -46,15 +47,18 @@ def _tried(chooser: Chooser, stack: Stack) -> Fitting | None:
 
 def _other_packages(chooser: Chooser, stack: Stack) -> str | None:
     """jax[cuda13] for jax[cuda12], or a pinned package at whichever release fits."""
-    job, runtime = chooser.job, stack.torch or stack.base
+    job = chooser.job
+    runtime = stack.torch or stack.base
     if not (chooser.failures.misfits and runtime and runtime.cuda):
         return None
+
     edits = {}
     for text in job.wanted.requirements:
         edited = re.sub(r"(?<=cu)(da)?1[0-9](?![0-9])", rf"\g<1>{runtime.cuda.major}", text)
         if edited == text and requirement_name(text) in chooser.failures.misfits:
             edited = re.split(r"[<>=!~;]", text)[0]
         edits.update({text: edited} if edited != text else {})
+
     if not edits:
         return None
     wanted = job.wanted._replace(
@@ -93,7 +97,8 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
 
 def _two_images(chooser: Chooser, stack: Stack) -> str | None:
     """Where only some pools cannot run a package, the others can have an image with it."""
-    refusal, names = chooser.failures.refusal, list(chooser.failures.misfits)
+    refusal = chooser.failures.refusal
+    names = list(chooser.failures.misfits)
     lost = {finding.pool for finding in refusal.findings if finding.severity == "error"} if refusal else set()
     able = tuple(host for host in stack.hosts if host.pool not in lost)
     if None in lost or not (able and names):

@@ -31,7 +31,9 @@ class Attempt:
     """`index` is where torch comes from. With `discover`, the packages may ask for an older torch."""
 
     def __init__(self, job: Job, stack: Stack, index: str = PYPI) -> None:
-        self.job, self.stack, self.index = job, stack, index
+        self.job = job
+        self.stack = stack
+        self.index = index
         self.target = target_of(stack, job.facts)
         self.indexes = job.indexes.for_suffix(stack.torch.suffix if stack.torch else None)
         self.judged = stack._replace(base=with_fullest_base(job.spec, stack).base, packages=())
@@ -80,7 +82,8 @@ class Attempt:
         return Misfit(Refusal(*findings), {name: tried[name] for name in tried if name in result.faults})
 
     def _resolve(self, discover: bool) -> Resolution:
-        job, torch = self.job, self.stack.torch
+        job = self.job
+        torch = self.stack.torch
         request = self._request._replace(
             constraints=(*self._request.constraints, *self._ruled_out),
             preferences=self._preferences(),
@@ -102,6 +105,7 @@ class Attempt:
             resolution = resolve_with(f"torch<={torch.version},{job.spec.torch.version}".rstrip(","))
         else:
             resolution = resolve_with(f"torch=={torch.version}")
+
         version, _, suffix = resolution.packages["torch"].version.partition("+")
         if version == str(torch.version) and suffix not in ("", torch.suffix):
             # A mirror that merges PyPI with PyTorch's index offers every suffix.
@@ -125,7 +129,8 @@ class Attempt:
 
     def _matched_audio(self, resolution: Resolution) -> Iterable[Finding]:
         """torchaudio no longer pins its torch, so an installer would take a later one than envlock does."""
-        torch, audio = self.stack.torch, resolution.packages.get("torchaudio")
+        torch = self.stack.torch
+        audio = resolution.packages.get("torchaudio")
         is_new_choice = "torchaudio" not in self.job.kept and "==" not in self.job.requested.get(
             "torchaudio", ""
         )
@@ -146,7 +151,8 @@ class Attempt:
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 
     def _audit(self, resolution: Resolution) -> tuple[Fitting, Audit]:
-        job, torch = self.job, self.stack.torch
+        job = self.job
+        torch = self.stack.torch
         wheels = choose_files(resolution, self._request, self.indexes, job.kept, job.wanted.direct)
         torchs = brought_by_torch(wheels)
         if torch:
@@ -157,6 +163,7 @@ class Attempt:
                 name: wheel._replace(locked=self._placed(name, wheel.locked, torch, torchs))
                 for name, wheel in wheels.items()
             }
+
         job.progress(f"auditing {len(wheels)} packages")
         result = audit(
             wheels, job.requested, self.judged._replace(torch=torch), self.target, self.indexes, job.facts
@@ -199,6 +206,7 @@ class Attempt:
         self._ruled_out.append("numpy<2" if name == "numpy" else f"{name}!={version}")
         if round_ >= _ROUNDS_BEFORE_READING_AHEAD:
             self._ruled_out += self._misfits_before(name, resolution.packages[name], errors)
+
         self._ruled_out += [name + ceiling for ceiling in ceilings(name, self.stack, self.job.facts)]
         if self.indexes.wheelhouse is None and resolution.packages[name].index not in self.indexes.extras:
             fitting, failing = sorted_releases(PackageFacts(name), self.judged, self.job.facts)

@@ -95,7 +95,8 @@ class Chooser:
         return sorted(asked.keys() - pages_for_stack(asked, stack, self.job.facts).keys())
 
     def _too_new(self, stack: Stack) -> bool:
-        wanted, torch = self._wanted, stack.torch
+        wanted = self._wanted
+        torch = stack.torch
         return bool(wanted and torch and release_of(str(torch.version)) > release_of(wanted.version))
 
     def _tell_of(self, postponed: list[Stack]) -> None:
@@ -110,11 +111,13 @@ class Chooser:
 
     def _source(self, stack: Stack) -> str | None:
         """The index to take torch from. PyPI is trusted to have its builds until it has lacked one."""
-        job, torch = self.job, stack.torch
+        job = self.job
+        torch = stack.torch
         if not torch:
             return PYPI
         if job.indexes.wheelhouse is not None:
             return PYTORCH if self._has(stack, PYTORCH) else None
+
         locked = job.kept.get("torch")
         stays = bool(locked and locked.index == PYTORCH and locked.version == torch.label)
         only_pypi = bool(job.spec.torch and job.spec.torch.source == "pypi")
@@ -153,6 +156,7 @@ class Chooser:
                     if errors := errors_of(package, with_fullest_base(job.spec, stack), job.facts):
                         self.failures.misfits[name] = [package]
                         refusal = Refusal(*errors)
+
         if self._discovering:
             self.failures.rule_out_older(stack, refusal.message)
         self.failures.add(stack, refusal)

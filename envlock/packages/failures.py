@@ -83,10 +83,12 @@ class Failures:
         # The fault that all its releases had is gone, and another may be this release's alone.
         if not is_fixed and not self._misfit_codes.get(name, set()) & {each.code for each in errors[0]}:
             return None
+
         others = [] if is_fixed else sorted_releases(allowed, judged, facts)[0]
         for era in eras(name, facts):
             if not errors_of(era, judged, facts) and admits(allowed.version or "", era.version or ""):
                 others.append(era)
+
         if any(release.version != allowed.version for release in others):
             return None
         return self._misfit_causes.setdefault(name, errors[0][0].message)

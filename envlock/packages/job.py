@@ -71,7 +71,8 @@ class Job(NamedTuple):
 
 def with_fullest_base(spec: Spec, stack: Stack) -> Stack:
     """The stack with the fullest base that the file allows: the solver takes it if a package needs it."""
-    base, image = stack.base, spec.image
+    base = stack.base
+    image = spec.image
     if base and not image.base:
         return stack._replace(
             base=base._replace(image="", variant=image.variant or "runtime", cudnn=image.cudnn is not False)

@@ -75,6 +75,7 @@ def _fitting(name: str, files: list[IndexFile], torch: TorchBuild, facts: Facts)
         is_for_cpu = "cpu" in local_part(file.version)
         if not is_for_cpu and not errors_of(_labels_of("", file), Stack(torch=torch), facts):
             releases.setdefault(file.version.partition("+")[0], []).append(file)
+
     nearest = {version: min(map(distance, builds)) for version, builds in releases.items()}
     return [
         file for version, builds in releases.items() for file in builds if distance(file) == nearest[version]

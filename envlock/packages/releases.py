@@ -32,6 +32,7 @@ def by_release(files: Iterable[IndexFile], specifier: str = "") -> dict[str, lis
     for file in files:
         if exact or not file.yanked:
             releases.setdefault(file.version, []).append(file)
+
     versions = {}
     for text in releases:
         try:
@@ -52,7 +53,8 @@ def any_wheel(files: list[IndexFile], target: Target) -> IndexFile | None:
 def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts) -> PackageFacts:
     """The facts of the newest admitted release that installs. One with no wheel stays as described."""
     described = describe_package(requirement, facts)
-    name, version = described.name, described.version or ""
+    name = described.name
+    version = described.version or ""
     from_elsewhere = "+" in version or (name in COMPANIONS and not (stack.torch and stack.torch.on_pypi))
     if (
         from_elsewhere
@@ -61,14 +63,17 @@ def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts)
         or (not is_exact(described) and release_rows(described, facts))
     ):
         return described
+
     releases = by_release(indexes.files(name, indexes.home_of(name)), version)
     if not releases:
         message = f"the index has no release that {requirement!r} admits"
         raise Refusal(error("package-not-found", "python", message, "check the name and the version"))
+
     version = _newest_that_installs(described, releases, stack, facts)
     target = target_of(stack._replace(python=stack.python or _PYTHONS[0]), facts)
     if not (file := any_wheel(releases[version], target)):
         return described._replace(version=version)
+
     package = facts_of_wheel(name, version, contents_of(file, indexes), target)
     if "[" in requirement:
         package = package._replace(cuda=package.cuda or described.cuda, brings=described.brings)

@@ -94,11 +94,13 @@ def target_of(stack: Stack, facts: Facts) -> Target:
 @cache
 def _ranks(target: Target) -> tuple[Mapping[tuple[str, str], int], Mapping[str, int]]:
     """The (interpreter, ABI) pairs and the platforms that install, in the order in which pip prefers them."""
-    machine, version = MACHINES[target.platform], target.python.series
+    machine = MACHINES[target.platform]
+    version = target.python.series
     platforms = []
     for minor in range(target.glibc.series[1], 4, -1):
         platforms += [f"manylinux_2_{minor}_{machine}"]
         platforms += [f"{OLD_NAMES[minor]}_{machine}"] if minor in OLD_NAMES else []
+
     platforms += [f"linux_{machine}", "any"]
     interpreter = "cp{}{}".format(*version)
     abi = interpreter + ("m" if version < (3, 8) else "")

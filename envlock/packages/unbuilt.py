@@ -39,8 +39,14 @@ def unbuilt_among(packages: Mapping[str, LockedPackage], stack: Stack, job: Job)
         for_others = bool(by_release(files, version))
         if not (for_others or by_release(files, f">{version}")):
             return None
+
         with_wheel = list(by_release(file for file in files if target.takes(file)))
-        return Unbuilt(name, version, for_others, with_wheel[-1] if with_wheel else None)
+        return Unbuilt(
+            name=name,
+            version=version,
+            for_others=for_others,
+            oldest_with_wheel=with_wheel[-1] if with_wheel else None,
+        )
 
     found = in_parallel(look, [name for name in sdists if name not in job.wanted.from_source])
     return list(filter(None, found.values()))

@@ -69,6 +69,7 @@ class Places:
         if name in self.pinned:
             message = f"{name} is asked for both from {self.pinned[name].locked.url} and from {location}"
             raise InputError(message, "remove one")
+
         self.pinned[name] = pinned
 
         extras = direct.extras.strip("[]").split(",")

@@ -29,6 +29,7 @@ def _lines(command: str) -> Iterator[str]:
     if folder and not os.access(folder, os.R_OK | os.X_OK):
         print(f"the project's folder is closed to the image's user ({os.getuid()})", flush=True)
         folder = None
+
     with subprocess.Popen(["/bin/sh", "-c", command], stdout=subprocess.PIPE, cwd=folder) as process:
         assert process.stdout
         while chunk := process.stdout.readline(2**16):
@@ -73,11 +74,13 @@ def numbers_in(line: str) -> Iterator[tuple[str, float]]:
         data = json.loads(line)
     except ValueError:
         data = None
+
     if not isinstance(data, dict):
         yield from (
             (name, float(value)) for name, value in _PAIR.findall(line.replace("'", "").replace('"', ""))
         )
         return
+
     for name, value in data.items():
         values = value if isinstance(value, list) and name in _STEP_UNITS else [value]
         yield from ((name, float(item)) for item in values if type(item) in (int, float))

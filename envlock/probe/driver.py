@@ -11,8 +11,11 @@ from typing import Any
 from .workers import Data, Failed
 
 # From cuda.h.
-_COMPUTE_MODE, _MAJOR, _MINOR = 20, 75, 76
-_JIT_ERROR_LOG, _JIT_ERROR_LOG_SIZE = 5, 6
+_COMPUTE_MODE = 20
+_MAJOR = 75
+_MINOR = 76
+_JIT_ERROR_LOG = 5
+_JIT_ERROR_LOG_SIZE = 6
 
 THREADS = 128
 # Each thread stores four words. PTX 6.3 for sm_35 is known to every driver since CUDA 10.0.

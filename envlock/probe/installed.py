@@ -19,7 +19,8 @@ from .workers import Data
 
 HASHED_UP_TO = 2**20
 _LISTED = 5
-_READERS, _BATCH = 4, 100
+_READERS = 4
+_BATCH = 100
 # Judged by torch's arch list instead: these choose among their kernels at run time, by design.
 _TORCHS_OWN = re.compile(r"torch|(?:pytorch-)?triton|nvidia-.*|cuda-(?:bindings|toolkit|pathfinder)")
 
@@ -101,6 +102,7 @@ def _matches(path: str, digest: str, size: str, deep: bool) -> bool:
                 hasher.update(chunk)
     except OSError:
         return False
+
     return wanted.rstrip("=") in (
         base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("="),
         hasher.hexdigest(),

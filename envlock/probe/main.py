@@ -62,6 +62,7 @@ def _lanes(plan: Plan) -> list[list[Step]]:
         driver.append(Step("ptx", lambda _: _module("driver").run_kernel(), plan.timeout, needs=["driver"]))
     if plan.device != "cuda":
         driver = []
+
     gpu = _names(driver[:1])
     torch = []
     if plan.torch and (plan.checks or plan.workload is None):
@@ -70,20 +71,27 @@ def _lanes(plan: Plan) -> list[list[Step]]:
         torch = [
             Step("import", lambda _: _module("torch_checks").describe(), plan.timeout),
             # If this fails the lane gets a clean process, and each of its workers imports torch for itself.
-            Step("forkable", lambda _: _module("torch_checks").forkable(), plan.timeout, ["import"]),
             Step(
-                "with-torch",
-                lambda known: _with_torch(plan, known),
-                plan.time_limit,
-                [*gpu, "import"],
-                earlier,
+                name="forkable",
+                run=lambda _: _module("torch_checks").forkable(),
+                timeout=plan.timeout,
+                needs=["import"],
+            ),
+            Step(
+                name="with-torch",
+                run=lambda known: _with_torch(plan, known),
+                timeout=plan.time_limit,
+                needs=[*gpu, "import"],
+                after=earlier,
             ),
         ]
+
     imports = _import_lanes(plan, with_torch=False)
     # One at a time, and after torch, since the GPU may take one process only.
     others: list[list[Step]] = []
     for step in _framework_steps(plan, with_torch=False):
         others.append([step._replace(needs=gpu, after=_names(driver, torch, *others))])
+
     before = _names(image, driver, torch, *imports, *others)
     own = [step._replace(needs=gpu, after=before) for step in _command_steps(plan)]
     return [torch, driver, image, *imports, *others, own]
@@ -158,6 +166,7 @@ def _torch_lanes(plan: Plan, ranks: int = 1) -> list[list[Step]]:
         lanes.append(
             [step("all_reduce", lambda: partial(_module("ranks").all_reduce, ranks=ranks), plan.timeout)]
         )
+
     lanes.append(list(map(trial, plan.trials)))
     lanes += [*imports, *([each] for each in _framework_steps(plan, with_torch=True))]
     for number in range(1, plan.repeats + 1) if plan.workload is None else ():

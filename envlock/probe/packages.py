@@ -50,6 +50,7 @@ def import_package(name: str, modules: Sequence[str] | None) -> Data:
             return {"modules": [module]}
         except Exception as problem:
             problems.append(f"import {module}: {type(problem).__name__}: {problem}")
+
     if problems:
         raise Failed(problems[0][:2000])
     return {"modules": []}

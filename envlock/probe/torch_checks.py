@@ -55,7 +55,8 @@ def randoms(*shape: int) -> Any:
 
 def compare(what: str, got: Any, wanted: Any, tolerance: float = TOLERANCE) -> float:
     """The relative error, or `Failed`."""
-    got, wanted = got.detach().cpu().double(), wanted.detach().double()
+    got = got.detach().cpu().double()
+    wanted = wanted.detach().double()
     error = float((got - wanted).abs().max() / wanted.abs().max()) if got.shape == wanted.shape else math.inf
     if not error <= tolerance:
         raise Failed(f"{what} differs from the CPU's by {error:.2g} of its largest value", wrong=True)
@@ -111,7 +112,8 @@ def _runtime() -> str | None:
 
 
 def product(device: str, dtype: Any, size: int = 256) -> float:
-    left, right = randoms(size, size).to(dtype), randoms(size, size).to(dtype)
+    left = randoms(size, size).to(dtype)
+    right = randoms(size, size).to(dtype)
     return compare(f"a {dtype} matmul", left.to(device) @ right.to(device), left.double() @ right.double())
 
 
@@ -120,7 +122,8 @@ def matmul(device: str) -> Data:
 
 
 def convolution(device: str) -> Data:
-    images, filters = randoms(4, 16, 24, 24), randoms(32, 16, 3, 3)
+    images = randoms(4, 16, 24, 24)
+    filters = randoms(32, 16, 3, 3)
 
     def both_ways(where: str, dtype: Any) -> list[Any]:
         inputs = [tensor.to(where, dtype).clone().requires_grad_() for tensor in (images, filters)]
@@ -159,7 +162,8 @@ def attention(device: str) -> Data:
 
 def bmm(device: str) -> Data:
     """From torch 2.13 an outer product goes to Triton, which needs a C compiler."""
-    left, right = randoms(8, 64, 1), randoms(8, 1, 64)
+    left = randoms(8, 64, 1)
+    right = randoms(8, 1, 64)
     got = torch.bmm(left.to(device), right.to(device))
     return agreed(compare("a batch of outer products", got, left.double() @ right.double()))
 
@@ -187,6 +191,7 @@ def kernels(device: str) -> Data:
     with profile(use_kineto=True, **options) as profiler:
         (square @ square)[0, 0].item()
         convolution(device)
+
     events = [event for event in profiler.function_events if event.device_type.name.lower() == device]
     names = [event.name[:300] for event in sorted(events, key=lambda event: event.time_range.start)]
     launched = dict.fromkeys(name for name in names if not name.startswith(("Memcpy", "Memset")))

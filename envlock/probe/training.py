@@ -13,8 +13,11 @@ from .commands import measured
 from .torch_checks import attend
 from .workers import Data
 
-WARM_UP, STEPS = 5, 30
-_HEADS, _CLASSES, _RATE = 8, 16, 0.02
+WARM_UP = 5
+STEPS = 30
+_HEADS = 8
+_CLASSES = 16
+_RATE = 0.02
 
 
 def _noise(seed: int, *shape: int) -> Any:
@@ -46,7 +49,8 @@ def train(device: str) -> Data:
     ]
     images = (_noise(8, batch, 3, 64, 64) + _noise(9, batch, 3, 4, 4).repeat(1, 1, 16, 16)).to(device)
     labels = (torch.arange(batch) % _CLASSES).to(device)
-    losses, times = [], []
+    losses = []
+    times = []
     for _ in range(WARM_UP + STEPS):
         started = time.perf_counter()
         loss = _loss(weights, images, labels)

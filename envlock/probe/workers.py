@@ -51,7 +51,9 @@ class Lane:
     def start(self, results: Results) -> None:
         if not self.pid:
             self._fork()
-        self.reply, self.output, self.started = b"", b"", time.monotonic()
+        self.reply = b""
+        self.output = b""
+        self.started = time.monotonic()
         with contextlib.suppress(OSError):  # a dead worker is noticed by `poll`
             self.channel.sendall(json.dumps([self.steps[0].name, results]).encode() + b"\n")
 
@@ -94,11 +96,13 @@ class Lane:
             return
         with contextlib.suppress(OSError):
             os.killpg(self.pid, signal.SIGKILL)
+
         deadline = time.monotonic() + 5
         with contextlib.suppress(ChildProcessError):
             while not os.waitpid(self.pid, os.WNOHANG)[0] and time.monotonic() < deadline:
                 os.kill(self.pid, signal.SIGKILL)
                 time.sleep(0.002)
+
         self.channel.close()
         os.close(self.log)
         self.pid = 0
@@ -143,6 +147,7 @@ def _advance(lane: Lane, results: Results) -> bool:
         return True
     if result is None:
         return False
+
     lane.steps.pop(0)
     lane.started = None
     if result["status"] not in ("ok", "blocked") or not lane.steps:

@@ -27,7 +27,8 @@ _LARGEST = 2**24
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each line with its number, without comments, and with continued lines joined."""
-    joined, first = "", 0
+    joined = ""
+    first = 0
     for number, line in enumerate([*text.split("\n"), ""], 1):
         first = first if joined else number
         line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()

@@ -124,13 +124,15 @@ class _Values:
                 ):
                     if path.is_file():
                         return decode_pasted(read_bytes(path, 2**20)).splitlines()
+
         with suppress(_Unknown, KeyError, TypeError):
             return list(self.of(self._definitions[ast.unparse(node)][0]))
         return []
 
     def _reached(self, start: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes of an expression, then those of all that it names."""
-        pending, seen = [start], set()
+        pending = [start]
+        seen = set()
         while pending:
             for node in ast.walk(pending.pop(0)):
                 yield node

@@ -32,7 +32,8 @@ def rejected(text: str, torch: Dotted | None, facts: Facts) -> list[str]:
 
 def expand(text: str, torch: Dotted | None, facts: Facts) -> GpuCode:
     """The code that the list asks for. Pieces that are no architecture are left out; see `rejected`."""
-    sass, ptx = set(), set()
+    sass = set()
+    ptx = set()
     for piece in _pieces(text, parser_of(torch, facts)):
         if arch := Arch.match(piece.removesuffix("+PTX")):
             sass.add(arch)

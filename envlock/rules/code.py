@@ -6,7 +6,8 @@ from envlock.model.versions import Dotted
 from envlock.rules.driver_reach import compiles_ptx
 
 JETSONS = frozenset({Arch(5, 3), Arch(6, 2), Arch(7, 2), Arch(8, 7)})
-_ORIN, _ORIN_RUNS_AMPERE_FROM = Arch(8, 7), (13, 2)
+_ORIN = Arch(8, 7)
+_ORIN_RUNS_AMPERE_FROM = (13, 2)
 _RENAMED = {(10, 1): (11, 0)}  # CUDA 13 gave this GPU a new number
 
 
@@ -17,7 +18,8 @@ def _current(arch: Arch) -> Arch:
 
 def sass_runs(target: Arch, gpu: Arch, cuda: Dotted | None = None) -> bool:
     """Whether machine code for `target`, made by the toolkit `cuda`, runs on `gpu`."""
-    target, gpu = _current(target), _current(gpu)
+    target = _current(target)
+    gpu = _current(gpu)
     if target.capability == gpu:
         return True
     if target.kind == "a" or target.major != gpu.major or target.minor > gpu.minor or target in JETSONS:

@@ -60,6 +60,7 @@ def _in_the_requests(lock: Lock) -> Iterator[str]:
         package = lock.packages.get(name)
         if not (package and admits(text.removeprefix(name).rpartition("]")[2], package.version)):
             yield f"it does not meet the requirement {text}"
+
     for audited in lock.audit:
         package = lock.packages.get(audited.name)
         if not package or package.version != audited.version:

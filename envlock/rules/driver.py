@@ -39,7 +39,8 @@ def driver_floor(stack: Stack, facts: Facts) -> Dotted | None:
 
 
 def _floor(cuda: Dotted, stack: Stack, facts: Facts) -> Dotted | None:
-    toolkit, floor = facts.toolkits.get(cuda.series), facts.cuda_floors.get(cuda.major)
+    toolkit = facts.toolkits.get(cuda.series)
+    floor = facts.cuda_floors.get(cuda.major)
     if toolkit and (stack.compat == "strict" or not floor):
         return toolkit.driver
     return floor.driver if floor else None
@@ -69,7 +70,8 @@ def _name_of(torch: TorchBuild) -> str:
 
 def _check_runtime(who: str, cuda: Dotted, stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     assert host.driver
-    driver, runs = host.driver, runs_major(host.driver, cuda, facts)
+    driver = host.driver
+    runs = runs_major(host.driver, cuda, facts)
     reported = max_cuda(driver, facts)
     if runs is None:
         message = f"the catalog cannot tell whether driver {driver} runs CUDA {cuda.series}, as {who} needs"

@@ -25,6 +25,7 @@ def forward_driver(stack: Stack, host: Host, facts: Facts) -> Forward | None:
     branch = first_branch_for(base.cuda, facts)
     if branch is None or host.driver.major >= branch:
         return None
+
     driver = Dotted(str(branch))
     if host.gpu:
         eligible = {brand for compat in facts.forward_compat.values() for brand in compat.brands}

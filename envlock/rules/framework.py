@@ -48,8 +48,10 @@ def check_installable(stack: Stack, facts: Facts) -> Iterator[Finding]:
     """Python and the C library against the wheel's tags."""
     if not stack.torch or not (builds := _meant(stack.torch, facts)):
         return
-    name, base = f"torch {stack.torch.label}", stack.base
-    python, glibc = stack.python_in_use, stack.glibc_in_use
+    name = f"torch {stack.torch.label}"
+    base = stack.base
+    python = stack.python_in_use
+    glibc = stack.glibc_in_use
     if python and all(build.pythons and python.series not in build.pythons for build in builds):
         offered = sorted({version for build in builds for version in build.pythons or ()})
         message = f"{name} has wheels for Python {offered[0]} to {offered[-1]}, not {python.series}"
@@ -66,17 +68,21 @@ def check_installable(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 def torch_run(stack: Stack, host: Host, facts: Facts) -> Run | None:
     """How torch's kernels run on the host's GPU. For a bare suffix: how they do in all of its releases."""
-    torch, gpu = stack.torch, host.gpu.capability if host.gpu else None
+    torch = stack.torch
+    gpu = host.gpu.capability if host.gpu else None
     if not (torch and gpu):
         return None
     if torch.suffix == "cpu":
         return Run("none")
-    driver, runs = working_driver(stack, host, facts), []
+
+    driver = working_driver(stack, host, facts)
+    runs = []
     for build in _meant(torch, facts):
         run = how_it_runs(build.code, gpu, driver, facts) if build.code else Run("unknown")
         runs.append(
             Run("unknown") if run.mode == "none" and build.ptx is None and gpu > _lowest(build) else run
         )
+
     if runs and len({run.runs for run in runs}) == 1 and all(run.mode != "unknown" for run in runs):
         return runs[0]
     too_new = torch.cuda and predates(torch.cuda, gpu, facts)
@@ -93,10 +99,13 @@ def _lowest(build: TorchBuild) -> Arch:
 
 
 def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    run, torch = torch_run(stack, host, facts), stack.torch
+    run = torch_run(stack, host, facts)
+    torch = stack.torch
     if not (run and torch and host.gpu and host.gpu.capability) or torch.suffix == "cpu":
         return
-    gpu, name = host.gpu.capability, f"torch {torch.label}"
+
+    gpu = host.gpu.capability
+    name = f"torch {torch.label}"
     where = f"{host.gpu.name} ({gpu.sm})"
     code = next((build.code for build in _meant(torch, facts) if build.code), None)
     if run.mode == "none":
@@ -115,6 +124,7 @@ def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     elif run.mode == "ptx":
         message = f"{name} reaches {where} only through PTX: the first start is slow, and libraries may fail"
         yield warning("ptx-only", "framework", message, f"use a build that has machine code for {gpu.sm}")
+
     toolkit = facts.toolkits.get(torch.cuda) if torch.cuda else None
     if run.runs and toolkit and gpu not in toolkit.targets:
         message = (

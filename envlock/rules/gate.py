@@ -45,7 +45,9 @@ def _holds(condition: str, host: GateHost) -> bool:
     parts = _CONDITION.fullmatch(condition)
     if not parts or not parts[3]:
         raise MalformedGate(condition)
-    key, sign, value = parts[1].lower(), parts[2], parts[3]
+    key = parts[1].lower()
+    sign = parts[2]
+    value = parts[3]
     if key == "brand" and sign in ("=", "!="):
         return host.brand is None or _OPERATORS[sign](host.brand, value.lower())
     if key not in ("cuda", "driver", "arch") or not re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]{1,9})*", value):

@@ -25,10 +25,13 @@ def check_gpu(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
 
 def check_driver_range(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """A new GPU has a first driver, and an old one has a last."""
-    gpu, driver = host.gpu, host.driver
+    gpu = host.gpu
+    driver = host.driver
     if not (gpu and gpu.capability and driver) or not (generation := facts.generations.get(gpu.capability)):
         return
-    first, last = generation.first_branch, generation.last_branch
+
+    first = generation.first_branch
+    last = generation.last_branch
     if first and driver.major < first:
         message = (
             f"driver {driver} is older than {gpu.name} ({generation.name}), which needs {first} or later"

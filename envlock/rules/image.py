@@ -54,7 +54,8 @@ def _later_patch(base: Base, stack: Stack, facts: Facts) -> Dotted | None:
 
 
 def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    base, torch = stack.base, stack.torch
+    base = stack.base
+    torch = stack.torch
     if not (base and base.cuda and torch and torch.cuda) or base.cuda.major == torch.cuda.major:
         return
     problem = f"the base has CUDA {base.cuda.series} and torch {torch.label} has {torch.cuda}"
@@ -68,7 +69,8 @@ def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """NVIDIA_REQUIRE_CUDA: the legacy container hook enforces it, and CDI does not."""
-    base, driver = stack.base, host.driver
+    base = stack.base
+    driver = host.driver
     if not (base and driver):
         return
     if base.gates is None:
@@ -78,12 +80,14 @@ def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
                 "unknown-gate", "image", message, "solve with its registry in reach, to read its config"
             )
         return
+
     try:
         outcomes = _gate_outcomes(base.gates, host, driver, facts)
     except MalformedGate as problem:
         message = f"{title(base)} has a malformed NVIDIA_REQUIRE condition, {str(problem)!r}"
         yield error("container-requirement", "image", message, "correct the variable in the base")
         return
+
     if False in outcomes:
         first = next((gate.split()[0] for gate in base.gates if gate.split()), "")
         where = f"{host.gpu.name} with driver {driver}" if host.gpu else f"driver {driver}"
@@ -100,17 +104,19 @@ def _gate_outcomes(gates: tuple[str, ...], host: Host, driver: Dotted, facts: Fa
     """Whether the image starts, for each brand that the GPU may report."""
     cuda = max_cuda(driver, facts) or Dotted("0")
     arch, brands = (host.gpu.capability, host.gpu.brands) if host.gpu else (None, ())
-    hosts = [GateHost(cuda, driver, arch, brand) for brand in brands or _ANY_BRAND]
+    hosts = [GateHost(cuda=cuda, driver=driver, arch=arch, brand=brand) for brand in brands or _ANY_BRAND]
     return {all(admits(gate, each) for gate in gates) for each in hosts}
 
 
 def check_base_libraries(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """With no wheel to bring others, the base's own CUDA libraries must know the GPU."""
-    base, gpu = stack.base, host.gpu.capability if host.gpu else None
+    base = stack.base
+    gpu = host.gpu.capability if host.gpu else None
     if stack.torch or any(package.cuda for package in stack.packages) or not (base and base.cuda):
         return
     if not (host.gpu and gpu and (toolkit := facts.toolkits.get(base.cuda.series))):
         return
+
     problem = f"the CUDA {toolkit.cuda} of {title(base)}", f"{host.gpu.name} ({gpu.sm})"
     if gpu < min(toolkit.targets):
         yield error("gpu-dropped", "image", "{} has dropped {}".format(*problem), "use an earlier CUDA")

@@ -57,7 +57,8 @@ class Judgement(NamedTuple):
 
 def findings_of(stack: Stack, facts: Facts) -> Iterator[Finding]:
     """Lazily, so that a search can stop at the first error."""
-    asked, stack = stack, packages.installed(stack, facts)
+    asked = stack
+    stack = packages.installed(stack, facts)
     for host in stack.hosts:
         for host_rule in HOST_RULES:
             for finding in host_rule(stack, host, facts):
@@ -70,11 +71,17 @@ def findings_of(stack: Stack, facts: Facts) -> Iterator[Finding]:
 def judge(stack: Stack, facts: Facts) -> Judgement:
     """Judge what the stack holds, and list what it leaves out."""
     findings = in_order(findings_of(stack, facts))
-    return Judgement(verdict_of(findings), findings, left_out(stack, facts), runs_of(stack, facts))
+    return Judgement(
+        verdict=verdict_of(findings),
+        findings=findings,
+        not_checked=left_out(stack, facts),
+        runs=runs_of(stack, facts),
+    )
 
 
 def left_out(stack: Stack, facts: Facts) -> tuple[str, ...]:
-    base, torch = stack.base, stack.torch
+    base = stack.base
+    torch = stack.torch
     given = {
         "gpu": stack.hosts and all(host.gpu for host in stack.hosts),
         "driver": stack.hosts and all(host.driver for host in stack.hosts),

@@ -54,6 +54,7 @@ def _ties(lock: Lock, facts: Facts) -> Iterator[tuple[str, str]]:
             yield package.name, f"it links {listed([*package.needs, *package.brings])}"
         elif package.cuda or package.cuda_builds or package.code:
             yield package.name, "it holds code that is built with CUDA"
+
     for row in facts.table(PackageNeed):
         if row.nvcc and row.package in lock.packages:
             yield row.package, f"{row.reason}, with nvcc"

@@ -16,7 +16,8 @@ from envlock.rules.driver_reach import first_branch_for
 from envlock.rules.forward import working_driver
 
 # From torch/utils/cpp_extension.py: the first releases to compare nvcc's CUDA, and to cap the GPU's target.
-_COMPARES_FROM, _CLAMPS_FROM = (1, 10), (1, 8)
+_COMPARES_FROM = (1, 10)
+_CLAMPS_FROM = (1, 8)
 
 
 def nvcc_of(stack: Stack) -> Dotted | None:
@@ -55,7 +56,8 @@ def _compiler(stack: Stack) -> Dotted | None:
 def check_nvcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
     if not stack.builds_extension:
         return
-    image, nvcc = stack.builder or stack.base, nvcc_of(stack)
+    image = stack.builder or stack.base
+    nvcc = nvcc_of(stack)
     if nvcc is None:
         if image and image.variant != "devel" and (image.variant or image.gates is not None):
             message = f"{image.image} has no nvcc, so it cannot compile an extension"
@@ -75,7 +77,8 @@ def check_nvcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def check_gcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    nvcc, gcc = _compiler(stack), gcc_of(stack, facts)
+    nvcc = _compiler(stack)
+    gcc = gcc_of(stack, facts)
     if nvcc is None:
         return
     toolkit = facts.toolkits.get(nvcc.series)
@@ -101,9 +104,11 @@ def check_headers(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def check_arch_list(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    text, code = _explicit_list(stack, facts), extension_code(stack, facts)
+    text = _explicit_list(stack, facts)
+    code = extension_code(stack, facts)
     if not (text and code):
         return
+
     version = stack.torch.version if stack.torch else None
     if bad := rejected(text, version, facts):
         who = f"torch {version}" if version else "torch"
@@ -144,9 +149,11 @@ def check_extension_code(stack: Stack, host: Host, facts: Facts) -> Iterator[Fin
         return
     if not code.sass:
         return
+
     driver = working_driver(stack, host, facts)
     run = how_it_runs(code, gpu, driver if code.cuda else None, facts)
-    where, fix = f"{host.gpu.name} ({gpu.sm})", f"add {gpu} to the arch list"
+    where = f"{host.gpu.name} ({gpu.sm})"
+    fix = f"add {gpu} to the arch list"
     if stack.arch_list_unused:
         if not run.runs:
             message = f"code that is compiled in the image, with its arch list, would not run on {where}"

@@ -17,8 +17,10 @@ def choose_arch_list(wish: BuildSpec, stack: Stack, facts: Facts) -> str | None:
     gpus = sorted({host.gpu.capability for host in stack.hosts if host.gpu and host.gpu.capability})
     if not gpus:
         return None
+
     targets = _targets(stack, facts)
-    sass, ptx = set(), set()
+    sass = set()
+    ptx = set()
     for gpu in gpus[:1] if wish.arch_policy == "single" else gpus:
         if fitting := [target for target in targets if sass_runs(target, gpu)]:
             sass.add(max(fitting))
@@ -26,6 +28,7 @@ def choose_arch_list(wish: BuildSpec, stack: Stack, facts: Facts) -> str | None:
             older = max((target for target in targets if target < gpu), default=gpu)
             sass.add(older)
             ptx.add(older)
+
     if wish.arch_policy == "future":
         ptx.add(max(sass))
     return torch_arch_list(GpuCode(tuple(sorted(sass)), tuple(ptx)))

@@ -28,7 +28,8 @@ def wanted_cuda(stack: Stack, facts: Facts) -> Dotted:
 
 def bases_for(spec: Spec, stack: Stack, facts: Facts, major: int | None) -> list[Base]:
     """NVIDIA's images of one CUDA major, or of any, in the smallest variant that suffices."""
-    wish, needs = spec.image, base_needs(stack.packages)
+    wish = spec.image
+    needs = base_needs(stack.packages)
     cudnn = needs.cudnn if wish.cudnn is None else wish.cudnn
     least: Variant = "runtime" if cudnn else "base"
     wish = wish._replace(cudnn=cudnn, variant=wish.variant or max(least, needs.variant, key=VARIANTS.index))
@@ -42,6 +43,7 @@ def builders_for(spec: Spec, stack: Stack, facts: Facts) -> list[Base]:
     if spec.build.builder:
         wish = ImageSpec(cuda=base.cuda, variant="devel", distro=base.distro)
         return [declared_base(spec.build.builder, wish, stack.platform, facts)]
+
     own = [base] if base.variant == "devel" else []
     major = wanted_cuda(stack, facts).major
     images = _ranked(ImageSpec(variant="devel", cudnn=False, distro=base.distro), stack, facts, major)

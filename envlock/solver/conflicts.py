@@ -82,7 +82,8 @@ def _needed(problem: Problem, doubted: list[_Constraint], others: list[_Constrai
         return []
     if len(doubted) == 1:
         return doubted
-    early, late = doubted[: len(doubted) // 2], doubted[len(doubted) // 2 :]
+    early = doubted[: len(doubted) // 2]
+    late = doubted[len(doubted) // 2 :]
     late = _needed(problem, late, [*others, *early])
     return [*_needed(problem, early, [*others, *late]), *late]
 
@@ -113,7 +114,8 @@ def _advice(problem: Problem) -> str | None:
 
 def _only(problem: Problem, constraints: Sequence[_Constraint]) -> Problem:
     """The problem without its other constraints, on the same platform."""
-    keys, given = {each.key for each in constraints}, set(constraints)
+    keys = {each.key for each in constraints}
+    given = set(constraints)
     hosts = tuple(
         Host(
             host.gpu if _Constraint("gpus", host) in given else None,
@@ -142,10 +144,12 @@ def _summary(core: Sequence[_Constraint], reduced: Problem) -> str:
 
 def _causes(reduced: Problem) -> tuple[Finding, ...]:
     """What the rules say of the nearest misses: each stack that lacks just one of the constraints."""
-    spec, facts = reduced.spec, reduced.facts
+    spec = reduced.spec
+    facts = reduced.facts
     start = Stack(reduced.hosts, platform_of(spec, reduced.hosts), compat=spec.policy.compat)
     if hopeless := [finding for finding in findings_of(start, facts) if finding.severity == "error"]:
         return in_order(hopeless)
+
     nearly = [reduced._replace(hosts=tuple(h for h in reduced.hosts if h != host)) for host in reduced.hosts]
     nearly += [reduced.edited([Edit(key)]) for key in reduced.wishes() if not key.startswith("torch.")]
     findings: list[Finding] = []
@@ -165,12 +169,14 @@ def _clash(
     reduced: Problem,
     causes: Sequence[Finding],
 ) -> Clash:
-    host, facts = constraint.host, reduced.facts
+    host = constraint.host
+    facts = reduced.facts
     if constraint.kind == "wish":
         key = constraint.key
         return Clash(
             key, document.where(*key.split(".")), f"asks for {reduced.shown(key)}{_offer(key, reduced)}"
         )
+
     number = next(n for n, pool in enumerate(document.spec.pools) if pool.name == host.pool)
     if constraint.kind == "driver" and host.driver:
         cuda = max_cuda(host.driver, facts)
@@ -179,6 +185,7 @@ def _clash(
     else:
         by_version = any(each.key == "torch.version" for each in core)
         reason = _gpu_reason(host, reduced, by_version, len(core) == 1)
+
     own = [cause for cause in causes if cause.pool == host.pool and cause.code != "gpu-dropped"]
     if own and _tells_more(own[0], constraint):
         reason = own[0].message
@@ -194,7 +201,8 @@ def _tells_more(cause: Finding, constraint: _Constraint) -> bool:
 
 def _offer(key: str, problem: Problem) -> str:
     """What a wish leaves to choose from."""
-    spec, platform = problem.spec, platform_of(problem.spec, problem.hosts)
+    spec = problem.spec
+    platform = platform_of(problem.spec, problem.hosts)
     builds = published_builds(platform, problem.facts)
     if key == "python.version" and (python := spec.python.version):
         builds = [build for build in builds if python.series in (build.pythons or ())]
@@ -220,6 +228,7 @@ def _gpu_reason(host: Host, problem: Problem, by_version: bool, alone: bool) -> 
     able = [build for build in builds if _has_code(build, host, problem)]
     if not able:
         return f"{fact}, and no published torch build is known to have code for it"
+
     suffixes = sorted(able, key=lambda build: build.cuda or ())
     if able[0] != builds[0]:
         if by_version or any(b.suffix == suffixes[-1].suffix and b not in able for b in builds):
@@ -227,6 +236,7 @@ def _gpu_reason(host: Host, problem: Problem, by_version: bool, alone: bool) -> 
         return f"{fact}, and no build after {suffixes[-1].suffix} has code for it"
     if able[-1] == builds[-1] or alone:
         return fact
+
     return f"{fact}, which needs {suffixes[0].suffix} or later" + (
         f" (torch {able[-1].version})" if by_version else ""
     )

@@ -52,12 +52,14 @@ class Problem(NamedTuple):
         ]
 
     def edited(self, edits: Sequence[Edit]) -> "Problem":
-        spec, fixed = self.spec, self.fixed
+        spec = self.spec
+        fixed = self.fixed
         for edit in (edit for edit in edits if edit.pool is None):
             table, name = edit.key.split(".")
             section = getattr(spec, table)
             value = decode(type(section), {} if edit.value is None else {name: edit.value})
             spec = spec._replace(**{table: section._replace(**{name: getattr(value, name)})})
+
         fixed = fixed._replace(
             base=fixed.base if spec.image.base else None,
             builder=fixed.builder if spec.build.builder else None,

@@ -34,6 +34,7 @@ def find_fixes(problem: Problem) -> tuple[Fix, ...]:
     relaxed = [[key] for key in wishes]
     if {"torch.version", "torch.suffix"} <= set(wishes):
         relaxed.append(["torch.version", "torch.suffix"])
+
     fixes = [_fix(problem, _in_place_of(problem, keys)) for keys in relaxed]
     fixes.append(_fix(problem, next(_driver_changes(problem), None)))
     fixes.append(_fix(problem, [], split=True))
@@ -41,6 +42,7 @@ def find_fixes(problem: Problem) -> tuple[Fix, ...]:
         fixes.append(_fix(problem, [Edit("policy.compat", "forward")]))
     if not problem.spec.image.platform:
         fixes.append(_fix(problem, _arm_for_all(problem)))
+
     found = {fix.description: fix for fix in fixes if fix}
     splits = [fix for fix in found.values() if len(fix.images) > 1]
     others = [fix for fix in found.values() if fix not in splits][: MAX_FIXES - len(splits)]
@@ -59,7 +61,8 @@ def _in_place_of(problem: Problem, keys: Sequence[str]) -> list[Edit] | None:
     stack = problem.edited([Edit(key) for key in keys]).best()
     if stack is None:
         return None
-    torch, base = stack.torch, stack.base
+    torch = stack.torch
+    base = stack.base
     chosen = {
         "torch.version": torch and torch.version,
         "torch.suffix": torch and torch.suffix,

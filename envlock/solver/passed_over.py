@@ -39,12 +39,20 @@ def _obstacle(spec: Spec, build: TorchBuild, chosen: Stack, facts: Facts) -> tup
     if key := torch_objection(spec.torch, build):
         return key, f'{key} is "{getattr(spec.torch, key.removeprefix("torch."))}"'
     base = chosen.base if chosen.compat == "forward" or spec.image.base else None
-    alone = Stack(chosen.hosts, chosen.platform, base, build, spec.python.version, compat=chosen.compat)
+    alone = Stack(
+        hosts=chosen.hosts,
+        platform=chosen.platform,
+        base=base,
+        torch=build,
+        python=spec.python.version,
+        compat=chosen.compat,
+    )
     moved = chosen._replace(torch=build)
     for finding in (*findings_of(alone, facts), *policy_findings(spec, moved, facts)):
         if finding.severity == "error" or finding.undecided or finding.code == "ptx-only":
             pool = f" in the pool {finding.pool}" if finding.pool else ""
             return (finding.code, finding.pool), finding.message + pool
+
     best = next(solutions(spec, chosen.hosts, facts, Keep(torch=build, base=base)), None)
     cuda = best.base.cuda if best and best.base else None
     if cuda and build.cuda and cuda.major != build.cuda.major:

@@ -121,6 +121,7 @@ def _torches(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
                 stack._replace(torch=TorchBuild(None, suffix, stack.platform)),
             )
         return
+
     later = sorted((b for b in builds if (b.version or ()) >= torch.version), key=lambda b: b.version or ())
     for build in later + [build for build in builds if build not in later]:
         yield FlagChange("--torch", build.label), stack._replace(torch=build)
@@ -129,7 +130,8 @@ def _torches(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
 def _drivers(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
     if not (drivers := [host.driver for host in stack.hosts if host.driver]):
         return
-    branches, now = [branch.branch for branch in facts.driver_branches], min(drivers).major
+    branches = [branch.branch for branch in facts.driver_branches]
+    now = min(drivers).major
     older = [branch for branch in reversed(branches) if branch < now]
     for branch in (
         older if any(f.code == "driver-too-new" for f in errors) else (b for b in branches if b > now)
@@ -143,6 +145,7 @@ def _images(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
         f.layer in ("image", "toolkit", "python", "libraries") for f in errors
     ):
         return
+
     near = (
         stack
         if stack.torch or not base.cuda
@@ -155,6 +158,7 @@ def _images(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
                 stack._replace(base=image_of_cuda(cuda, stack.platform, facts)),
             )
         return
+
     variant = "devel" if stack.builds_extension and not stack.toolkit else base.variant
     own = base.image.startswith(NVIDIA_CUDA)
     for distro, cudnn in dict.fromkeys([(base.distro if own else None, base.cudnn), (None, None)]):
@@ -171,7 +175,8 @@ def _arch_lists(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends
     """The list's usable part, with what the GPUs need."""
     if not (stack.arch_list or stack.builds_extension):
         return
-    torch, nvcc = stack.torch.version if stack.torch else None, nvcc_of(stack)
+    torch = stack.torch.version if stack.torch else None
+    nvcc = nvcc_of(stack)
     toolkit = facts.toolkits.get(nvcc.series) if nvcc else None
     needed = choose_arch_list(BuildSpec(arch_policy="fleet"), stack._replace(builds_extension=True), facts)
     code = expand(f"{stack.arch_list or ''};{needed or ''}".replace(",", ";"), torch, facts)

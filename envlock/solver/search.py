@@ -59,7 +59,8 @@ def solutions(
     file asks for such a base, and last, if `doubtful`, those for which a deciding fact is missing.
     """
     search = _Search(spec, hosts, facts, keep)
-    other_major, unknown = [], []
+    other_major = []
+    unknown = []
     for stack, verdict in search.each():
         whole = stack._replace(hosts=tuple(hosts))
         if verdict == "unknown":
@@ -68,6 +69,7 @@ def solutions(
             other_major.append(whole)
         else:
             yield whole
+
     yield from other_major
     if doubtful:
         yield from unknown
@@ -93,7 +95,9 @@ def _unnamed(gpu: Gpu | None) -> Gpu | None:
 
 class _Search:
     def __init__(self, spec: Spec, hosts: Sequence[Host], facts: Facts, keep: Keep) -> None:
-        self.spec, self.facts, self.keep = spec, facts, keep
+        self.spec = spec
+        self.facts = facts
+        self.keep = keep
         self.start = Stack(
             hosts=distinct_hosts(hosts),
             platform=platform_of(spec, hosts),
@@ -117,7 +121,8 @@ class _Search:
         return (self.keep.base is None or bool(image.base or image.cuda)) and not _same_major(stack)
 
     def _keep_fits(self) -> bool:
-        spec, keep = self.spec, self.keep
+        spec = self.spec
+        keep = self.keep
         return not (
             (keep.base and not base_fits(spec.image, keep.base))
             or (keep.builder and spec.build.builder and not names(spec.build.builder, keep.builder))
@@ -128,13 +133,15 @@ class _Search:
 
     def _cores(self) -> Iterator[tuple[Stack, tuple[int | None, ...]]]:
         """Each stack without its images, and the CUDA majors in which to look for those."""
-        start, facts = self.start, self.facts
+        start = self.start
+        facts = self.facts
         if not self.spec.torch:
             if self.keep.base or self.spec.image.base or any(package.cuda for package in start.packages):
                 yield start, (wanted_cuda(start, facts).major, None)
             else:
                 yield from ((start, (major,)) for major in sorted(facts.cuda_floors, reverse=True))
             return
+
         builds = (
             [self.keep.torch] if self.keep.torch else wanted_builds(self.spec.torch, start.platform, facts)
         )
@@ -142,7 +149,8 @@ class _Search:
             yield stack, (wanted_cuda(stack, facts).major, None)
 
     def _preference(self, stack: Stack) -> tuple[object, ...]:
-        torch, facts = stack.torch, self.facts
+        torch = stack.torch
+        facts = self.facts
         assert torch and torch.version
         cuda = torch.cuda or Dotted("0")
         runs = (torch_run(stack, host, facts) for host in stack.hosts if torch.ptx)
@@ -164,7 +172,8 @@ class _Search:
 
     def _complete(self, stack: Stack, majors: tuple[int | None, ...]) -> tuple[Stack, Verdict] | None:
         """The first whole stack that is as good as one can be, else the first that does not fail."""
-        best, doubtful = self._at_best(stack), None
+        best = self._at_best(stack)
+        doubtful = None
         for whole in self._wholes(stack, majors) if best != "fails" else ():
             verdict = self._verdict(whole)
             if verdict in ("works", best):
@@ -212,14 +221,16 @@ class _Search:
     def _starts(self, base: Base) -> bool:
         """Whether the base can start on every host. The wheel has no say in that, so it is asked once."""
         if base not in self._starts_on:
-            stack, rules = self.start._replace(base=base), (check_gate, check_compat_driver)
+            stack = self.start._replace(base=base)
+            rules = (check_gate, check_compat_driver)
             findings = (f for host in stack.hosts for rule in rules for f in rule(stack, host, self.facts))
             self._starts_on[base] = verdict_of(findings) != "fails"
         return self._starts_on[base]
 
 
 def _same_major(stack: Stack) -> bool:
-    base, torch = stack.base, stack.torch
+    base = stack.base
+    torch = stack.torch
     return not (base and base.cuda and torch and torch.cuda) or base.cuda.major == torch.cuda.major
 
 

@@ -77,6 +77,7 @@ def declared_base(name: str, wish: ImageSpec, platform: Platform, facts: Facts) 
     if base.status == "missing" and Reference.parse(name).registry:
         # The catalog knows NVIDIA's own registry; another may hold tags that it has deleted or never had.
         base = base._replace(status="unknown", origin="declared")
+
     distro = base.distro or wish.distro
     known = facts.distros.get(distro or "")
     return base._replace(

@@ -61,7 +61,7 @@ class Http:
         def read(response: requests.Response) -> Reply:
             unread = response.status_code == 200 and "Range" in (headers or {})
             body = b"" if unread else b"".join(self._chunks(response, limit))
-            return Reply(response.url, response.status_code, response.headers, body)
+            return Reply(url=response.url, status=response.status_code, headers=response.headers, body=body)
 
         return self._send(method, url, headers or {}, data, read)
 
@@ -102,7 +102,8 @@ class Http:
         return cache_path(sha256)
 
     def _chunks(self, response: requests.Response, limit: int) -> Iterator[bytes]:
-        started, size = time.monotonic(), 0
+        started = time.monotonic()
+        size = 0
         while chunk := response.raw.read1(2**18, decode_content=True):
             size += len(chunk)
             if size > limit:
@@ -123,7 +124,8 @@ class Http:
     ) -> T:
         attempt = 0
         while True:
-            wait, retries = min(0.25 * 2**attempt, _LONGEST_WAIT), self._settings.retries
+            wait = min(0.25 * 2**attempt, _LONGEST_WAIT)
+            retries = self._settings.retries
             try:
                 with self._open(method, url, headers, data) as response:
                     if response.status_code not in _PASSING:

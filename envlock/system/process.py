@@ -141,7 +141,7 @@ def execute(
 
     for reader in readers:
         reader.join(5)
-    return Ran(process.returncode, bytes(out), bytes(err), timed_out)
+    return Ran(code=process.returncode, stdout=bytes(out), stderr=bytes(err), timed_out=timed_out)
 
 
 def _thread(work: Callable[..., object], *args: object) -> threading.Thread:

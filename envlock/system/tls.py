@@ -22,7 +22,8 @@ class TrustingAdapter(HTTPAdapter):
     def _context(self) -> ssl.SSLContext:
         with self._loading:
             if self._loaded is None:
-                context, path = create_urllib3_context(), self._certificates
+                context = create_urllib3_context()
+                path = self._certificates
                 context.load_verify_locations(*((None, path) if Path(path).is_dir() else (path,)))
                 self._loaded = context
             return self._loaded

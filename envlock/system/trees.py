@@ -25,7 +25,8 @@ def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str
 
     `leave` holds resolved paths to skip, and `products` patterns for paths from `root`.
     """
-    root, found = root.resolve(), []
+    root = root.resolve()
+    found = []
     ignore = root / ".dockerignore"
 
     def refuse(problem: OSError) -> None:

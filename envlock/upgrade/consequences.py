@@ -99,6 +99,7 @@ def _pools(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
         elif now.driver != host.driver and first_error(stack, host, facts):
             message = f"{_title(host)} must be on driver {now.driver} before it gets this image"
             yield Consequence("rollout-order", message)
+
     for key, host in after.items():
         if key not in before:
             yield Consequence("pool-added", f"{_title(host)} is added")
@@ -136,7 +137,8 @@ def _generations_served(lock: Lock, facts: Facts) -> list[str] | None:
 
 
 def _gpu_support(old: Lock, new: Lock, facts: Facts) -> Iterator[Consequence]:
-    before, after = _generations_served(old, facts), _generations_served(new, facts)
+    before = _generations_served(old, facts)
+    after = _generations_served(new, facts)
     if before is not None and after is not None:
         if dropped := [name for name in before if name not in after]:
             yield Consequence("gpu-support", f"torch no longer runs on {listed(dropped)} GPUs")
@@ -153,9 +155,12 @@ def listed(words: Iterable[str]) -> str:
 def capability_replies(side: Side, host: Host, facts: Facts) -> dict[str, str]:
     """yes, no or unknown for each capability."""
     stack = side.stack
-    contents, general = contents_of(side.spec, stack, facts, side.lock), host_links(stack, host, facts)
+    contents = contents_of(side.spec, stack, facts, side.lock)
+    general = host_links(stack, host, facts)
     return {
-        capability.name: answer_given(Case(capability, stack, host, facts, contents), general).reply
+        capability.name: answer_given(
+            Case(capability=capability, stack=stack, host=host, facts=facts, contents=contents), general
+        ).reply
         for capability in all_capabilities(facts, side.spec.capabilities).values()
     }
 
@@ -177,10 +182,12 @@ def _replies_by_pool(side: Side, facts: Facts) -> dict[str, dict[str, str]]:
 
 
 def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
-    before, after = _replies_by_pool(old, facts), _replies_by_pool(new, facts)
+    before = _replies_by_pool(old, facts)
+    after = _replies_by_pool(new, facts)
     groups: dict[tuple[str, str], list[str]] = {}
     for name in (name for name in after if name in before):
-        was, now = before[name], after[name]
+        was = before[name]
+        now = after[name]
         elsewhere = "yes" if "yes" in was.values() else "no"
         turns: dict[str, list[str]] = {}
         for pool, reply in now.items():
@@ -189,6 +196,7 @@ def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
         for reply, pools in turns.items():
             where = "" if len(pools) == len(now) else f" on pool{'s' * (len(pools) > 1)} {listed(pools)}"
             groups.setdefault((reply, where), []).append(name)
+
     for (reply, where), names in sorted(groups.items()):
         one = len(names) == 1
         if reply == "yes":
@@ -201,7 +209,8 @@ def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
 
 
 def _size(old: Lock, new: Lock) -> Iterator[Consequence]:
-    size, whole = bytes_to_fetch(old, new), bytes_to_fetch(None, new)
+    size = bytes_to_fetch(old, new)
+    whole = bytes_to_fetch(None, new)
     if size and size >= 10**6:
         share = f" of {size_in_words(whole)}" if whole else ""
         aside = ", the base aside" if new.base.size is None and old.base_image != new.base_image else ""

@@ -51,10 +51,13 @@ def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:
     if old.lock is None or new.lock is None:
         message = f"{(new if old.lock else old).name} has no [lock], so there is nothing to compare"
         problem = warning("lock-missing", "image", message, "run `envlock solve`")
-        return Diff(old.name, new.name, (), (), (), (problem,))
-    lock, stale = new.lock, is_stale(new)
+        return Diff(old=old.name, new=new.name, elements=(), consequences=(), changes=(), findings=(problem,))
+
+    lock = new.lock
+    stale = is_stale(new)
     if stale and old.text != new.text:
         lock = lock._replace(hosts=hosts_of(new, facts))
+
     diff = diff_sides(Side(old.spec, old.lock), Side(new.spec, lock), facts, (old.name, new.name))
     if not stale:
         return diff

@@ -70,10 +70,12 @@ def aligned(old: Side, new: Side) -> Side:
     """The old side in the new one's words: respelling a GPU, or renaming a pool, moves nothing."""
     spelt = {gpu_key(host.gpu.name): host.gpu for host in new.lock.hosts if host.gpu}
     hosts = [h._replace(gpu=spelt.get(gpu_key(h.gpu.name), h.gpu)) if h.gpu else h for h in old.lock.hosts]
-    before, after = pools_of(hosts), pools_of(new.lock.hosts)
+    before = pools_of(hosts)
+    after = pools_of(new.lock.hosts)
     arrivals: dict[tuple[str, ...], list[str]] = {}
     for name in reversed([name for name in after if name not in before]):
         arrivals.setdefault(after[name].gpus, []).append(name)
+
     gone = [name for name in before if name not in after]
     names = {name: arrivals[before[name].gpus].pop() for name in gone if arrivals.get(before[name].gpus)}
     pools = tuple(pool._replace(name=names.get(pool.name, pool.name)) for pool in old.spec.pools)
@@ -106,6 +108,7 @@ def moves(old: Side, new: Side) -> tuple[Move, ...]:
         place(_python_build_changes(old.lock, new.lock), ("python", "image"), "python")
         place(_input_changes(old.lock, new.lock), ("image", "python", "torch"), "image")
         own["image"] += _extension_changes(old.lock, new.lock)
+
     for name, change, cause in _package_changes(old, new, bool(own["torch"]), bool(own["python"])):
         (own if cause == name else bound).setdefault(cause, []).append(change)
 
@@ -125,10 +128,13 @@ def _changed(name: str, old: object, new: object) -> list[Change]:
 
 
 def _pool_changes(old_hosts: Iterable[Host], new_hosts: Iterable[Host]) -> tuple[list[Change], list[Change]]:
-    old, new = pools_of(old_hosts), pools_of(new_hosts)
-    gpus, drivers = [], []
+    old = pools_of(old_hosts)
+    new = pools_of(new_hosts)
+    gpus = []
+    drivers = []
     for name in {**old, **new}:
-        before, after = old.get(name), new.get(name)
+        before = old.get(name)
+        after = new.get(name)
         gpus += _changed(f"pool {name}", before and ", ".join(before.gpus), after and ", ".join(after.gpus))
         if before and after:
             drivers += _changed(f"pool {name}", before.driver, after.driver)
@@ -147,7 +153,8 @@ def _base_changes(name: str, old: Base | None, new: Base | None) -> list[Change]
 
 
 def _image_changes(old: Side, new: Side) -> list[Change]:
-    before, after = _recipe(old), _recipe(new)
+    before = _recipe(old)
+    after = _recipe(new)
     return [
         *_base_changes("base", old.lock.base_facts, new.lock.base_facts),
         *_changed("platform", old.lock.platform, new.lock.platform),
@@ -217,7 +224,8 @@ def _package_changes(
                 yield name, change, "torch" if name in _COMPANIONS and torch_moved else name
         return
 
-    before, after = old.lock.packages, new.lock.packages
+    before = old.lock.packages
+    after = new.lock.packages
     both = {name: [p for p in (before.get(name), after.get(name)) if p] for name in sorted({*before, *after})}
     changes = {name: _package_change(name, before.get(name), after.get(name)) for name in both}
     requested = {*asked[0], *asked[1]}
@@ -233,7 +241,8 @@ def _package_changes(
     def find_cause(name: str) -> str | None:
         if not changes.get(name):
             return name if asked[0].get(name) != asked[1].get(name) else None
-        sides, versions = both[name], {package.version for package in both[name]}
+        sides = both[name]
+        versions = {package.version for package in both[name]}
         rebuilt = len(sides) == 2 and len(versions) == 1
         of_torch = any(package.via_torch for package in sides)
         family = of_torch and (name in _COMPANIONS or name.startswith(_BUNDLED))

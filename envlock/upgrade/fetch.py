@@ -29,7 +29,8 @@ def bytes_to_fetch(old: Lock | None, new: Lock) -> int | None:
     """Return None if that is not known. The base counts where it differs and its size is known."""
     if new.stack_only or (old and old.stack_only):
         return None
-    before, after = list(_layers(old)) if old else [], list(_layers(new))
+    before = list(_layers(old)) if old else []
+    after = list(_layers(new))
     pairs = list(zip_longest(before, after))
     first = next(
         (n for n, (one, other) in enumerate(pairs) if not (one and other) or one.contents != other.contents),

@@ -38,19 +38,20 @@ def migrations(old: Side, new: Side, facts: Facts) -> tuple[Migration, ...]:
         if host.gpu and (arch := host.gpu.capability) and arch not in had and arch not in found:
             generation = facts.generations.get(arch)
             found[arch] = Migration(
-                host.gpu.name,
-                generation.name if generation else arch.sm,
-                arch,
-                tuple(_build_flags(old, new, arch, facts)),
-                tuple(_libraries(new, host, arch, facts)),
-                tuple(_precision(old, new, host, arch, facts)),
-                tuple(_measurements(host.gpu.name, host.pool)),
+                gpu=host.gpu.name,
+                generation=generation.name if generation else arch.sm,
+                capability=arch,
+                build_flags=tuple(_build_flags(old, new, arch, facts)),
+                libraries=tuple(_libraries(new, host, arch, facts)),
+                precision_defaults=tuple(_precision(old, new, host, arch, facts)),
+                measure_again=tuple(_measurements(host.gpu.name, host.pool)),
             )
     return tuple(found.values())
 
 
 def _build_flags(old: Side, new: Side, arch: Arch, facts: Facts) -> Iterator[str]:
-    before, after = old.lock.arch_list, new.lock.arch_list
+    before = old.lock.arch_list
+    after = new.lock.arch_list
     if after:
         code = expand(after, new.lock.torch, facts)
         yield f'TORCH_CUDA_ARCH_LIST="{after}"' + (f' (it was "{before}")' if before != after else "")
@@ -84,6 +85,7 @@ def _precision(old: Side, new: Side, host: Host, arch: Arch, facts: Facts) -> It
         if arch >= since:
             news = "as on the present GPUs" if earlier and min(earlier) >= since else "new with this GPU"
             yield f"{row.setting} is {row.effect}" + (f" ({news})" if row.from_capability else "")
+
     kinds = {each._replace(pool=None) for each in old.lock.hosts}
     had = {
         name

@@ -47,7 +47,8 @@ def driver_updates(side: Side, facts: Facts) -> Iterator[Update]:
     pools: dict[str | None, list[Host]] = {}
     for host in side.lock.hosts:
         pools.setdefault(host.pool, []).append(host)
-    stack, branches = side.stack, [Dotted(str(each.branch)) for each in reversed(facts.driver_branches)]
+    stack = side.stack
+    branches = [Dotted(str(each.branch)) for each in reversed(facts.driver_branches)]
 
     def objection(hosts: list[Host], driver: Dotted) -> str | None:
         problems = (first_error(stack, host._replace(driver=driver), facts) for host in hosts)
@@ -59,13 +60,27 @@ def driver_updates(side: Side, facts: Facts) -> Iterator[Update]:
         possible = next((branch for branch in later if not objection(hosts, branch)), now)
         newest = later[0] if later else now
         held_by = objection(hosts, later[0]) if later else None
-        yield Update("driver", _text(now), _text(possible), _text(newest), held_by, pool)
+        yield Update(
+            element="driver",
+            locked=_text(now),
+            possible=_text(possible),
+            newest=_text(newest),
+            held_by=held_by,
+            pool=pool,
+        )
 
 
 def image_update(side: Side, facts: Facts) -> Update:
     base = side.lock.base_facts
     if side.spec.image.base:
-        return Update("image", base.image, None, None, "image.base names your own image")
+        return Update(
+            element="image",
+            locked=base.image,
+            possible=None,
+            newest=None,
+            held_by="image.base names your own image",
+        )
+
     chosen = upgraded(side, "image", facts)
     possible = chosen.base or base
     alike = [
@@ -78,7 +93,8 @@ def image_update(side: Side, facts: Facts) -> Update:
     newest = max([possible, *alike], key=lambda each: (each.cuda or (), each.distro or ""))
     held_by = None
     if newest.image != possible.image:
-        wish, torch = side.spec.image, side.lock.torch_build
+        wish = side.spec.image
+        torch = side.lock.torch_build
         problems = (f for f in findings_of(chosen._replace(base=newest), facts) if f.severity == "error")
         if wish.cuda or (wish.distro and newest.cuda == possible.cuda):
             held_by = f'image.cuda is "{wish.cuda}"' if wish.cuda else f'image.distro is "{wish.distro}"'
@@ -88,7 +104,10 @@ def image_update(side: Side, facts: Facts) -> Update:
             held_by = (
                 f"the base follows torch's CUDA, {torch.cuda}" if torch else "the base follows the drivers"
             )
-    return Update("image", base.image, possible.image, newest.image, held_by)
+
+    return Update(
+        element="image", locked=base.image, possible=possible.image, newest=newest.image, held_by=held_by
+    )
 
 
 def torch_update(side: Side, possible: str, reasons: tuple[PassedOver, ...]) -> Update:
@@ -96,7 +115,9 @@ def torch_update(side: Side, possible: str, reasons: tuple[PassedOver, ...]) -> 
     assert side.lock.torch_build
     newest = reasons[0].builds[0] if reasons else possible
     held_by = "; ".join(dict.fromkeys(each.reason for each in reasons[:2])) or None
-    return Update("torch", side.lock.torch_build.label, possible, newest, held_by)
+    return Update(
+        element="torch", locked=side.lock.torch_build.label, possible=possible, newest=newest, held_by=held_by
+    )
 
 
 def torch_update_offline(side: Side, facts: Facts) -> Update:
@@ -119,4 +140,11 @@ def python_update(side: Side, facts: Facts) -> Update:
             held_by = f"torch {torch.label} is not known to have a wheel for Python {newest}"
         else:
             held_by = "with no torch, Python moves only when python.version says so"
-    return Update("python", _text(lock.python), _text(possible), _text(newest), held_by)
+
+    return Update(
+        element="python",
+        locked=_text(lock.python),
+        possible=_text(possible),
+        newest=_text(newest),
+        held_by=held_by,
+    )

@@ -64,6 +64,7 @@ def run_probe(
         if ran.code == _ENGINE_FAILED:
             raise engine.failure("run", ran)
         return _probed(ran, None)
+
     obstacles: dict[str, str] = {}
     broken: list[Finding] = []
     for route in routes(engine.kind, settings, image.env):
@@ -79,6 +80,7 @@ def run_probe(
             obstacles[route.name] = probed.report.no_gpu
         else:
             return probed._replace(findings=(*probed.findings, *broken))
+
     reasons = "".join(f"\n  {name}: {why}" for name, why in obstacles.items())
     fix = "validate on a GPU host or with --on; `--no-gpu` runs the checks that need none"
     raise SurroundingsError(f"no GPU can be given to a container{reasons}", fix)
@@ -118,6 +120,7 @@ def unreported(output: str, said: str) -> Finding:
         )
     if PYTHON in output and re.search(r"no such file|not found", output, re.IGNORECASE):
         return error("image-not-locked", "image", f"the image has no {PYTHON}", "run `envlock build`")
+
     return error(
         "probe-failed",
         "image",

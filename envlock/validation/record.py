@@ -38,13 +38,13 @@ def bare_record(
     """A record of the rows alone: all there is when the probe never reported."""
     findings = in_order([*(finding for row in rows for finding in row.findings), *more])
     return ValidationRecord(
-        FORMAT,
-        subject.lock_id,
-        subject.image,
-        subject.image_id,
-        name,
-        datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-        verdict_of(findings),
+        format=FORMAT,
+        lock_id=subject.lock_id,
+        image=subject.image,
+        image_id=subject.image_id,
+        host=name,
+        when=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        verdict=verdict_of(findings),
         partial=subject.plan.device != "cuda",
         pool=subject.pool,
         access=access,
@@ -56,9 +56,14 @@ def bare_record(
 def record_of(
     subject: Subject, report: Report, access: str | None, pool: Host | None, gpu_code: Outcome
 ) -> ValidationRecord:
-    spec, lock, facts, plan = subject.spec, subject.lock, subject.facts, subject.plan
-    locked, seen = lock.stack(spec), host.seen_in(report)
-    stack, gpu = torch.as_measured(locked, report), seen.gpus[0] if seen.gpus else None
+    spec = subject.spec
+    lock = subject.lock
+    facts = subject.facts
+    plan = subject.plan
+    locked = lock.stack(spec)
+    seen = host.seen_in(report)
+    stack = torch.as_measured(locked, report)
+    gpu = seen.gpus[0] if seen.gpus else None
     proven = all(report.step(name).ok for name in torch.COMPUTATIONS)
     rows = [
         image.check_image(report, lock, subject.lock_id),
@@ -78,6 +83,7 @@ def record_of(
             *torch.check_computations(report),
             torch.check_kernels(report, gpu and gpu.compute_capability, facts),
         ]
+
     rows.append(packages.check_imports(report, plan))
     rows += packages.check_frameworks(
         report, plan, lock, gpu and gpu.compute_capability, subject.capabilities
@@ -113,7 +119,8 @@ def _limits(plan: Plan) -> list[Finding]:
 
 
 def _versions(report: Report, seen: host.Seen) -> Versions:
-    imported, runtime = report.step("import").data, report.step("launch").data.get("runtime")
+    imported = report.step("import").data
+    runtime = report.step("launch").data.get("runtime")
     return Versions(
         driver_api=seen.driver_api,
         runtime=Dotted(runtime) if runtime else None,

@@ -81,12 +81,23 @@ def outcome(
     findings = tuple(findings)
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
-        layer, detail = errors[0].layer, ", ".join(dict.fromkeys(finding.code for finding in errors))
-    return Outcome(Check(name, layer, _STATUS[verdict_of(findings)], detail, float(seconds)), findings)
+        layer = errors[0].layer
+        detail = ", ".join(dict.fromkeys(finding.code for finding in errors))
+
+    return Outcome(
+        Check(
+            name=name,
+            layer=layer,
+            status=_STATUS[verdict_of(findings)],
+            detail=detail,
+            seconds=float(seconds),
+        ),
+        findings,
+    )
 
 
 def skipped(name: str, layer: Layer, why: str) -> Outcome:
-    return Outcome(Check(name, layer, "skipped", why))
+    return Outcome(Check(name=name, layer=layer, status="skipped", detail=why))
 
 
 def of_step(name: str, layer: Layer, step: Step, fix: str | None = None) -> Outcome:

@@ -84,5 +84,6 @@ def _edit_and_solve(
     )
     old = project.document
     edited = Project(project.path, with_packages(old, added, removed))
-    dry_run, strict = flags.get("dry_run", False), flags.get("strict", False)
+    dry_run = flags.get("dry_run", False)
+    strict = flags.get("strict", False)
     return solve_and_write(edited, old, old.text, options, dry_run=dry_run, strict=strict)

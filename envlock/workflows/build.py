@@ -63,12 +63,15 @@ def build(
     progress: Progress = silent,
 ) -> Built:
     """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare."""
-    tag, network = _checked_tag(tag, push), None if network is None else parse_network(network)
-    project, settings = buildable(file), settings or load_settings()
+    tag = _checked_tag(tag, push)
+    network = None if network is None else parse_network(network)
+    project = buildable(file)
+    settings = settings or load_settings()
     engine = Engine.find(settings)
     builder = find_builder(engine)
     plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
-    project, secrets = plan.project, plan.secrets
+    project = plan.project
+    secrets = plan.secrets
     network = network or ("none" if bundle else "host" if secrets.on_loopback else None)
     options = [f"--network={network}"] if network else []
     options += ["--no-cache"] if no_cache or verify else []
@@ -79,7 +82,12 @@ def build(
     with passing_context(project.path) as context:
         fill_context(plan, context, progress)
         job = Build(
-            builder, context, project.lock.platform, secrets, options, project.state_dir / "build.log"
+            builder=builder,
+            context=context,
+            platform=project.lock.platform,
+            secrets=secrets,
+            options=options,
+            log_file=project.state_dir / "build.log",
         )
         with run_build(job, progress) as image:
             findings += _check(project, engine, image, settings, progress)
@@ -96,15 +104,15 @@ def build(
         _keep(project, BuiltImage(tag, image.id, files=files), engine, push, progress).pushed if tag else None
     )
     return Built(
-        verdict_of(findings),
-        in_order(findings),
-        project.lock_id,
-        tag,
-        image.id,
-        image.size,
-        str(engine),
-        pushed,
-        differing,
+        verdict=verdict_of(findings),
+        findings=in_order(findings),
+        lock_id=project.lock_id,
+        tag=tag,
+        id=image.id,
+        size=image.size,
+        engine=str(engine),
+        pushed=pushed,
+        differing=differing,
     )
 
 
@@ -120,7 +128,9 @@ def prepare(
     with kept_context(Path(out)) as context:
         plan = plan_build(buildable(file), bundle, settings or load_settings(), progress)
         fill_context(plan, context, progress)
-    return Prepared(plan.findings, plan.project.lock_id, str(out), plan.index_names)
+    return Prepared(
+        findings=plan.findings, lock_id=plan.project.lock_id, context=str(out), indexes=plan.index_names
+    )
 
 
 def built_image(project: Project) -> BuiltImage | None:
@@ -140,7 +150,8 @@ def _checked_tag(tag: str | None, push: bool) -> str | None:
 
 
 def _base_health(plan: Plan, offline: bool) -> tuple[Finding, ...]:
-    lock, facts = plan.project.lock, plan.project.facts
+    lock = plan.project.lock
+    facts = plan.project.facts
     if offline or plan.bundle:
         return base_life(lock, facts)
     return base_health(lock, facts, plan.settings._replace(retries=0, timeout=min(plan.settings.timeout, 5)))

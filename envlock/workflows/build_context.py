@@ -58,7 +58,8 @@ def buildable(file: File) -> Project:
         raise Refusal(*changed)
     for number, copy in enumerate(project.spec.image.copy):
         if not (project.folder / copy.from_).exists():
-            message, fix = f"there is no {copy.from_}", "give the path from the lock file's folder"
+            message = f"there is no {copy.from_}"
+            fix = "give the path from the lock file's folder"
             raise project.document.invalid(("image", "copy", number), message, fix)
     return project
 
@@ -67,14 +68,17 @@ def plan_build(project: Project, bundle: File | None, settings: Settings, progre
     """Pin what `solve` left open, and write that into the file."""
     if bundle is not None:
         opened = open_bundle(bundle, project.lock, settings, progress)
-        return Plan(project, opened.settings, (), opened.folder, opened.images)
+        return Plan(
+            project=project, settings=opened.settings, findings=(), bundle=opened.folder, images=opened.images
+        )
     project, findings = pinned_project(project, settings, progress)
     return Plan(project, settings, findings)
 
 
 def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
     """Have the engine hold the very images that the lock names."""
-    lock, images = plan.project.lock, dict(plan.images)
+    lock = plan.project.lock
+    images = dict(plan.images)
     findings = list(plan.findings)
     for base in filter(None, (lock.base_facts, lock.builder)):
         name = images.get(base.image) or _fetched(base, plan, engine, progress)
@@ -116,7 +120,9 @@ def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Fi
 
 
 def fill_context(plan: Plan, folder: Path, progress: Progress) -> None:
-    project, settings, lock = plan.project, plan.settings, plan.project.lock
+    project = plan.project
+    settings = plan.settings
+    lock = plan.project.lock
     write_files(rendered_files(project, Layout(prepared=True), plan.images), folder)
     own = folder / OWN_FOLDER
 
@@ -133,11 +139,13 @@ def fill_context(plan: Plan, folder: Path, progress: Progress) -> None:
                 place_file(sources.wheel(name, wheel), own / step.name / wheel.file)
             elif settings.wheelhouse:
                 place_file(Path(sources.indexes.locate(name, wheel)), own / step.name / wheel.file)
+
     for source in lock.extensions.all:
         sources.place(source, own / source_step(source) / "source")
 
     for number, copy in enumerate(project.spec.image.copy, 1):
-        path, target = project.folder / copy.from_, folder / copy_path(number, copy)
+        path = project.folder / copy.from_
+        target = folder / copy_path(number, copy)
         if path.is_dir():
             copy_tree(path, list_tree(path), target)
         else:

@@ -57,7 +57,8 @@ def bundle(
     progress: Progress = silent,
 ) -> Bundled:
     """Write the bundle as the folder `out`. With `verify`, only check that one against the lock, offline."""
-    project, folder = Project(file), Path(out)
+    project = Project(file)
+    folder = Path(out)
     findings: tuple[Finding, ...] = ()
     if not verify:
         if folder.exists() and not _replaceable(folder):
@@ -66,9 +67,16 @@ def bundle(
         project, findings = pinned_project(project, settings, progress)
         with replacing_folder(folder) as scratch:
             _fill(scratch, project, settings, progress)
+
     manifest = layout.read_manifest(folder)
     findings = in_order((*findings, *_check(folder, manifest, project.full_lock)))
-    return Bundled(verdict_of(findings), findings, str(folder), manifest.lock_id, tuple(_parts(folder)))
+    return Bundled(
+        verdict=verdict_of(findings),
+        findings=findings,
+        path=str(folder),
+        lock_id=manifest.lock_id,
+        parts=tuple(_parts(folder)),
+    )
 
 
 def open_bundle(path: File, lock: Lock, settings: Settings, progress: Progress = silent) -> OpenBundle:
@@ -99,13 +107,16 @@ def _fill(folder: Path, project: Project, settings: Settings, progress: Progress
     for name, base in layout.images_of(lock).items():
         progress(f"saving {base.image}")
         save_base(base, lock.platform, folder / name, settings, progress)
+
     for path, file in fetch_build_inputs(lock, settings, progress).items():
         copy_file(file, folder / path, 0o755 if path == UV_PATH else 0o644)
-    sources, wheels = sources_of(project, settings), layout.wheels_of(lock)
+    sources = sources_of(project, settings)
+    wheels = layout.wheels_of(lock)
     (folder / layout.WHEELS).mkdir()
     for path, (name, package) in wheels.items():
         progress(f"saving {package.file}")
         copy_file(sources.wheel(name, package), folder / path)
+
     save_sources(project, folder / layout.SOURCES, settings, progress)
     (folder / DEFAULT_FILE).write_bytes(project.document.text.encode())
     layout.write_manifest(folder, project.lock_id)

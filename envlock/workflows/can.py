@@ -23,7 +23,10 @@ from envlock.rules.names.stack import stack_from
 
 Status = Literal["verified", "expected", "unknown", "no", "failed"]
 _NO_PACKAGES = Link(
-    "libraries", "unknown", "no packages are locked", "run `envlock solve` without --stack-only"
+    question="libraries",
+    reply="unknown",
+    reason="no packages are locked",
+    fix="run `envlock solve` without --stack-only",
 )
 
 
@@ -118,33 +121,51 @@ def _subject(file: File, gpus: Sequence[str], driver: str | None, torch: str | N
     if not (gpus or driver or torch):
         return _of_project(Project(file))
     facts = Catalog.load(Path(file).parent / STATE_DIR)
-    return _Subject(stack_from(facts, gpus=gpus, driver=driver, torch=torch), facts, {}, Contents())
+    return _Subject(
+        stack=stack_from(facts, gpus=gpus, driver=driver, torch=torch),
+        facts=facts,
+        own={},
+        contents=Contents(),
+    )
 
 
 def _of_project(project: Project) -> _Subject:
-    spec, facts = project.spec, project.facts
+    spec = project.spec
+    facts = project.facts
     required = required_capabilities(spec, facts)
     if unsolved := project.staleness:
         platforms = [spec.image.platform, *(host.gpu.platform for host in project.hosts if host.gpu)]
         stack = Stack(project.hosts, next(filter(None, platforms), Stack().platform))
-        return _Subject(stack, facts, spec.capabilities, Contents(), required, unsolved=unsolved)
+        return _Subject(
+            stack=stack,
+            facts=facts,
+            own=spec.capabilities,
+            contents=Contents(),
+            required=required,
+            unsolved=unsolved,
+        )
+
     stack = project.stack._replace(hosts=project.hosts)
     records = load_records(project.state_dir, project.lock_id)
     contents = contents_of(spec, stack, facts, project.lock)
-    return _Subject(stack, facts, spec.capabilities, contents, required, records)
+    return _Subject(
+        stack=stack, facts=facts, own=spec.capabilities, contents=contents, required=required, records=records
+    )
 
 
 def _matrix(subject: _Subject, shown: Iterable[Capability], judged: Sequence[Capability]) -> Matrix:
     general = {host: _general_links(subject, host) for host in subject.stack.hosts or (Host(),)}
     trials = _latest_trials(subject.records)
-    rows, findings = [], list[Finding]()
+    rows = []
+    findings = list[Finding]()
     for capability in shown:
         cells = []
         for host, links in general.items():
             cell, found = _cell(subject, capability, host, links, trials)
             cells.append(cell)
             findings += found if capability in judged else ()
-        name, required = capability.name, capability in subject.required
+        name = capability.name
+        required = capability in subject.required
         about = (capability.description, required, capability.own.owner, capability.min_gpu, capability.use)
         rows.append(Row(name, *about, tuple(cells)))
     return Matrix(verdict_of(findings), in_order(findings), tuple(rows))
@@ -153,9 +174,12 @@ def _matrix(subject: _Subject, shown: Iterable[Capability], judged: Sequence[Cap
 def _general_links(subject: _Subject, host: Host) -> tuple[Link, ...]:
     links = host_links(subject.stack, host, subject.facts)
     if host.gpu is None:
-        return (*links, Link("hardware", "unknown", "no GPU is given", "add --gpu"))
+        return (*links, Link(question="hardware", reply="unknown", reason="no GPU is given", fix="add --gpu"))
     if unsolved := subject.unsolved:
-        return (*links, Link("libraries", "unknown", unsolved.message, unsolved.fix))
+        return (
+            *links,
+            Link(question="libraries", reply="unknown", reason=unsolved.message, fix=unsolved.fix),
+        )
     return links
 
 
@@ -184,19 +208,38 @@ def _cell(
     """A failure on any host outweighs the others' passes, and no pass outweighs a rule's no."""
     if capability.own.min_packages and subject.contents.packages is None:
         general = (*general, _NO_PACKAGES)
-    answer = answer_given(Case(capability, subject.stack, host, subject.facts, subject.contents), general)
+    answer = answer_given(
+        Case(
+            capability=capability,
+            stack=subject.stack,
+            host=host,
+            facts=subject.facts,
+            contents=subject.contents,
+        ),
+        general,
+    )
     status: Status = "expected" if answer.reply == "yes" else answer.reply
-    cell = Cell(host.pool, host.gpu.name if host.gpu else None, status, answer.blocked_by, answer.links)
+    cell = Cell(
+        pool=host.pool,
+        gpu=host.gpu.name if host.gpu else None,
+        status=status,
+        blocked_by=answer.blocked_by,
+        links=answer.links,
+    )
     tried = trials.get((spelling(capability.name), host.pool, host.gpu.capability if host.gpu else None))
     if not tried or answer.reply == "no":
         return cell, list(answer.findings(host))
+
     record, trial = next((pair for pair in reversed(tried) if pair[1].status == "failed"), tried[-1])
-    evidence = Evidence(record.when, record.host, record.gpu, record.driver, trial.detail)
+    evidence = Evidence(
+        when=record.when, host=record.host, gpu=record.gpu, driver=record.driver, detail=trial.detail
+    )
     if trial.status == "verified" and answer.blocked_by == "driver":
         # That host's driver may be newer than the pool's oldest, about which the rules are in doubt.
         return cell._replace(evidence=evidence), list(answer.findings(host))
     if trial.status == "verified":
         return cell._replace(status="verified", blocked_by=None, evidence=evidence), []
+
     message = f"{capability.name} failed when it was tried on {record.host}: {trial.detail}"
     finding = error("capability-failed", "libraries", message, "run `envlock validate` there for the details")
     return cell._replace(status="failed", evidence=evidence), [finding._replace(pool=host.pool)]

@@ -57,12 +57,14 @@ def show_catalog(
     names = table_names(catalog)
     table = table_named(words[0], catalog) if words else None
     if table:
-        names, facts = [table], list(search(table, words[1:], catalog, keys_only=True))
+        names = [table]
+        facts = list(search(table, words[1:], catalog, keys_only=True))
         facts = facts or list(search(table, words[1:], catalog, keys_only=False))
     else:
         facts = [fact for name in names if words for fact in search(name, words, catalog, keys_only=True)]
     if words and not facts:
         raise _nothing_found(words, table, names)
+
     tables = (
         Table(name, len(catalog.rows(name)), tuple(map(str, _overlays(name, catalog))))
         for name in names
@@ -70,7 +72,13 @@ def show_catalog(
     )
     findings = in_order((*check_age(catalog, today), *check_overlays(catalog)))
     folders = tuple(map(str, catalog.folders[1:]))
-    return CatalogView(tuple(tables), tuple(facts), ages(catalog, today), folders, findings)
+    return CatalogView(
+        tables=tuple(tables),
+        facts=tuple(facts),
+        ages=ages(catalog, today),
+        overlay_folders=folders,
+        findings=findings,
+    )
 
 
 def _overlays(table: str, catalog: Catalog) -> Iterator[Path]:
@@ -102,7 +110,8 @@ def update_catalog(
     """
     from envlock.catalog.update.images import refresh_images
 
-    settings, folder = settings or load_settings(), Path(into) if into else data_dir() / "catalog"
+    settings = settings or load_settings()
+    folder = Path(into) if into else data_dir() / "catalog"
     facts = Catalog((Catalog.load().folders[0], folder))
     oldest = min((build.version for build in facts.torch_builds if build.version), default=0)
     wanted = torch_specifier(torch or f">={oldest}")
@@ -123,13 +132,16 @@ def update_catalog(
                 news.append(Learned("refreshed", row))
     finally:
         changes = store((item for item in news if isinstance(item, Learned)), facts, folder, dry_run=dry_run)
+
     done = tuple(source for source in SOURCES if source in sources and source not in failures)
     if failures and not done:
         raise next(iter(failures.values()))
     findings = [item for item in news if isinstance(item, Finding)]
     findings += [_unreached(source, problem) for source, problem in failures.items()]
     learned = tuple(change for change in changes if change.table != "refreshed")
-    return CatalogUpdate(str(folder), not dry_run, done, learned, in_order(findings))
+    return CatalogUpdate(
+        folder=str(folder), written=not dry_run, sources=done, changes=learned, findings=in_order(findings)
+    )
 
 
 def _unreached(source: Source, problem: SurroundingsError | Refusal) -> Finding:

@@ -46,12 +46,14 @@ def check(*, online: bool = False, settings: Settings | None = None, **parts: Un
         if absent:
             faults = (f for f in findings_of(stack, facts) if f.severity == "error")
             return _checked(stack, [*absent, *faults], facts)
+
     # `solve` may leave an unread base to `build`; here nothing will ever read it.
     findings = [
         f._replace(undecided=True) if f.code == "image-unread" else f for f in findings_of(stack, facts)
     ]
     if verdict_of(findings) != "fails":
         return _checked(stack, findings, facts)
+
     from envlock.solver.repairs import repairs
 
     if mends := repairs(stack, facts):
@@ -65,9 +67,18 @@ def check_lock(file: "File" = "env.lock.toml") -> Checked:
     from envlock.project import Project
 
     project = Project(file)
-    hosts, lock = project.hosts, project.document.lock
+    hosts = project.hosts
+    lock = project.document.lock
     if lock is None:
-        return Checked("fails", tuple(filter(None, [project.staleness])), (), (), None, None)
+        return Checked(
+            verdict="fails",
+            findings=tuple(filter(None, [project.staleness])),
+            not_checked=(),
+            runs=(),
+            torch=None,
+            driver_floor=None,
+        )
+
     stack = lock.stack(project.spec)._replace(hosts=hosts)
     findings = [*filter(None, [project.staleness]), *project.judge(stack)]
     if not project.staleness and lock.has_local_files:
@@ -79,6 +90,14 @@ def check_lock(file: "File" = "env.lock.toml") -> Checked:
 
 def _checked(stack: Stack, findings: Sequence[Finding], facts: Catalog) -> Checked:
     stack = installed(stack, facts)
-    torch, floor = stack.torch.label if stack.torch else None, driver_floor(stack, facts)
+    torch = stack.torch.label if stack.torch else None
+    floor = driver_floor(stack, facts)
     runs = runs_of(stack, facts)
-    return Checked(verdict_of(findings), in_order(findings), left_out(stack, facts), runs, torch, floor)
+    return Checked(
+        verdict=verdict_of(findings),
+        findings=in_order(findings),
+        not_checked=left_out(stack, facts),
+        runs=runs,
+        torch=torch,
+        driver_floor=floor,
+    )

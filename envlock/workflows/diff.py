@@ -51,7 +51,8 @@ def _of_revision(path: Path, reference: str) -> Document | None:
 
 def find_document(file: File, reference: str) -> Document:
     """A point, else a file, else a git revision (`REV` or `REV:PATH`)."""
-    path, points = Path(file), points_of(file)
+    path = Path(file)
+    points = points_of(file)
     if stored := points.lookup(reference):
         return _of_point(stored, path)
     if reference and "\0" not in reference and len(reference) < 250 and (other := Path(reference)).exists():

@@ -17,7 +17,9 @@ __all__ = ["Drift", "drift"]
 def drift(file: File = DEFAULT_FILE, paths: Iterable[File] = ()) -> Drift:
     """`paths` are files and folders of snapshots, pasted output, Kubernetes nodes or CSV inventories."""
     project = Project(file)
-    locked = Locked(project.lock, project.stack, project.lock_id, _image_names(project))
+    locked = Locked(
+        lock=project.lock, stack=project.stack, lock_id=project.lock_id, names=_image_names(project)
+    )
     hosts = read_hosts(map(Path, paths), project.facts)
     if not hosts:
         raise InputError("no host was given", FORMS)

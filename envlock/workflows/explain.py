@@ -69,16 +69,20 @@ def explain(
     stacks = {"flags": stack_from(facts, gpus=gpus, driver=driver, torch=torch, image=image)}
     if snapshot:
         stacks["snapshot"] = _of_snapshot(snapshot, facts)
+
     sightings, clues = read_log(_chunks(log), facts)
     if not sightings:
-        return Explanation("unknown", (), (), ())
+        return Explanation(verdict="unknown", findings=(), causes=(), given=())
     locked = _of_project(project) if project else Stack()
     stack, given = _merged({**stacks, "log": _of_clues(clues, locked, facts), "lock": locked})
     causes = _with_checked_fix(causes_of(sightings, stack, facts), stack, facts)
     guessed = sightings[0].symptom.strength == "guess" and causes[0].confidence != "confirmed"
     causes = causes[:_MOST_GUESSES] if guessed else causes
     return Explanation(
-        "unknown" if guessed else "fails", tuple(each.finding for each in causes), causes, given
+        verdict="unknown" if guessed else "fails",
+        findings=tuple(each.finding for each in causes),
+        causes=causes,
+        given=given,
     )
 
 
@@ -108,9 +112,11 @@ def _chunks(log: str | Path | IO[bytes]) -> Iterator[str]:
 
 
 def _decoded(stream: IO[bytes]) -> Iterator[str]:
-    data, size = stream.read(_CHUNK), 0
+    data = stream.read(_CHUNK)
+    size = 0
     if re.match(rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|\x28\xb5\x2f\xfd", data):
         raise InputError("the log is compressed", "unpack it, such as `zcat LOG | envlock explain -`")
+
     # Dropping NULs reads UTF-16 that has no mark, and logs to which PowerShell appended some.
     marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     decoder = codecs.getincrementaldecoder("utf-16" if marked else "utf-8-sig")("replace")
@@ -175,11 +181,13 @@ def _merged_hosts(stacks: dict[str, Stack]) -> tuple[tuple[Host, ...], list[Give
         name = next(telling, "lock")
         return name, stacks[name].hosts
 
-    (gpu_origin, hosts), (driver_origin, driven) = first("gpu"), first("driver")
+    (gpu_origin, hosts) = first("gpu")
+    (driver_origin, driven) = first("driver")
     if driver_origin != "lock":
         hosts = tuple(host._replace(driver=driven[0].driver) for host in hosts or (Host(),))
     elif gpu_origin != "lock":
         hosts = tuple(each for host in hosts for each in _in_pools(host, driven))
+
     names = dict.fromkeys(host.gpu.name for host in hosts if host.gpu)
     drivers = dict.fromkeys(str(host.driver) for host in hosts if host.driver)
     given = Given("gpu", tuple(names), gpu_origin), Given("driver", tuple(drivers), driver_origin)

@@ -68,30 +68,36 @@ def summary_of(stored: Stored, current_text: str | None) -> PointSummary:
     point = stored.point
     passed = (f"{record.host} ({record.gpu})" for record in point.validations if record.passed)
     return PointSummary(
-        stored.id,
-        point.name,
-        point.kind,
-        point.origin,
-        point.coordinate,
-        point.image,
-        tuple(dict.fromkeys(passed)),
-        tuple(workload.gpu for workload in point.workloads),
-        point.lacks,
-        point.note,
-        point.text == current_text,
+        id=stored.id,
+        name=point.name,
+        kind=point.kind,
+        origin=point.origin,
+        coordinate=point.coordinate,
+        image=point.image,
+        validated_on=tuple(dict.fromkeys(passed)),
+        baseline_on=tuple(workload.gpu for workload in point.workloads),
+        lacks=point.lacks,
+        note=point.note,
+        current=point.text == current_text,
     )
 
 
 def _promotion_summary(attempt: Attempt) -> PromotionSummary:
     stop = next((gate.detail for gate in attempt.gates if gate.status not in ("passed", "skipped")), None)
     return PromotionSummary(
-        attempt.name, attempt.passed, attempt.origin, attempt.lock_id, attempt.image, stop
+        stage=attempt.name,
+        passed=attempt.passed,
+        origin=attempt.origin,
+        lock_id=attempt.lock_id,
+        image=attempt.image,
+        stopped_by=stop,
     )
 
 
 def history(file: File = DEFAULT_FILE) -> History | DamagedHistory:
     """Every point and every promotion of this file, each checked against its hash."""
-    path, damage = Path(file), list[Finding]()
+    path = Path(file)
+    damage = list[Finding]()
     text = raw_text(path)
     stored = (Stored(entry.id, point) for entry, point in points_of(path).store.read_sound(damage))
     points = tuple(summary_of(each, text) for each in stored if each.point.file == path.name)
@@ -99,6 +105,9 @@ def history(file: File = DEFAULT_FILE) -> History | DamagedHistory:
     promotions = tuple(_promotion_summary(attempt) for attempt in attempts if attempt.file == path.name)
     if text is None and not (points or damage):
         read_text(path)
+
     return (
-        DamagedHistory("fails", tuple(damage), points, promotions) if damage else History(points, promotions)
+        DamagedHistory(verdict="fails", findings=tuple(damage), points=points, promotions=promotions)
+        if damage
+        else History(points, promotions)
     )

@@ -90,12 +90,19 @@ def init(
     readings = [Reading({"platform": Clue(chosen, "--platform" if platform else "--gpu")})] if chosen else []
     if sources:
         build = BuildOptions(build_args, target, Path(context) if context else None)
-        how = Importing(facts, chosen or DEFAULT_PLATFORM, cache(lambda: _engine(settings)), build, extras)
+        how = Importing(
+            facts=facts,
+            platform=chosen or DEFAULT_PLATFORM,
+            find_engine=cache(lambda: _engine(settings)),
+            build=build,
+            extras=extras,
+        )
         readings += [reading for source in sources for reading in read_any(str(source), how)]
     if not gpus and not any(_is_a_host(host) for reading in readings for _, host in reading.hosts):
         readings += _this_host(facts, required=not sources)
     if not sources:
         readings.append(own_project_in(path.parent, extras))
+
     reading, findings = merge(readings)
     packages = tuple(clue.value for clue in reading.packages.values() if clue.value)
     settle_own_code(reading, path.parent)
@@ -106,24 +113,25 @@ def init(
         parse_document(text, str(path))
     if not dry_run:
         _write(path, text, force)
+
     judgement = judge(stack, facts)
     everything = in_order(
         (*judgement.findings, *findings, *_about_hosts(reading, pools, bool(gpus)), *_about_left_out(reading))
     )
     return Initialised(
-        verdict_of(everything),
-        everything,
-        judgement.not_checked,
-        str(path),
-        not dry_run,
-        tuple(pools),
-        tuple(
-            Value(key, clue.value, clue.origin, clue.remark)
+        verdict=verdict_of(everything),
+        findings=everything,
+        not_checked=judgement.not_checked,
+        file=str(path),
+        written=not dry_run,
+        pools=tuple(pools),
+        values=tuple(
+            Value(key=key, value=clue.value, origin=clue.origin, remark=clue.remark)
             for key in TOPICS
             if (clue := reading.clues.get(key))
         ),
-        packages,
-        text,
+        packages=packages,
+        text=text,
     )
 
 
@@ -161,7 +169,11 @@ def _flagged_pools(names: Iterable[str], facts: Facts) -> list[DerivedPool]:
         gpu = find_gpu(name, facts)
         if gpu.capability is None and gpu.vendor == "NVIDIA":
             raise unknown_gpu(name, facts)
-        pools.append(DerivedPool(pool_name(gpu, (pool.name for pool in pools)), (name,), None, "--gpu"))
+        pools.append(
+            DerivedPool(
+                name=pool_name(gpu, (pool.name for pool in pools)), gpus=(name,), driver=None, origin="--gpu"
+            )
+        )
     return pools
 
 
@@ -218,6 +230,7 @@ def _as_it_stands(pools: list[DerivedPool], reading: Reading, facts: Facts) -> S
         base = base_from_config(base, reading.image_config, facts)
     if cuda and not (base and base.cuda):
         base = base._replace(cuda=Dotted(cuda)) if base else image_of_cuda(Dotted(cuda), platform, facts)
+
     release = Dotted(version) if version and is_exact(version) else None
     return Stack(
         hosts=tuple(
@@ -253,6 +266,7 @@ def _about_hosts(reading: Reading, pools: list[DerivedPool], named: bool) -> Ite
         for finding in host.findings:
             if finding.code not in ("gpu-name-unknown", "lock-unused"):
                 yield finding._replace(message=f"{origin}: {finding.message}")
+
     if not pools:
         fix = "fill in `gpus`, or run it again with --gpu, or with --from and a host's nvidia-smi output"
         yield gap("pools-unknown", "hardware", "no source tells which GPUs this must run on", fix)

@@ -64,7 +64,8 @@ def inspect(
     `python` and `platform` choose among a requirement's wheels.
     """
     judged_on = _hosts(gpus, driver, file)
-    name, what = str(subject), kind or _kind_of(subject)
+    name = str(subject)
+    what = kind or _kind_of(subject)
     if what == "file":
         name, binaries = printable(str(Path(name))), scan_file(name, progress)
     elif what == "folder":
@@ -74,14 +75,16 @@ def inspect(
     else:
         from envlock.packages.index.client import Indexes
 
-        indexes, location = Indexes(_in_force(settings)), name
+        indexes = Indexes(_in_force(settings))
+        location = name
         if what == "package":
             from envlock.packages.index.releases import newest_wheel
 
             name, location = newest_wheel(name, indexes, python, platform)[:2]
         binaries = scan_wheel(location, indexes.http, progress)
+
     unread = tuple(filter(None, (binary.finding for binary in binaries)))
-    contents = Contents(redact(name), what, binaries, unread)
+    contents = Contents(subject=redact(name), kind=what, binaries=binaries, findings=unread)
     return _judge(contents, *judged_on) if judged_on else contents
 
 
@@ -133,13 +136,15 @@ def _hosts(
         return tuple(Host(find_gpu(name, facts), driver) for name in gpus) or (Host(None, driver),), facts
     if gpus or driver:
         raise InputError("the file's pools name their own GPUs and drivers", "give -f, or --gpu and --driver")
+
     from envlock.project import Project
     from envlock.rules.forward import working_driver
 
     project = Project(file)
     if project.staleness:
         return project.hosts, project.facts
-    stack, facts = project.stack, project.facts
+    stack = project.stack
+    facts = project.facts
     return tuple(host._replace(driver=working_driver(stack, host, facts)) for host in project.hosts), facts
 
 
@@ -158,10 +163,20 @@ def _judge(contents: Contents, hosts: tuple[Host, ...], facts: "Facts") -> Inspe
         stack = Stack(platform=own or ("linux/arm64" if is_arm else DEFAULT_PLATFORM))
         problems = (*check_gpu(stack, host, facts), *check_driver_range(stack, host, facts))
         findings += [finding._replace(pool=host.pool) for finding in problems]
+
     if not any(binary.groups for binary in binaries):
         message = f"{subject} holds no GPU kernel, so there is nothing to judge"
         fix = "if it should, check that it was built with CUDA; code that is compiled at run time is not seen"
         findings.append(gap("no-gpu-code", "code", message, fix))
+
     given = {"gpu": all(host.gpu for host in hosts), "driver": all(host.driver for host in hosts)}
     left_out = tuple(name for name, there in given.items() if not there)
-    return Inspection(verdict_of(findings), subject, kind, binaries, runs, in_order(findings), left_out)
+    return Inspection(
+        verdict=verdict_of(findings),
+        subject=subject,
+        kind=kind,
+        binaries=binaries,
+        runs=runs,
+        findings=in_order(findings),
+        not_checked=left_out,
+    )

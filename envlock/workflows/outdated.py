@@ -39,11 +39,18 @@ def _torch_with_packages(project: Project, side: Side, settings: Settings, progr
 
 def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
     """What torch brings moves with torch, and is left out."""
-    lock, asked = project.lock, set(map(requirement_name, project.all_stated.packages))
+    lock = project.lock
+    asked = set(map(requirement_name, project.all_stated.packages))
     for name, found in sorted(newest_versions(project, settings).items()):
         locked = lock.packages[name]
         if name in asked or (found.newest != locked.version and not locked.via_torch):
-            yield Update(name, locked.version, found.fitting, found.newest, found.held_by)
+            yield Update(
+                element=name,
+                locked=locked.version,
+                possible=found.fitting,
+                newest=found.newest,
+                held_by=found.held_by,
+            )
 
 
 def outdated(
@@ -55,7 +62,8 @@ def outdated(
 ) -> Outdated:
     """The stack is held against the catalog and, unless `stack_only`, the packages against the index."""
     project = Project(file)
-    side, facts = Side(project.spec, project.lock), project.facts
+    side = Side(project.spec, project.lock)
+    facts = project.facts
     offline = stack_only or side.lock.stack_only
     settings = settings or load_settings()
     updates = [*driver_updates(side, facts), image_update(side, facts)]
@@ -63,6 +71,7 @@ def outdated(
         updates.append(torch_update_offline(side, facts))
     elif side.lock.torch:
         updates.append(_torch_with_packages(project, side, settings, progress))
+
     updates.append(python_update(side, facts))
     if project.all_stated.packages and not offline:
         updates += _package_updates(project, settings)
@@ -73,10 +82,12 @@ def held_back(
     project: Project, elements: Collection[str], settings: Settings, *, offline: bool
 ) -> list[Finding]:
     """For `solve --upgrade`: what keeps each freed element from its newest. `solve` itself tells of torch."""
-    side, facts = Side(project.spec, project.lock), project.facts
+    side = Side(project.spec, project.lock)
+    facts = project.facts
     updates = [image_update(side, facts), python_update(side, facts)]
     if not offline and any(element in side.lock.packages for element in elements):
         updates += _package_updates(project, settings)
+
     reasons = {
         update.element: f"{update.element} is {update.locked}, not {update.newest}: {update.held_by}"
         for update in updates
@@ -84,6 +95,7 @@ def held_back(
     }
     for element in ("gpu", "driver", "arch"):
         reasons[element] = f"{element} follows the pools: edit those, or see `envlock outdated`"
+
     layers: dict[str, Layer] = {"image": "image", "gpu": "hardware", "driver": "driver", "arch": "toolkit"}
     return [
         note("upgrade-blocked", layers.get(e, "python"), reasons[e]) for e in sorted(elements) if e in reasons

@@ -12,13 +12,15 @@ from envlock.system.trees import list_source, list_tree, tree_digest
 
 def hash_own_files(project: Project) -> dict[str, str]:
     """Return a hash for each path that is copied or built into the image as it now is."""
-    spec, hashes = project.spec, {}
+    spec = project.spec
+    hashes = {}
     for name in filter(None, (*(copy.from_ for copy in spec.image.copy), spec.build.template)):
         path = project.folder / name
         if path.is_dir():
             hashes[name] = tree_digest(path, list_tree(path, project.own_files))
         else:
             hashes[name] = hash_file(path) if path.is_file() else "absent"
+
     if spec.python.project and project.document.lock and project.document.lock.extensions.project:
         path = project.folder / spec.python.project
         hashes.setdefault(spec.python.project, tree_digest(path, list_source(path, project.own_files)))

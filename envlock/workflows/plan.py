@@ -52,12 +52,14 @@ def _target(project: Project, document: Document, options: SolveOptions) -> tupl
         if verdict_of(findings) == "fails":
             raise Refusal(*findings)
         return target, list(findings)
+
     known = (*project.lock.audit, *gpu_packages(target.spec, project.facts))
     tied = {each.name for each in known if each.cuda or each.needs}
     offline = options.stack_only or not (tied.difference(COMPANIONS) or target.spec.build.extensions)
     if document.lock is None:
         # It gets the torch and the base of a first solve, and the rest stays as it is here.
         target = Project(project.path, document._replace(lock=project.lock))
+
     freed = () if document.lock else ("torch", "image")
     solved = relock(target, options._replace(stack_only=offline).freeing(*freed))
     return Project(project.path, solved.document), list(solved.findings)
@@ -68,7 +70,7 @@ def _impossible(target: str, problem: Refusal) -> Plan:
     message = f"the upgrade to {target} cannot be done, in any order: the target itself does not work"
     conflict = problem.conflict if isinstance(problem, NoSolution) else None
     findings = (error("plan-impossible", first.layer, message), *problem.findings)
-    return Plan("fails", target, (), (), findings, conflict=conflict)
+    return Plan(verdict="fails", target=target, steps=(), migrations=(), findings=findings, conflict=conflict)
 
 
 def _cautions(old: Side, new: Side, project: Project) -> Iterator[Finding]:
@@ -110,12 +112,17 @@ def plan(
     except Refusal as problem:
         return _impossible(name, problem)
 
-    old, new, facts = Side(project.spec, project.lock), Side(target.spec, target.lock), project.facts
+    old = Side(project.spec, project.lock)
+    new = Side(target.spec, target.lock)
+    facts = project.facts
     if old.lock.stack_only or new.lock.stack_only:
-        old, new = without_packages(old, facts), without_packages(new, facts)
+        old = without_packages(old, facts)
+        new = without_packages(new, facts)
         if errors := [f for f in policy_findings(new.spec, new.stack, facts) if f.severity == "error"]:
             return _impossible(name, Refusal(*errors))
-    route, points = legs(old, new, facts), points_of(file)
+
+    route = legs(old, new, facts)
+    points = points_of(file)
     steps = tuple(
         leg.step._replace(rollback_point=points.free_name(leg.step.rollback_point)) for leg in route
     )
@@ -125,12 +132,15 @@ def plan(
     if apply and route:
         applied, more = take_step(project, route[0], target if len(route) == 1 else None, options)
         findings += more
+
     return Plan(
-        verdict_of(findings),
-        name,
-        steps,
-        migrations(old, new, facts),
-        in_order(finding for finding in findings if finding.code not in ("minor-compat", "packages-dropped")),
-        ("packages",) if steps and (old.spec.python.packages or new.spec.python.packages) else (),
+        verdict=verdict_of(findings),
+        target=name,
+        steps=steps,
+        migrations=migrations(old, new, facts),
+        findings=in_order(
+            finding for finding in findings if finding.code not in ("minor-compat", "packages-dropped")
+        ),
+        not_checked=("packages",) if steps and (old.spec.python.packages or new.spec.python.packages) else (),
         applied=applied,
     )

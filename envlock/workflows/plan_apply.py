@@ -34,6 +34,7 @@ def _pinned(after: Side, present: Lock) -> Spec:
     torch = spec.torch
     if torch and lock.torch and (lock.torch, lock.suffix) != (present.torch, present.suffix):
         torch = torch._replace(version=f"=={lock.torch}", suffix=lock.suffix)
+
     versions = {name: package.version for name, package in present.packages.items()}
     pins = [
         f"{name}=={package.version.partition('+')[0]}"
@@ -50,7 +51,9 @@ def _pinned(after: Side, present: Lock) -> Spec:
 
 def _solved(project: Project, after: Side, options: SolveOptions) -> Document:
     """Solved once with pins, to get there, and again as the file will stand, which keeps what is locked."""
-    top, lock, wanted = with_spec(project.document, after.spec), project.lock, after.lock
+    top = with_spec(project.document, after.spec)
+    lock = project.lock
+    wanted = after.lock
     pinned = _pinned(after, lock)
     lock = lock.with_base(wanted.base_facts)._replace(
         builder=wanted.builder, build=wanted.build, extensions=wanted.extensions
@@ -80,12 +83,15 @@ def take_step(
     project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Applied, list[Finding]]:
     """`target` is given for the last step, which takes its lock as it stands."""
-    old, elements = project.document, leg.step.elements
+    old = project.document
+    elements = leg.step.elements
     new, reason = _next_document(project, leg, target, options)
     if new.text == old.text:
         message = f"solving here does not move {listed(elements)} to where the target has it"
         raise Refusal(error("plan-stuck", "image", message, "solve the target again, on this machine"))
-    diff, findings = diff_documents(old, new, project.facts), []
+
+    diff = diff_documents(old, new, project.facts)
+    findings = []
     if others := [name for name in diff.elements if name not in elements]:
         why = reason or "the packages do not resolve otherwise"
         message = f"{listed(others)} had to move with {listed(elements)}: {why}"
@@ -96,6 +102,7 @@ def take_step(
     if "validation" in point.lacks:
         message = "the state before this step was never validated, so a failure may be older than the step"
         findings.append(warning("plan-unproven", "image", message, "build and validate after each step"))
+
     names = [point.name]
 
     def save() -> None:

@@ -55,8 +55,10 @@ class _Candidate:
     """One lock and its image, with what is known of them."""
 
     def __init__(self, project: Project, image: ImageRef) -> None:
-        self.project, self.image = project, image
-        ledger, identity = ledger_of(project.path), project.lock_id
+        self.project = project
+        self.image = image
+        ledger = ledger_of(project.path)
+        identity = project.lock_id
         attempts = (attempt for _, attempt in ledger.read_all(ledger.entries()))
         self.attempts = [each for each in attempts if each.lock_id == identity and _same(each.image, image)]
         self.evidence = gather(image, load_records(project.state_dir, identity), self.attempts)
@@ -81,7 +83,11 @@ def _rules_gate(project: Project) -> Gate:
     grave = tuple(finding for finding in findings if finding.severity == "error" or finding.undecided)
     statuses: dict[Verdict, GateStatus] = {"works": "passed", "fails": "failed", "unknown": "undecided"}
     return Gate(
-        "rules", statuses[verdict], grave[0].message if grave else "the lock suits every pool", None, grave
+        name="rules",
+        status=statuses[verdict],
+        detail=grave[0].message if grave else "the lock suits every pool",
+        pool=None,
+        findings=grave,
     )
 
 
@@ -110,7 +116,8 @@ def _baseline(project: Project, name: str | None) -> Stored | None:
 
 def _measure_here(candidate: _Candidate, baselines: Sequence[Workload], how: _Options) -> Workload:
     """While noise leaves the time undecided, more repeats are added to those already made."""
-    project, image = candidate.project, candidate.image
+    project = candidate.project
+    image = candidate.image
     workload = measure(project, image, how.settings, how.progress)
     for _ in range(_EXTRA_ROUNDS):
         gates = workload_gates(workload, baselines, project.spec.promote)
@@ -153,7 +160,8 @@ def _return_point(project: Project) -> Stored | None:
 
 
 def _tag_golden(project: Project, image: ImageRef, how: _Options) -> tuple[str, ...]:
-    engine, tags = Engine.find(how.settings), [f"{project.spec.name}:{GOLDEN}"]
+    engine = Engine.find(how.settings)
+    tags = [f"{project.spec.name}:{GOLDEN}"]
     source = image.id or image.pushed or image.tag
     if image.pushed and not engine.inspect(source):
         source = engine.pull(image.pushed, project.lock.platform, how.progress).id
@@ -167,7 +175,8 @@ def _tag_golden(project: Project, image: ImageRef, how: _Options) -> tuple[str, 
 
 def _record_golden(candidate: _Candidate) -> str:
     """The next baseline, and the next point to return to. The caller holds the folder's lock."""
-    project, points = candidate.project, points_of(candidate.project.path)
+    project = candidate.project
+    points = points_of(candidate.project.path)
     own = (each for each in candidate.evidence.workloads if each.command == project.spec.promote.workload)
     workloads = tuple(
         {workload.gpu: workload for workload in own if workload.pool and workload.runs}.values()
@@ -215,7 +224,8 @@ def promote(
     chosen = next((each for each in STAGES if each == stage.strip().lower()), None)
     if chosen is None:
         raise InputError(f"there is no stage {stage!r}", suggest(stage, STAGES))
-    project, settings = Project(file), settings or load_settings()
+    project = Project(file)
+    settings = settings or load_settings()
     gates = [_rules_gate(project)]
     if image := image_of(project):
         if push and not (chosen == "fleet" and image.pushed):
@@ -226,19 +236,31 @@ def promote(
             problem = outdated[0]._replace(severity="error")
             gates.append(Gate("validation", "waiting", problem.message, findings=(problem,)))
         result = _judge(
-            _Candidate(project, image), chosen, gates, _Options(baseline, run, push, settings, progress)
+            _Candidate(project, image),
+            chosen,
+            gates,
+            _Options(baseline=baseline, run=run, push=push, settings=settings, progress=progress),
         )
     else:
         problem = no_image(project)
         gates.append(Gate("validation", "waiting", problem.message, findings=(problem,)))
-        result = Promotion("fails", chosen, None, None, tuple(gates), in_order(_findings(gates)))
+        result = Promotion(
+            verdict="fails",
+            stage=chosen,
+            image=None,
+            baseline=None,
+            gates=tuple(gates),
+            findings=in_order(_findings(gates)),
+        )
     if chosen == "fleet" and result.verdict == "works":
         keep_image(project, image, settings)
     return result if result.verdict == "works" else _stopped(project, result, auto_rollback, settings)
 
 
 def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], how: _Options) -> Promotion:
-    project, evidence, notes = candidate.project, candidate.evidence, []
+    project = candidate.project
+    evidence = candidate.evidence
+    notes = []
     baseline = workload = None
     canary = canary_gates(evidence, project.lock.hosts)
     gates += _order_gates(stage, candidate)
@@ -256,9 +278,17 @@ def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], how: _Options
                 message = f"the workload did not run here, so only stored evidence counts: {reason}"
                 notes.append(note("promote-not-run-here", "hardware", message))
         gates += _fleet_gates(project, evidence, baseline)
+
     findings = in_order([*_findings(gates), *notes])
     name = baseline.point.name if baseline else None
-    result = Promotion(verdict_of(findings), stage, candidate.image, name, tuple(gates), findings)
+    result = Promotion(
+        verdict=verdict_of(findings),
+        stage=stage,
+        image=candidate.image,
+        baseline=name,
+        gates=tuple(gates),
+        findings=findings,
+    )
     return _entered(candidate, result, baseline, workload, how)
 
 
@@ -270,9 +300,11 @@ def _entered(
     how: _Options,
 ) -> Promotion:
     """Write the attempt into the ledger; if it ends the last stage, make the image golden first."""
-    project, passed = candidate.project, result.verdict == "works"
+    project = candidate.project
+    passed = result.verdict == "works"
     if passed and result.stage == "fleet":
         result = result._replace(golden_tags=_tag_golden(project, candidate.image, how))
+
     attempt = Attempt(
         format=FORMAT,
         number=0,

@@ -47,7 +47,7 @@ class Recorded(NamedTuple):
 def image_of(project: Project) -> ImageRef | None:
     """What `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
-        return ImageRef(built.tag, built.id, built.pushed, built.files)
+        return ImageRef(tag=built.tag, id=built.id, pushed=built.pushed, files=built.files)
     records = load_records(project.state_dir, project.lock_id)
     sound = (each for each in reversed(records) if each.verdict == "works")
     last = next((each for each in sound if each.image_id or "@" in each.image), None)
@@ -126,7 +126,8 @@ def record(
 ) -> Recorded:
     """Store the present state under `name`. With `baseline`, first measure the workload on this GPU."""
     parse_point_name(name)
-    project, points = Project(file), points_of(file)
+    project = Project(file)
+    points = points_of(file)
     image = image_of(project)
     point = full_point(project, name, "baseline" if baseline else "named", image)._replace(note=message)
     if baseline:
@@ -134,6 +135,7 @@ def record(
             raise Refusal(no_image(project))
         points.check_name(point)
         point = point._replace(workloads=(_baseline(project, image, settings or load_settings(), progress),))
+
     with exclusive(project.path.resolve().parent):
         stored, created = points.add(point)
     keep_image(project, image, settings or load_settings())

@@ -53,19 +53,22 @@ def render(
     folder = project.folder if out is None else Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", "name a folder with --out", file=str(folder))
+
     layout = layout_of(project, folder)
     texts: dict[str, str | None] = dict(rendered_files(project, layout))
     if pylock:
         texts[f"pylock.{project.variant}.toml" if project.variant else PYLOCK] = _pylock(
             project, folder, settings or load_settings()
         )
+
     for pattern in ("*.txt", "*.sha256", "*.py", "*.sh"):
         for path in sorted((folder / layout.own).rglob(pattern)):
             texts.setdefault(path.relative_to(folder).as_posix(), None)
     changed = {name: text for name, text in texts.items() if _on_disk(folder / name) != text}
     findings = [*_unpinned(project.lock), *_out_of_reach(project, layout)]
     if check:
-        message, fix = "{} is not what the lock renders", "run `envlock render`"
+        message = "{} is not what the lock renders"
+        fix = "run `envlock render`"
         findings += [error("render-stale", "image", message.format(folder / name), fix) for name in changed]
     else:
         _write(changed, folder, layout, force)
@@ -76,7 +79,9 @@ def render(
         return "stale" if check else "removed" if changed[name] is None else "written"
 
     files = tuple(RenderedFile(str(folder / name), state(name)) for name in texts)
-    return Rendered(verdict_of(findings), in_order(findings), project.lock_id, files)
+    return Rendered(
+        verdict=verdict_of(findings), findings=in_order(findings), lock_id=project.lock_id, files=files
+    )
 
 
 def layout_of(project: Project, folder: Path) -> Layout:
@@ -92,7 +97,12 @@ def layout_of(project: Project, folder: Path) -> Layout:
 
     # A build that reads local files has the lock file's folder as its context.
     within = Path(os.path.relpath(folder, project.folder)).as_posix() if project.local_paths else "."
-    return Layout(f"Dockerfile{mark}", requirements, own, "" if within == "." else within)
+    return Layout(
+        dockerfile=f"Dockerfile{mark}",
+        requirements=requirements,
+        own=own,
+        within="" if within == "." else within,
+    )
 
 
 def _out_of_reach(project: Project, layout: Layout) -> Iterator[Finding]:
@@ -125,6 +135,7 @@ def _write(texts: Mapping[str, str | None], folder: Path, layout: Layout, force:
             raise InputError(
                 "envlock did not write this file, and left it alone", fix, file=str(folder / name)
             )
+
     for name, text in texts.items():
         if text is None:
             (folder / name).unlink()
@@ -146,7 +157,8 @@ def _unpinned(lock: Lock) -> Iterator[Finding]:
 def _pylock(project: Project, folder: Path, settings: Settings) -> str:
     from envlock.locking.extensions import sources_of
 
-    lock, indexes = project.lock, sources_of(project, settings).indexes
+    lock = project.lock
+    indexes = sources_of(project, settings).indexes
 
     def locate(name: str) -> str:
         package = lock.packages[name]

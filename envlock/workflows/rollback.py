@@ -76,7 +76,8 @@ def _on_todays_hosts(
 ) -> tuple[list[Finding], tuple[PoolAction, ...]]:
     if restored is None or restored.lock is None:
         return [], ()
-    stack, today = restored.lock.stack(restored.spec), _todays_hosts(replaced, facts)
+    stack = restored.lock.stack(restored.spec)
+    today = _todays_hosts(replaced, facts)
     findings = list(
         policy_findings(restored.spec, stack._replace(hosts=today or stack.hosts), facts, restored.lock)
     )
@@ -100,6 +101,7 @@ def _on_todays_pools(restored: Document | None, current: Document | None, path: 
         raise InputError("--keep-pools takes the pools from the file, which cannot be read", file=str(path))
     if restored is None or restored.lock is None or Project(path, restored).staleness:
         raise InputError("the point has no current lock to put on today's pools", "leave out --keep-pools")
+
     old = restored.spec
     spec = current.spec._replace(
         image=old.image,
@@ -138,10 +140,13 @@ def rollback(
 
     Its image becomes the current one again. With `keep_pools`, today's pools stay.
     """
-    path, points, saved = Path(file), points_of(file), None
+    path = Path(file)
+    points = points_of(file)
+    saved = None
     settings = settings or load_settings()
     if not path.parent.is_dir():
         raise InputError("no such folder", file=str(path.parent))
+
     with exclusive(path.resolve().parent):
         text = raw_text(path)
         current = document_or_none(text, str(path), path)
@@ -176,14 +181,15 @@ def rollback(
     if project and not dry_run:
         image, more = restore_image(point, project, image, settings)
         findings += more
+
     return RolledBack(
-        verdict_of(findings),
-        summary_of(stored, text if dry_run else new_text),
-        changed,
-        saved.point.name if saved else None,
-        image,
-        pools,
-        _what_moved(current, restored, facts),
-        written,
-        in_order(findings),
+        verdict=verdict_of(findings),
+        point=summary_of(stored, text if dry_run else new_text),
+        changed=changed,
+        saved_as=saved.point.name if saved else None,
+        image=image,
+        pools=pools,
+        diff=_what_moved(current, restored, facts),
+        written=written,
+        findings=in_order(findings),
     )

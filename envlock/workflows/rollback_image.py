@@ -53,6 +53,7 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
     image = point.image or (None if project.staleness else image_of(project))
     if image is None:
         return Availability("never-built", "none is known for this lock; `envlock build` makes one")
+
     unanswered = []
     for look in (_in_engine, _in_registry):
         try:
@@ -60,6 +61,7 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
                 return found
         except EnvlockError as problem:
             unanswered.append(problem.message)
+
     if unanswered:
         return Availability("unknown", f"cannot tell whether {image.tag} can be had: {unanswered[-1]}")
     places = "is neither here nor in its registry" if image.pushed else "is not here, and was never pushed"
@@ -94,7 +96,11 @@ def _make_current(image: ImageRef, project: Project, found: Availability, settin
     info = engine.pull(found.reference, project.lock.platform) if pulled else engine.require(found.reference)
     tag = project.default_tag if "@" in image.tag else image.tag
     engine.tag(info.id, tag)
-    save_build(project.state_dir, project.lock_id, BuiltImage(tag, info.id, image.pushed, image.files))
+    save_build(
+        project.state_dir,
+        project.lock_id,
+        BuiltImage(tag=tag, id=info.id, pushed=image.pushed, files=image.files),
+    )
     origin = f"pulled from {found.reference}" if pulled else f"still in {engine.kind} here"
     return found._replace(
         message=f"{tag} is the point's image again ({origin})",

@@ -77,7 +77,8 @@ def _current_image(
 
 def _gpu_options(engine: Engine, image: ImageInfo, settings: Settings, only_print: bool) -> list[str]:
     """Return the first route that works here. A command that is only printed may be for another host."""
-    possible, obstacles = [], []
+    possible = []
+    obstacles = []
     for route in routes(engine.kind, settings, image.env):
         tried = (
             None
@@ -91,6 +92,7 @@ def _gpu_options(engine: Engine, image: ImageInfo, settings: Settings, only_prin
             ]
         possible += [route] if tried else []
         obstacles.append(f"\n  {route.name}: {tried.complaint if tried else route.obstacle}")
+
     if only_print and possible:
         return list(possible[0].options)
     fix = "run it on a GPU host, or add --no-gpu"
@@ -116,7 +118,8 @@ def _host_options(engine: Engine, image: ImageInfo) -> Iterator[str]:
 
 def _mount_options(project: Project) -> Iterator[str]:
     """Mount the team's folders over their copies in the image, so that an edit takes effect at once."""
-    spec, own = project.spec, project.lock.extensions.project
+    spec = project.spec
+    own = project.lock.extensions.project
     mounts = {
         posixpath.normpath(copy.to): (project.folder / copy.from_).resolve()
         for copy in spec.image.copy

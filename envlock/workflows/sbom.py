@@ -48,6 +48,7 @@ def sbom(
     except (SurroundingsError, Refusal) as problem:
         message = f"the base's own packages are not listed: {problem.message}"
         findings.append(warning("sbom-incomplete", "image", message, problem.fix))
+
     if lock.build.pending:
         message = "apt packages or a Python that the lock does not pin yet are not listed in full"
         findings.append(warning("sbom-incomplete", "image", message, "run this again after `envlock build`"))

@@ -74,6 +74,7 @@ def _lock_id(path: Path) -> tuple[str | None, tuple[Finding, ...]]:
         problem = project.staleness
     except InputError as bad:
         return None, (note("lock-unused", "image", f"the lock's identity is left out: {bad}", bad.fix),)
+
     if problem:
         return None, (
             note("lock-unused", "image", f"the lock's identity is left out: {problem.message}", problem.fix),

@@ -86,6 +86,7 @@ def solve(
         from envlock.lockfile.merge import merged_document
 
         document = merged_document(on_disk, path)
+
     return solve_and_write(
         Project(path, document), document, on_disk, options, dry_run=dry_run, strict=strict
     )
@@ -105,13 +106,16 @@ def solve_and_write(
     if options.frees("torch") and passed_over and old.lock and old.lock.torch == new.lock.torch:
         message = f"torch stays at {new.lock.torch}, because {passed_over[0].reason}"
         findings += (note("upgrade-blocked", "framework", message),)
+
     verdict = strict_verdict(findings) if strict else verdict_of(findings)
 
-    changed, diff = new.text != on_disk, None
+    changed = new.text != on_disk
+    diff = None
     if changed and old.lock:
         from envlock.upgrade.diff import diff_documents
 
         diff = diff_documents(old, new, project.facts)
+
     written = not dry_run and verdict != "fails"
     if written:
         replace_text(project.path, on_disk, new.text, lambda: _save(project.path, on_disk, old))

@@ -45,7 +45,8 @@ class _Requires(NamedTuple):
 def why(file: File = DEFAULT_FILE, *, element: str, settings: Settings | None = None) -> Why:
     """Explain a package, a system package, `torch`, `driver` or `cuda`."""
     project = Project(file)
-    lock, name = project.lock, element.strip().lower()
+    lock = project.lock
+    name = element.strip().lower()
     if name == "driver":
         needs = runtimes(project.stack).items()
         return Why(
@@ -77,7 +78,8 @@ def _why_torch(project: Project, settings: Settings) -> Why:
 
 
 def _why_package(name: str, project: Project, settings: Settings) -> Why:
-    lock, stated = project.lock, project.all_stated
+    lock = project.lock
+    stated = project.all_stated
     package = lock.packages[name]
     lists = {
         "the file asks for": lock.requested,
@@ -97,8 +99,15 @@ def _why_package(name: str, project: Project, settings: Settings) -> Why:
     for parent, lines in read.items():
         limits = ",".join(dict.fromkeys(_limits_on(name, lines or ())))
         reasons.append(f"{parent} {lock.packages[parent].version} requires {name}{limits}")
+
     unread = tuple(parent for parent, lines in read.items() if lines is None)
-    return Why(name, package.version, _chains_to(name, lock), tuple(reasons), not_checked=unread)
+    return Why(
+        element=name,
+        locked=package.version,
+        chains=_chains_to(name, lock),
+        reasons=tuple(reasons),
+        not_checked=unread,
+    )
 
 
 def _requirements_of(name: str, lock: Lock, sources: Sources) -> tuple[str, ...] | None:
@@ -153,13 +162,14 @@ def _why_system(name: str, project: Project) -> Why:
     )
     if addition := lock.system.get(name):
         libraries = [f"{user} needs it" for user in addition.for_]
-        return Why(name, version, _chains_to(name, lock), (*libraries, *pinned))
+        return Why(element=name, locked=version, chains=_chains_to(name, lock), reasons=(*libraries, *pinned))
     if name in (each.partition("=")[0] for each in project.spec.image.apt):
         return Why(name, version, reasons=("image.apt asks for it", *pinned))
     if version:
         return Why(
             name, version, reasons=(f"apt installs it with {', '.join(lock.build.apt_wanted)}", *pinned)
         )
+
     known = ["torch", "driver", "cuda", *lock.system, *lock.packages]
     raise InputError(
         f"{name!r} is not in the lock",

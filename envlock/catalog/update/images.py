@@ -30,7 +30,8 @@ def refresh_images(
     offered = _variants(Registry(repository, settings).tags())
     # A mirror lists only the tags that it holds, so it proves none absent.
     is_whole = repository == NVIDIA_CUDA and not settings.registry_mirror
-    budget, unread = len(offered) if again else MOST_IMAGES, 0
+    budget = len(offered) if again else MOST_IMAGES
+    unread = 0
     for (cuda, distro), variants in offered.items():
         if Dotted(cuda) < oldest:
             continue
@@ -52,6 +53,7 @@ def refresh_images(
                 row["platforms"] = " ".join(platform.removeprefix("linux/") for platform in gates)
                 yield from _gate_rows(name, cuda, distro, gates)
         yield Learned("images", row)
+
     if unread:
         message = f"the gates of {unread} more images were not read, to stay within the registry's rate limit"
         yield note("catalog-partial", "image", message, "run `envlock catalog update` again, or with --all")

@@ -84,8 +84,11 @@ class TorchRefresh:
     def __init__(
         self, indexes: Indexes, facts: Catalog, wanted: SpecifierSet, *, again: bool, progress: Progress
     ) -> None:
-        self._indexes, self._facts, self._wanted = indexes, facts, wanted
-        self._again, self._progress = again, progress
+        self._indexes = indexes
+        self._facts = facts
+        self._wanted = wanted
+        self._again = again
+        self._progress = progress
         self._builds = {(r["torch"], r["suffix"], r["platform"]): r for r in facts.rows("torch_builds")}
         self._releases = {(row["torch"], row["platform"]): row for row in facts.rows("torch_pypi")}
         self._parsers = {row["torch"] for row in facts.rows("torch_arch_parser")}
@@ -137,6 +140,7 @@ class TorchRefresh:
         except InputError as problem:
             yield warning("catalog-wheel-unreadable", "framework", f"a wheel was passed over: {problem}")
             return
+
         build = rows.build
         if release is not None:
             companions = {name: release.get(name) or self._companion(name, offer) for name in _COMPANIONS}
@@ -162,7 +166,8 @@ class TorchRefresh:
 
     def _companion(self, name: str, offer: Offer) -> str:
         """The release that pins this torch, else the newest that accepts it, up to torch's own month."""
-        torch, accepting = Version(offer.version), ""
+        torch = Version(offer.version)
+        accepting = ""
         releases = releases_of(file for file in self._indexes.files(name) if not file.yanked)
         for version, files in releases.items():
             wheel = wheel_for(files, DEFAULT_PLATFORM)
@@ -201,7 +206,8 @@ def learn_torch(
 
     Without a suffix it is PyPI's build. PyTorch's index is asked only for a suffix that PyPI does not serve.
     """
-    indexes, wanted = Indexes(settings), torch_specifier(version_specifier)
+    indexes = Indexes(settings)
+    wanted = torch_specifier(version_specifier)
     for index in dict.fromkeys((None, None if pypi_only else suffix)):
         if offer := next((o for o in offers(indexes, index, wanted) if o.platform == platform), None):
             build = offer.read(indexes, progress).torch_build

@@ -19,11 +19,9 @@ from envlock.model.versions import Dotted, suffix_of_cuda
 if TYPE_CHECKING:
     from envlock.system.http import Http
 
-_VERSION, _PARSER, _LIBRARY = (
-    "torch/version.py",
-    "torch/utils/cpp_extension.py",
-    "torch/lib/libtorch_python.so",
-)
+_VERSION = "torch/version.py"
+_PARSER = "torch/utils/cpp_extension.py"
+_LIBRARY = "torch/lib/libtorch_python.so"
 _TARGET = rb"(?:sm|compute)_[1-9][0-9]{1,2}[af]?"
 _ARCH_LIST = re.compile(_TARGET + rb"(?: " + _TARGET + rb"){0,63}(?=\0)")
 _LONGEST_LIST = 1024
@@ -55,6 +53,7 @@ def read_torch_wheel(location: str | Path, http: "Http | None", siblings: Iterab
     )
     if not parts:
         raise InputError("not the name of a Linux wheel of a torch release", file=name)
+
     version, local, machine = parts.groups()
     with open_wheel(location, http) as wheel:
         stated = wheel.read(_VERSION).decode(errors="replace")
@@ -63,6 +62,7 @@ def read_torch_wheel(location: str | Path, http: "Http | None", siblings: Iterab
         pins = requirements_of(wheel.metadata()) if cuda else {}
         targets = _arch_list(wheel) if cuda else []
         parser = _parser_row(wheel)
+
     suffix = suffix_of_cuda(Dotted(cuda)) if cuda else "cpu"
     if local not in (None, f"+{suffix}"):
         raise InputError(f"its name says {local[1:]}, and its {_VERSION} says {suffix}", file=name)
@@ -125,9 +125,11 @@ def _arch_list(wheel: Wheel) -> list[str]:
     """What torch.cuda.get_arch_list() returns: one string among the library's constants."""
     if _LIBRARY not in wheel or wheel.getinfo(_LIBRARY).file_size > _MOST_LIBRARY_BYTES:
         return []
-    singles, tail = set(), b""
+    singles = set()
+    tail = b""
     for chunk in wheel.chunks(_LIBRARY):
-        text, fresh = tail + chunk, len(tail)
+        text = tail + chunk
+        fresh = len(tail)
         tail = text[-_LONGEST_LIST:]
         if b"sm_" in text:
             for found in _ARCH_LIST.finditer(text):
@@ -165,6 +167,7 @@ def _parser_row(wheel: Wheel) -> Row | None:
         bounds = [str(Dotted(_literal(key))) for key in getattr(values.get("CUDA_GCC_VERSIONS"), "keys", ())]
     except (SyntaxError, ValueError, TypeError, LookupError, AttributeError, RecursionError, InputError):
         return None
+
     if not all(re.fullmatch(r"[\w+]+=[\w.;+]+", name) for name in names):
         return None
     return {

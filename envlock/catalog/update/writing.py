@@ -35,7 +35,8 @@ def store(learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: 
         by_table.setdefault(table, []).append(row)
     changes = []
     for table, rows in by_table.items():
-        key, current = _KEYS[table], facts.rows(table)
+        key = _KEYS[table]
+        current = facts.rows(table)
         known = {_identity(row, key): row for row in current}
         news = []
         for row in rows:
@@ -43,7 +44,9 @@ def store(learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: 
             cells = {name: cell for name, cell in row.items() if cell and cell != before.get(name)}
             if differing := {name: cell for name, cell in cells.items() if name not in (*key, *_PROVENANCE)}:
                 name = " ".join(_identity(row, key))
-                changes.append(Change(table, name, "changed" if before else "added", differing))
+                changes.append(
+                    Change(table=table, key=name, action="changed" if before else "added", cells=differing)
+                )
                 news.append({column: row[column] for column in key} | cells)
                 known[_identity(row, key)] = {**before, **cells}
         if news and not dry_run:

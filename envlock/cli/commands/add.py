@@ -22,4 +22,4 @@ def run(args: Namespace) -> Solved | Unsolved:
     return run_solver(add, args, requirements=args.requirements)
 
 
-COMMAND = Command(configure, run, show_solution, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show_solution, exit_code=by_verdict)

@@ -44,11 +44,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Built | Prepared:
-    settings, log = settings_of(args), silent if args.quiet else progress
+    settings = settings_of(args)
+    log = silent if args.quiet else progress
     if args.prepare:
         if args.tag or args.push or args.verify:
             raise InputError("--prepare builds nothing", "leave out --tag, --push and --verify")
         return prepare(args.file, out=args.prepare, bundle=args.bundle, settings=settings, progress=log)
+
     return build(
         args.file,
         tag=args.tag,
@@ -83,4 +85,4 @@ def exit_code(result: Built | Prepared) -> int:
     return by_verdict(result) if isinstance(result, Built) else 0
 
 
-COMMAND = Command(configure, run, show, exit_code)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

@@ -34,7 +34,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Bundled:
-    folder, verify = args.verify or args.out, args.verify is not None
+    folder = args.verify or args.out
+    verify = args.verify is not None
     return bundle(args.file, out=folder, verify=verify, settings=settings_of(args), progress=status)
 
 
@@ -47,4 +48,4 @@ def show(result: Bundled, out: Output) -> None:
         out.line(f"next: envlock build --bundle {result.path} --network none")
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

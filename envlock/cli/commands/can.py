@@ -40,6 +40,7 @@ def show(result: Matrix, out: Output) -> None:
             out.line(f"  tried: {cell.evidence.detail}")
         if cell.blocker and cell.blocker.fix:
             out.line(f"  fix: {cell.blocker.fix}")
+
     out.line()
     if row.use and any(cell.status in ("verified", "expected") for cell in row.cells):
         out.line(f"use: {row.use}")
@@ -47,4 +48,4 @@ def show(result: Matrix, out: Output) -> None:
     out.verdict(result.verdict, "expected by the rules, not tried on every pool" if expected else "")
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -46,11 +46,13 @@ def run(args: Namespace) -> CatalogView | CatalogUpdate:
         if stray := next((name for name in _UPDATE_ONLY if getattr(args, name)), None):
             raise InputError(f"--{stray.replace('_', '-')} belongs to `envlock catalog update`")
         return show_catalog(args.file, words=args.words[args.words[:1] == ["show"] :])
+
     sources = [name for name in args.source or SOURCES if not (args.no_registry and name == "registry")]
     if args.words[1:]:
         raise InputError("`catalog update` takes no more words", "narrow it with --source or --torch")
     if not sources:
         raise InputError("--no-registry leaves out the only source that was asked for")
+
     return update_catalog(
         sources=sources,
         torch=args.torch,
@@ -110,4 +112,4 @@ def _days(days: int) -> str:
     return "today" if days <= 0 else f"{days} day{'s' * (days != 1)}"
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

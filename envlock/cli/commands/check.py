@@ -38,6 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     for flag, meaning in _PARTS.items():
         parser.add_argument(flag, help=meaning)
+
     parser.add_argument("--builds-extension", action="store_true", help="CUDA code is compiled against torch")
     parser.add_argument(
         "--package", dest="packages", metavar="REQ", action="append", help="such as numpy==2.0.0; repeatable"
@@ -66,4 +67,4 @@ def show(result: Checked, out: Output) -> None:
     out.verdict(result.verdict, f"not checked: {', '.join(result.not_checked)}" if result.not_checked else "")
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

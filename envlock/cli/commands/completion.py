@@ -52,6 +52,7 @@ def _bash(commands: dict[str, dict[str, list[str]]]) -> str:
         ]
         cases.append(f'{name},*,-*) words="{" ".join(filter(None, flags))}" ;;')
         cases.append(f'{name},*) words="{" ".join(flags[""])}" ;;')
+
     lines = [
         "_envlock() {",
         '  local word="${COMP_WORDS[COMP_CWORD]}" words=""',
@@ -78,4 +79,4 @@ def _fish(commands: dict[str, dict[str, list[str]]]) -> str:
     return "\n".join(lines)
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -56,4 +56,4 @@ def exit_code(result: Diff | OneElement) -> int:
     return by_verdict(result) if isinstance(result, OneElement) else 0
 
 
-COMMAND = Command(configure, run, show, exit_code)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

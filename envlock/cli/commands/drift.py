@@ -18,7 +18,8 @@ from envlock.workflows.drift import drift
 EXAMPLE = """envlock drift snapshots/
 kubectl get nodes -o json | envlock drift -"""
 
-LINES, COLUMNS = 40, 110
+LINES = 40
+COLUMNS = 110
 MOST_POOLS = 8
 
 
@@ -43,7 +44,8 @@ def show(result: Drift, out: Output, everything: bool = False) -> None:
     pools = sorted(result.pools, key=lambda pool: not (pool.drifted or pool.unknown))
     rows = [_row(pool) for pool in (pools if everything else pools[:MOST_POOLS])]
     out.table(rows, ("pool", "hosts", "drifted", "unknown", "floor", "drivers seen"))
-    room, shown = LINES - len(rows) - 5, 0
+    room = LINES - len(rows) - 5
+    shown = 0
     for difference in result.differences:
         lines = _told(difference, everything)
         room -= len(lines) + 1
@@ -54,10 +56,12 @@ def show(result: Drift, out: Output, everything: bool = False) -> None:
         severity, _, rest = lines[0].partition(" ")
         out.line(f"{out.paint(severity, 'bad' if difference.severity == 'error' else 'warn')} {rest}")
         out.line("\n".join(lines[1:]))
+
     out.line()
     hidden = {"pools": len(pools) - len(rows), "differences": len(result.differences) - shown}
     if more := " and ".join(f"{count} more {what}" for what, count in hidden.items() if count):
         out.line(f"{more}: see --all or --json")
+
     unchecked = f"; not checked: {', '.join(result.not_checked)}" if result.not_checked else ""
     unknown = f", {result.unknown:,} cannot be told" if result.unknown else ""
     out.verdict(result.verdict, f"{result.drifted:,} of {result.hosts:,} hosts drifted{unknown}{unchecked}")
@@ -70,7 +74,8 @@ def _row(pool: PoolDrift) -> tuple[str, ...]:
 
 
 def _told(each: Difference, everything: bool) -> list[str]:
-    count, others = len(each.hosts), len(each.cases) - 1
+    count = len(each.hosts)
+    others = len(each.cases) - 1
     where = f"{count:,} host{'s' * (count > 1)}" + (f" of pool {each.pool}" if each.pool else "")
     alike = f" (and {others} more like it)" if others and not everything else ""
     names = some_of(each.hosts, count if everything else 2)
@@ -84,4 +89,4 @@ def _told(each: Difference, everything: bool) -> list[str]:
     return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -68,12 +68,14 @@ def show(result: Explanation, out: Output) -> None:
         return
     if result.verdict == "unknown":
         out.line("cannot tell: the log holds no known message. These are guesses from its words:")
+
     quoted: set[tuple[int, str]] = set()
     for number, cause in enumerate(result.causes, 1):
         if (cause.line, cause.evidence) not in quoted:
             quoted.add((cause.line, cause.evidence))
             out.line(out.paint(f"line {cause.line}: {cause.evidence}", "dim"))
         _show_cause(number, cause, out)
+
     if result.given:
         out.line("judged for:")
         out.table(
@@ -94,4 +96,4 @@ def _show_cause(number: int, cause: Cause, out: Output) -> None:
     out.line()
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

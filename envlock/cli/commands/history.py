@@ -44,6 +44,7 @@ def _point_row(point: PointSummary) -> list[str]:
     if coordinate := point.coordinate:
         torch = coordinate.torch or "-"
         drivers = ",".join(map(str, sorted({host.driver.major for host in coordinate.hosts if host.driver})))
+
     mark = "*" if point.current else " "
     return [
         f"{mark} {point.name}",
@@ -86,4 +87,4 @@ def exit_code(result: History | DamagedHistory) -> int:
     return by_verdict(result) if isinstance(result, DamagedHistory) else 0
 
 
-COMMAND = Command(configure, run, show, exit_code)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

@@ -77,6 +77,7 @@ def show(result: Initialised, out: Output) -> None:
     else:
         out.line(f"wrote {result.file}")
         out.table(_rows(result, out), indent="  ")
+
     out.findings(result.findings)
     if result.verdict != "works" or any(value.key != "platform" for value in result.values):
         unchecked = f"; not checked: {', '.join(result.not_checked)}" if result.not_checked else ""
@@ -95,4 +96,4 @@ def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
     return [(key, value, out.paint(origin, "dim")) for key, value, origin in rows]
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

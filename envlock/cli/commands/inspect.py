@@ -79,6 +79,7 @@ def show(result: Contents | Inspection, out: Output) -> None:
         out.table(_run_rows(result.runs), ("GPU", "runs", "with", "for"))
     if result.findings or isinstance(result, Inspection):
         out.line()
+
     out.findings(result.findings)
     if isinstance(result, Inspection):
         out.verdict(
@@ -98,6 +99,7 @@ def _show_one(binary: Binary, out: Output) -> None:
         facts["CUDA libraries"] = " ".join(binary.cuda_libraries) or "none"
         facts["CUDA runtime"] = "linked statically" * binary.static_runtime
         facts["C++ ABI"] = _abi(binary) or "no symbol shows it"
+
     out.table(((name, str(value)) for name, value in facts.items() if value), indent="  ")
     out.line()
     rows = [
@@ -186,4 +188,4 @@ def exit_code(result: Contents | Inspection) -> int:
     return by_verdict(result) if isinstance(result, Inspection) else 0
 
 
-COMMAND = Command(configure, run, show, exit_code)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

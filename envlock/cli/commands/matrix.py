@@ -34,16 +34,19 @@ def show(result: Matrix, out: Output) -> None:
             ["capability", "from", *map(heading, hosts[part])],
         )
         out.line()
+
     tried: dict[str, list[str]] = {}
     for row in rows:
         for cell in row.cells:
             if cell.evidence:
                 tried.setdefault(_trial(cell, when_and_where(cell.evidence)), []).append(row.capability)
+
     for trial, names in tried.items():
         out.line(f"{trial}: {', '.join(names)}")
     for row in rows:
         if row.owner:
             out.line(f"{row.capability}: ask {row.owner}")
+
     out.findings(result.findings)
     required = "* required by policy.capabilities; " if any(row.required for row in rows) else ""
     out.line(out.paint(f"{required}from: compute capability; `envlock can NAME` gives the reasons", "dim"))
@@ -63,4 +66,4 @@ def _trial(cell: Cell, where: str) -> str:
     return f"pool {cell.pool}: {'failed' if cell.status == 'failed' else 'verified'} {where}"
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -52,4 +52,4 @@ def show(result: Outdated, out: Output) -> None:
         out.line(f"not checked: {', '.join(result.not_checked)}")
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -94,6 +94,7 @@ def show(result: Plan, out: Output) -> None:
             _show_step(step, f"step {step.number}", out)
         for migration in result.migrations:
             _show_migration(migration, out)
+
     out.findings(result.findings)
     if result.applied:
         left = ", then ".join(map(_title, steps[1:]))
@@ -106,4 +107,4 @@ def show(result: Plan, out: Output) -> None:
         out.line(f"nothing to do: no element differs from {result.target}")
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -63,9 +63,10 @@ def show(result: Promotion, out: Output) -> None:
         rollback.show(result.rolled_back, out)
     elif result.return_to:
         out.line(f"the point to return to is {result.return_to}: envlock rollback {result.return_to}")
+
     out.verdict(
         result.verdict, f"{'promoted to' if result.verdict == 'works' else 'stopped at'} {result.stage}"
     )
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

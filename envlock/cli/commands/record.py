@@ -39,4 +39,4 @@ def show(result: Recorded, out: Output) -> None:
     out.findings(result.findings)
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

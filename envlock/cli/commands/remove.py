@@ -21,4 +21,4 @@ def run(args: Namespace) -> Solved | Unsolved:
     return run_solver(remove, args, names=args.names)
 
 
-COMMAND = Command(configure, run, show_solution, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show_solution, exit_code=by_verdict)

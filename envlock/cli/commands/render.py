@@ -36,4 +36,4 @@ def show(result: Rendered, out: Output) -> None:
     out.findings(result.findings)
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

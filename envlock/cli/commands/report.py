@@ -48,4 +48,4 @@ def show(result: Report, out: Output) -> None:
         out.line(out.paint("not on it: " + ", ".join(_HOW[part] for part in result.left_out), "dim"))
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -40,15 +40,17 @@ def show(result: RolledBack, out: Output) -> None:
         )
     if result.diff and result.diff.elements:
         show_diff(result.diff, out, "  ")
+
     for path in result.written:
         out.line(f"wrote {path}")
     out.line(f"image: {result.image.message}")
     for pool in result.pools:
         message = pool.message if pool.action == "none" else out.paint(pool.message, "bad")
         out.line(f"pool {pool.pool} ({pool.gpu}): {message}")
+
     out.findings(finding for finding in result.findings if finding.code != "minor-compat")
     if result.verdict != "works":
         out.verdict(result.verdict, "for the restored lock on today's hosts")
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

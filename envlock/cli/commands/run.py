@@ -47,4 +47,4 @@ def show(result: Finished, out: Output) -> None:
         out.line(shlex.join(result.command))
 
 
-COMMAND = Command(configure, run, show, lambda result: result.exit_code or 0)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=lambda result: result.exit_code or 0)

@@ -35,4 +35,4 @@ def show(result: Sbom, out: Output) -> None:
     Output(sys.stderr).findings(result.findings)
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -76,12 +76,14 @@ def _rows(host: Snapshot) -> Iterator[tuple[str, object, str]]:
         )
     elif host.route in ("cuda-python", "nvidia-smi"):
         yield "container toolkit", "not found", "no nvidia-ctk and no config file"
+
     yield "nvcc", host.nvcc, "the local toolkit, which only compiling uses"
     if torch := host.torch:
         yield "torch", torch.version, ""
         yield "torch's CUDA", torch.cuda, "the runtime that it was built with and brings along"
         yield "cuDNN", torch.cudnn, "the package beside torch, not the system's"
         yield "NCCL", torch.nccl, "the package beside torch, not the system's"
+
     yield "Python", host.python, f"{len(host.packages)} packages recorded" if host.packages else ""
     yield (
         "system",
@@ -101,4 +103,4 @@ def _details(gpu: SnapshotGpu) -> Iterator[str]:
         yield f"MIG on {' '.join(gpu.mig_devices)}".strip() if gpu.mig else "MIG off"
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -51,6 +51,7 @@ def _check(files: list[Path], args: Namespace) -> Checked:
         raise InputError(
             "--check changes nothing, so it cannot upgrade", "use --dry-run, or `envlock outdated`"
         )
+
     results = {file: check_lock(file) for file in files}
     findings = tuple(
         finding._replace(message=f"{file}: {finding.message}") if len(results) > 1 else finding
@@ -69,4 +70,4 @@ def show(result: "Solved | Unsolved | Checked", out: Output) -> None:
         show_solution(result, out)
 
 
-COMMAND = Command(configure, run, show, by_verdict)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -79,6 +79,7 @@ def show(result: Validated | JobSpecs, out: Output) -> None:
         _show_checks(result.records[0], out)
     else:
         _show_hosts(result, out)
+
     out.line()
     out.findings(result.findings)
     if result.stored:
@@ -134,4 +135,4 @@ def exit_code(result: Validated | JobSpecs) -> int:
     return result.exit_code if isinstance(result, Validated) else 0
 
 
-COMMAND = Command(configure, run, show, exit_code)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

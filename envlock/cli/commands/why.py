@@ -48,4 +48,4 @@ def _show_portability(found: Portability, out: Output) -> None:
     out.line("This is read from requirements and binaries. Python code that calls torch.cuda is not seen.")
 
 
-COMMAND = Command(configure, run, show, always_zero)
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

@@ -42,7 +42,8 @@ class Connection:
         return reply.checked()
 
     def download(self, digest: str, size: int, target: Path) -> None:
-        url, sha256 = self.url(f"blobs/{digest}"), digest.removeprefix("sha256:")
+        url = self.url(f"blobs/{digest}")
+        sha256 = digest.removeprefix("sha256:")
         try:
             self._http.download(url, target, sha256, self._authorization, layer="image", limit=size)
         except HttpError as problem:
@@ -83,6 +84,7 @@ class Connection:
             reply = self._http.request(url, {"Authorization": login.basic} if login else None)
         if reply.status >= 400:
             raise HttpError(realm, f"HTTP {reply.status}, it gives no token", 401)
+
         try:
             answer = json.loads(reply.body)
             token = answer.get("token") or answer["access_token"]

@@ -73,7 +73,7 @@ def walk_image(name: str, top: bytes, platform: Platform, read: Callable[[str, s
         config = follow("blobs", manifest["config"]["digest"])
         _require_platform(name, platform, [_platform(config)])
         layers = tuple(Blob(parse_digest(item["digest"]), int(item["size"])) for item in manifest["layers"])
-    return Image(digest_of_bytes(top), tuple(documents), config, layers)
+    return Image(digest=digest_of_bytes(top), documents=tuple(documents), config=config, layers=layers)
 
 
 class Registry:

@@ -74,7 +74,7 @@ def _endpoint(place: str, repository: str) -> Endpoint:
     host, _, path = rest.strip("/").partition("/")
     prefix = re.sub(r"^v2(?:/|$)", "", path)
     schemes = (scheme.lower(),) if scheme else _schemes(host)
-    return Endpoint(host, f"{prefix}/{repository}".lstrip("/"), schemes, user)
+    return Endpoint(host=host, repository=f"{prefix}/{repository}".lstrip("/"), schemes=schemes, user=user)
 
 
 def _schemes(host: str) -> tuple[str, ...]:

@@ -61,6 +61,7 @@ def _header(line: str) -> _Header | None:
         r"--|: |[<>|]|[.!]$", line
     ):
         return None
+
     delimiter = max(",;\t", key=line.count)
     cells = [cell.strip(' "') for cell in line.split(delimiter)]
     titles = [re.sub(r"\(.*\)|[\W_]", "", cell.lower()) for cell in cells]
@@ -68,6 +69,7 @@ def _header(line: str) -> _Header | None:
     has_values = any(driver_in(cell) or (is_gpu_name(cell) and re.search(r"\d", cell)) for cell in cells)
     if has_values or not {"gpu", "driver"} & set(keys) or {"pid", "retiredpagesaddress"} & set(titles):
         return None
+
     is_query = bool({"name", "gpu_name", "driver_version"} & set(cells)) and not {
         "host",
         "gpu",
@@ -130,6 +132,7 @@ def _add_row(hosts: dict[object, Snapshot], row: Row, route: Route | None) -> No
     if driver and known.driver and driver != known.driver:
         message = f"{name} is given two drivers, {known.driver} and {driver}"
         raise InputError(message, "a host has one driver: correct one of its rows")
+
     hosts[name or driver] = known._replace(
         driver=driver or known.driver,
         gpus=known.gpus + _gpus(row),
@@ -150,6 +153,7 @@ def _gpus(row: Row) -> tuple[SnapshotGpu, ...]:
     )
     if capability and not arch:
         raise InputError(f"{capability!r} is not a compute capability", 'use a form such as "8.6"')
+
     gpus: list[SnapshotGpu] = []
     for item in filter(None, re.split(r" ?[,;] ?| \+ ", row.get("gpu", str(arch or "")))):
         times, name = re.findall(r"(?:(\d+) ?[x\u00d7] ?)?(.+)", item)[0]
@@ -159,7 +163,11 @@ def _gpus(row: Row) -> tuple[SnapshotGpu, ...]:
         mig = {"enabled": True, "true": True, "disabled": False, "false": False}.get(
             row.get("mig", "").lower()
         )
-        gpus += [SnapshotGpu(name, arch, whole_number(row.get("memory", "")), mig)] * count
+        gpus += [
+            SnapshotGpu(
+                name=name, compute_capability=arch, memory_mib=whole_number(row.get("memory", "")), mig=mig
+            )
+        ] * count
     return tuple(gpus)
 
 

@@ -28,7 +28,8 @@ def _split(fields: Iterable[Field]) -> Iterator[list[Field]]:
     for field in fields:
         if dump and _begins_another(field, dump[0].layout, seen):
             yield dump
-            dump, seen = [], {}
+            dump = []
+            seen = {}
         dump.append(field)
         seen[field.key if field.number is None else field.number] = field.value
     if dump:

@@ -96,17 +96,24 @@ def _xml(text: str) -> Iterator[Field]:
 
 def _smi(lines: list[str]) -> Iterator[Field]:
     """The table and `-q`, where a line's meaning depends on the lines above it."""
-    layout, above, rows_left, in_block, in_gpus = "table", "", 0, False, True
+    layout = "table"
+    above = ""
+    rows_left = 0
+    in_block = False
+    in_gpus = True
     for line in filter(None, lines):
         if _BANNER.search(line) or "NVSMI LOG" in line:
-            layout, in_block, in_gpus = "query" if "NVSMI" in line else "table", False, True
+            layout = "query" if "NVSMI" in line else "table"
+            in_block = False
+            in_gpus = True
             yield Field("start", "", layout)
         yield from _smi_versions(line, layout)
         if re.match(r"\|? ?(?:MIG devices|(?:Compute )?Processes):", line, re.IGNORECASE):
-            in_gpus, rows_left = False, 0
+            in_gpus = False
+            rows_left = 0
         elif in_gpus and (row := _TABLE_ROW.match(line)):
             rows_left = 2
-            yield Field("gpu", row[2].strip(), layout, int(row[1]))
+            yield Field(key="gpu", value=row[2].strip(), layout=layout, number=int(row[1]))
         elif rows_left:
             rows_left -= 1
             yield from _table_detail(line, layout)

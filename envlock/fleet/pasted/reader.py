@@ -54,6 +54,7 @@ def _hosts_in(lines: list[str]) -> list[Snapshot]:
     dumps = [*(("csv", row) for row in rows), *dumps_of(fields_in(lines))]
     if not any(snapshot.gpus for _, snapshot in dumps):
         dumps += [("headless", row) for row in headless_in(lines)]
+
     hosts = _merged(dumps)
     failures = tuple(f for f in _failures("\n".join(lines)) if not (hosts and f.undecided))
     if failures:

@@ -68,23 +68,37 @@ def _failure(record: ValidationRecord) -> Gate:
     causes = tuple(finding for finding in record.findings if finding.severity == "error")
     message = f"validation failed on {_describe(record)}"
     problem = error("promote-validation-failed", causes[0].layer if causes else "image", message)
-    return Gate("validation", "failed", message, record.pool, (problem, *causes))
+    return Gate(
+        name="validation", status="failed", detail=message, pool=record.pool, findings=(problem, *causes)
+    )
 
 
 def _validation(records: Sequence[ValidationRecord], where: str, pool: str | None, partial: bool) -> Gate:
     if passed := [record for record in records if record.passed]:
         warnings = tuple(f for record in passed for f in record.findings if f.severity == "warning")
         others = f" and {len(passed) - 1} more" if passed[1:] else ""
-        return Gate("validation", "passed", f"on {_describe(passed[-1])}{others}", pool, warnings)
+        return Gate(
+            name="validation",
+            status="passed",
+            detail=f"on {_describe(passed[-1])}{others}",
+            pool=pool,
+            findings=warnings,
+        )
+
     fix = f"run `envlock validate` on {where}"
     if records:
         message = f"validation on {_describe(records[-1])} could not tell whether the image works"
         problem = gap("promote-validation-unknown", "image", message, fix)
-        return Gate("validation", "undecided", message, pool, (problem,))
+        return Gate(name="validation", status="undecided", detail=message, pool=pool, findings=(problem,))
+
     message = f"this image has not passed validation on {where}"
     message += "; a run with --no-gpu is partial, and no evidence" if partial else ""
     return Gate(
-        "validation", "waiting", message, pool, (error("promote-not-validated", "image", message, fix),)
+        name="validation",
+        status="waiting",
+        detail=message,
+        pool=pool,
+        findings=(error("promote-not-validated", "image", message, fix),),
     )
 
 
@@ -112,6 +126,7 @@ def pool_gates(
     by_pool: dict[str | None, list[ValidationRecord]] = {}
     for record in records:
         by_pool.setdefault(record.pool, []).append(record)
+
     kinds = {(host.pool, host.gpu.capability): host for host in reversed(hosts) if host.gpu}
     gates = []
     for host in reversed(kinds.values()):

@@ -55,10 +55,15 @@ def agreement(
     baseline: Sequence[float], candidate: Sequence[float], relative: float, absolute: float
 ) -> Agreement:
     """The median must agree, and so must the worst repeat, which is given more room for noise."""
-    expected, spread = median(baseline), max(baseline) - min(baseline)
+    expected = median(baseline)
+    spread = max(baseline) - min(baseline)
     tolerance = relative * abs(expected) + absolute
     worst = max(candidate, key=lambda value: abs(value - expected) if isfinite(value) else float("inf"))
-    single = Agreement(expected, worst, tolerance + 6 * spread, 6 * spread)
+    single = Agreement(expected=expected, found=worst, allowed=tolerance + 6 * spread, noise=6 * spread)
     return (
-        Agreement(expected, median(candidate), tolerance + 2 * spread, 2 * spread) if single.holds else single
+        Agreement(
+            expected=expected, found=median(candidate), allowed=tolerance + 2 * spread, noise=2 * spread
+        )
+        if single.holds
+        else single
     )

@@ -36,6 +36,7 @@ def _numbers(found: Workload, baseline: Workload, spec: PromoteSpec) -> Gate:
             "have the workload print one, such as loss=0.52, and record a new baseline",
         )
         return Gate("numbers", "undecided", problem.message, findings=(problem,))
+
     findings = [finding for metric in metrics for finding in _metric(metric, found, baseline, spec)]
     if found.command != baseline.command:
         message = (
@@ -53,6 +54,7 @@ def _metric(metric: str, found: Workload, baseline: Workload, spec: PromoteSpec)
     if len(values) < len(found.runs):
         message = f"the workload did not print {metric}, which the baseline has"
         return [error("promote-wrong-numbers", "code", message, "print it, or list it in promote.ignore")]
+
     share = spec.tolerances.get(metric, spec.tolerance)
     result = agreement(_values(baseline, metric), values, share, spec.absolute_tolerance)
     if not result.holds:
@@ -84,7 +86,9 @@ def _time(found: Workload, baseline: Workload | None, spec: PromoteSpec) -> Gate
         return Gate(
             "time", "skipped", message, findings=(warning("promote-time-not-compared", "code", message),)
         )
-    before, after = step_times(baseline.runs), step_times(found.runs)
+
+    before = step_times(baseline.runs)
+    after = step_times(found.runs)
     if min(len(before), len(after)) < MIN_REPEATS:
         message = (
             f"{len(after)} timed repeats against {len(before)} show no spread; each side needs {MIN_REPEATS}"
@@ -101,6 +105,7 @@ def _time(found: Workload, baseline: Workload | None, spec: PromoteSpec) -> Gate
         message = f"a step on {found.gpu} is slower than the baseline's: {change}"
         fix = "profile the workload in both images; if the cost is accepted, record a new baseline"
         return Gate("time", "failed", detail, findings=(error("promote-slower", "code", message, fix),))
+
     message = f"the times on {found.gpu} vary too much to tell: {change}"
     fix = (
         "measure on an idle host, with longer runs or more promote.repeats, and record the baseline likewise"

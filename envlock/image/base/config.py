@@ -31,7 +31,8 @@ def made_by_nvidia(config: Mapping[str, Any]) -> bool:
 
 def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Base:
     """`config` is an image's whole config document, or the `config` object in it."""
-    env, labels = environment(_inner(config)), _labels(config)
+    env = environment(_inner(config))
+    labels = _labels(config)
     stated = re.match(r"[0-9]{1,2}(?:\.[0-9]{1,3}){0,2}", env.get("CUDA_VERSION", ""))
     cuda = Dotted(stated[0]) if stated else None
     variant = next((variant for variant, name in _VARIANT_VARIABLES.items() if name in env), None)
@@ -41,6 +42,7 @@ def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Bas
     if labels.get("org.opencontainers.image.ref.name") == "ubuntu":
         distro = "ubuntu" + labels.get("org.opencontainers.image.version", "")
         base = _on_distro(base, distro, facts) if distro in facts.distros else base
+
     # NVIDIA's own variables and history are complete, so there the lack of a mark is a fact too.
     return base._replace(
         cuda=cuda or base.cuda,

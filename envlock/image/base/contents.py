@@ -66,12 +66,14 @@ def read_contents(layers: Iterable[IO[bytes]], path: str) -> Contents:
     packages = tuple(sorted(_installed(files.get("var/lib/dpkg/status", ""))))
     pythons = dict(_pythons(files, path, packages))
     return Contents(
-        _distro(files.get("etc/os-release") or files.get("usr/lib/os-release", "")),
-        tuple(pythons),
-        tuple(version for version, has_headers in pythons.items() if has_headers),
-        tuple(mark for mark, pattern in _MARKS.items() if any(re.fullmatch(pattern, name) for name in files)),
-        packages,
-        tuple(dict.fromkeys(_archives(files))),
+        distro=_distro(files.get("etc/os-release") or files.get("usr/lib/os-release", "")),
+        pythons=tuple(pythons),
+        headers=tuple(version for version, has_headers in pythons.items() if has_headers),
+        marks=tuple(
+            mark for mark, pattern in _MARKS.items() if any(re.fullmatch(pattern, name) for name in files)
+        ),
+        packages=packages,
+        archives=tuple(dict.fromkeys(_archives(files))),
     )
 
 
@@ -109,7 +111,8 @@ def _installed(status: str) -> Iterator[OsPackage]:
 def _distro(os_release: str) -> str | None:
     """As nvidia/cuda's tags name it: ubuntu24.04, ubi9."""
     fields = dict(re.findall(r"""(?m)^(\w+)=["']?([\w.-]*)""", os_release))
-    name, version = fields.get("ID", ""), fields.get("VERSION_ID", "")
+    name = fields.get("ID", "")
+    version = fields.get("VERSION_ID", "")
     distro = _TAG_NAMES.get(name, name) + (version if name == "ubuntu" else version.partition(".")[0])
     return distro if re.fullmatch(r"[a-z]+[0-9][0-9.]*", distro) else None
 

@@ -50,6 +50,7 @@ def engine_name(
         if not engine.inspect(base.local_id):
             raise Refusal(vanished(base))
         return base.local_id
+
     assert base.digest, "the base is pinned first"
     name = pull_name(base.image, base.digest, settings)
     info = engine.inspect(name)
@@ -93,6 +94,7 @@ def contents_of(
             raise SurroundingsError(
                 f"the files of {base.image} have not been read", "leave out --no-registry"
             )
+
         try:
             return _from_registry(base, platform, settings)
         except (tarfile.TarError, zlib.error, EOFError):

@@ -12,7 +12,8 @@ _NAMED = 20
 
 def differing_files(engine: Engine, first: str, second: str) -> tuple[str, ...]:
     """The paths whose contents, type, mode, owner or link differ. Times do not count."""
-    ours, theirs = _listing(engine, first), _listing(engine, second)
+    ours = _listing(engine, first)
+    theirs = _listing(engine, second)
     return tuple(sorted(path for path in ours.keys() | theirs.keys() if ours.get(path) != theirs.get(path)))
 
 
@@ -31,6 +32,7 @@ def compare(
         return (), error(
             "build-not-reproducible", "image", message, "look for a file that a later step removes"
         )
+
     message = (
         f"two cold builds have the same files; their ids differ, since {engine} cannot rewrite timestamps"
     )

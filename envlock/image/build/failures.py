@@ -38,6 +38,7 @@ def failure_of(engine: Engine, log: Sequence[str], log_file: Path) -> EnvlockErr
         return SurroundingsError(
             f"{engine.kind} stopped answering during the build", "start it, and build again"
         )
+
     title, output = _failed_step(log)
     message = "\n    ".join(
         [f"the build failed{f' while {title}' if title else ''}:", *_telling(output or lines)]

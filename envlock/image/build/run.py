@@ -50,6 +50,7 @@ def find_builder(engine: Engine) -> Builder:
         return Builder(engine, (engine.command, "build", *flags), True)
     if engine.version < (20, 10):
         raise SurroundingsError(f"{engine} is too old to build with", "use Docker 20.10 or later, or Podman")
+
     for client in _docker_clients(engine.command):
         if _has_own_buildkit(client):
             return Builder(engine, (client, "build", "--progress=plain"), False)
@@ -57,6 +58,7 @@ def find_builder(engine: Engine) -> Builder:
             rewrites = engine.version >= (26,) and "io.containerd.snapshotter" in engine.call("info")
             command = (client, "build", "--progress=plain", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}")
             return Builder(engine, command if rewrites else (*command, "--load"), rewrites)
+
     raise SurroundingsError(
         f"{engine.command} cannot build with BuildKit: it lacks the buildx plugin",
         "install docker-buildx, or name another client in ENVLOCK_ENGINE",
@@ -87,7 +89,8 @@ class Build(NamedTuple):
 @contextmanager
 def run_build(build: Build, progress: Progress) -> Iterator[ImageInfo]:
     """Build under a passing name. Unless the block gives the image another, it is gone afterwards."""
-    name, engine = f"envlock-unchecked:{os.urandom(6).hex()}", build.builder.engine
+    name = f"envlock-unchecked:{os.urandom(6).hex()}"
+    engine = build.builder.engine
     try:
         build.log_file.parent.mkdir(parents=True, exist_ok=True)
         with build.log_file.open("w", buffering=1, encoding="utf-8") as stream:
@@ -98,7 +101,8 @@ def run_build(build: Build, progress: Progress) -> Iterator[ImageInfo]:
 
 
 def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
-    builder, secrets = build.builder, build.secrets
+    builder = build.builder
+    secrets = build.secrets
     arguments = [f"--platform={build.platform}", f"--tag={name}", *build.options, str(build.context)]
     log: list[str] = []
     watch = Watch(progress)
@@ -114,7 +118,8 @@ def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
         archive = Path(scratch, "image.tar")
         output = [f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"'] * builder.needs_archive
         with secrets.as_options() as mounts, tidied(builder.engine, log):
-            argv, env = [*builder.command, *output, *mounts, *arguments], {**_DOCKER_ENV, "TMPDIR": scratch}
+            argv = [*builder.command, *output, *mounts, *arguments]
+            env = {**_DOCKER_ENV, "TMPDIR": scratch}
             stop = stop_podman if builder.engine.kind == "podman" else terminate
             ran = execute(argv, on_out=show, on_err=show, env=env, stop=stop)
         if ran.code:

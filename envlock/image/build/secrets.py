@@ -39,7 +39,8 @@ class Secrets(NamedTuple):
     @contextmanager
     def as_options(self) -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory(prefix="envlock-") as folder:
-            network, ca = Path(folder, "network"), Path(folder, "ca")
+            network = Path(folder, "network")
+            ca = Path(folder, "ca")
             network.write_text("".join(f"{name}={value}\n" for name, value in self.variables.items()))
             if self.certificates:
                 ca.write_bytes(Path(self.certificates).read_bytes())

@@ -16,6 +16,7 @@ def title_of(instruction: str) -> str | None:
         return "writing the image"
     if instruction.startswith('RUN ["/bin/sh"'):
         return "running a step of image.steps"
+
     step = re.search(r"source=\S*/([\w.-]+),target=/run/step", instruction)
     if step is None or step[1] == "python":
         return None

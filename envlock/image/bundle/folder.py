@@ -57,9 +57,11 @@ def write_manifest(folder: Path, lock_id: str) -> Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path, fix = folder / MANIFEST, "name the folder that `envlock bundle` wrote"
+    path = folder / MANIFEST
+    fix = "name the folder that `envlock bundle` wrote"
     if not path.is_file():
         raise InputError(f"not a bundle: it has no {MANIFEST}", fix, file=str(folder))
+
     try:
         data = json.loads(read_bytes(path, 2**24))
         if data["format"] <= FORMAT:

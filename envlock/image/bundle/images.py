@@ -29,6 +29,7 @@ def save_base(base: Base, platform: Platform, archive: Path, settings: Settings,
         engine.save(engine_name(base, platform, engine, settings, progress), archive)
         archive.chmod(0o644)
         return
+
     registry, image = remote_image(base, platform, settings)
     layers = [_member(layer.digest) for layer in image.layers]
     index = [{"Config": _member(digest_of_bytes(image.documents[-1])), "RepoTags": [], "Layers": layers}]

@@ -44,14 +44,17 @@ def read_installed(engine: Engine, image: str, names: Sequence[str]) -> dict[str
 def _installed(
     engine: Engine, image: str, found: Mapping[str, Any], loaded: Mapping[str, Any] | None
 ) -> Installed:
-    paths, binaries = sorted(set(found["binaries"])), []
+    paths = sorted(set(found["binaries"]))
+    binaries = []
     for path in paths:
         with engine.export(image, path) as stream:
             shown = path.rpartition("/site-packages/")[2]
             binaries += [binary._replace(path=shown) for binary in scan_tar(stream, path)]
     errors = tuple(loaded["errors"][path] for path in paths if path in loaded["errors"]) if loaded else None
     abi = loaded["cxx11_abi"] if loaded else None
-    return Installed(tuple(binaries), found["ships_sources"], errors, abi)
+    return Installed(
+        binaries=tuple(binaries), ships_sources=found["ships_sources"], load_errors=errors, torch_abi=abi
+    )
 
 
 def judge_installed(

@@ -21,7 +21,8 @@ from envlock.system.settings import Settings
 # The root of a distro's own archive, up to any "-security". Both Python and `sed -E` read this.
 DISTRO_ROOT = r"https?://[^/ ]+/(ubuntu-ports|ubuntu|debian)"
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
-_NO_UPDATE, _NO_PLAN = 91, 92
+_NO_UPDATE = 91
+_NO_PLAN = 92
 _SCRIPT = rf"""
 apt-get update -qq </dev/null || [ -n "$(ls /var/lib/apt/lists | grep Packages)" ] || exit {_NO_UPDATE}
 for name in $optional; do
@@ -76,6 +77,7 @@ def resolve_apt(
         raise InputError(f"apt cannot install this: {'; '.join(causes)}", "check the names and any versions")
     if ran.code:
         raise SurroundingsError(f"apt did not run in the base: {redact(ran.complaint)}")
+
     found = {fields["Package"]: _package(fields) for fields in paragraphs(ran.out) if "Filename" in fields}
     days = (date(*day[:3]) for text in re.findall(r"(?m)^Date: (.*)", ran.out) if (day := parsedate(text)))
     return Resolved(
@@ -90,6 +92,7 @@ def _preamble(settings: Settings) -> Iterator[str]:
     for name in _PROXIES:
         if value := os.environ.get(name) or os.environ.get(name.upper()):
             yield f"export {name}={shlex.quote(value)}"
+
     options = [
         f'Acquire::http::Timeout "{settings.timeout:.0f}";',
         f'Acquire::Retries "{min(settings.retries, 1)}";',
@@ -98,6 +101,7 @@ def _preamble(settings: Settings) -> Iterator[str]:
         certificates = shlex.quote(Path(settings.certificates).read_text(errors="replace"))
         yield f"{{ cat /etc/ssl/certs/ca-certificates.crt 2>/dev/null; echo {certificates}; }} >/tmp/ca.crt"
         options.append('Acquire::https::CAInfo "/tmp/ca.crt";')
+
     yield f"echo {shlex.quote(' '.join(options))} >/etc/apt/apt.conf.d/99envlock"
     if settings.apt_mirror:
         mirror = re.sub(r"[\\&#]", r"\\\g<0>", settings.apt_mirror.rstrip("/"))

@@ -29,11 +29,13 @@ def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settin
         mirror = settings.apt_mirror.rstrip("/")
         moved = (re.sub(rf"^{DISTRO_ROOT}(?=(-security)?$)", lambda _: mirror, root) for root in archives)
         return list(dict.fromkeys((mirror, *moved)))
+
     live = list(archives)
     try:
         days = [date.fromisoformat(day or "") + timedelta(days) for days in (1, 0)]
     except (ValueError, OverflowError):
         return live
+
     snapshots = [place for root in live for place in _snapshots_of(root, facts)]
     return list(
         dict.fromkeys((*live, *(f"{place}/{on:%Y%m%d}T000000Z" for on in days for place in snapshots)))
@@ -65,6 +67,7 @@ def _fetch(package: AptPackage, roots: Sequence[str], http: "Http") -> Path:
         except (Refusal, HttpError) as problem:
             if isinstance(problem, Refusal) or (problem.status != 404 and not failure):
                 failure = problem
+
     if isinstance(failure, Refusal):
         raise failure
     raise SurroundingsError(

@@ -27,7 +27,7 @@ _SHAPE_THE_LIST = ("UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_PREFERENCE", "UV_NO_MA
 def find_python(version: Dotted, platform: Platform, facts: Facts) -> StandalonePython | None:
     """The newest build of a version: from the catalog with its hash, else from uv's own list without."""
     known = [
-        StandalonePython(row.version, row.release, row.file, row.sha256)
+        StandalonePython(version=row.version, release=row.release, file=row.file, sha256=row.sha256)
         for row in facts.table(PythonBuild)
         if row.platform == platform and row.version.starts_with(version)
     ] or [

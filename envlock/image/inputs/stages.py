@@ -38,7 +38,7 @@ def presumed_contents(base: Base) -> Contents:
     marks = ("apt",) * has_apt + (tuple(COMPILER) if base.variant == "devel" else ())
     pythons = (base.python,) if base.python else ()
     archives = ("nvidia",) if is_stock(base) and has_apt else ()
-    return Contents(base.distro, pythons, pythons, marks, archives=archives)
+    return Contents(distro=base.distro, pythons=pythons, headers=pythons, marks=marks, archives=archives)
 
 
 def needs_of(base: Base, contents: Contents, wishes: Wishes, facts: Facts, *, stock: bool) -> Needs:
@@ -65,6 +65,7 @@ def _python_packages(contents: Contents, wishes: Wishes, facts: Facts, stock: bo
             if found in contents.headers or not headers:
                 return set()
             return None if _absent([package], contents) else headers
+
     distro = facts.distros.get(contents.distro or "")
     if distro is None or distro.python != wishes.python:
         return None

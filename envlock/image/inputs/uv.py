@@ -42,10 +42,12 @@ def fetch_installer(installer: Installer, platform: Platform, settings: Settings
             return own
     if path := cached(installer.sha256):
         return path
+
     found = None
     for found in _from_wheels(installer.version, platform, settings):
         if found == installer.sha256:
             return cache_path(found)
+
     if found is None:
         raise SurroundingsError(f"no uv {installer.version} for {platform} is to be had", _FIX)
     message = f"uv {installer.version} has the hash {found}, and the lock has {installer.sha256}"
@@ -62,7 +64,9 @@ def _from_wheels(version: str, platform: Platform, settings: Settings) -> Iterat
     indexes = Indexes(settings)
     for file in indexes.files("uv"):
         if file.version == version and _runs_on(file.name, platform):
-            locked = LockedPackage(version, "pypi", file.name, indexes.with_hash(file).sha256 or "")
+            locked = LockedPackage(
+                version=version, index="pypi", file=file.name, sha256=indexes.with_hash(file).sha256 or ""
+            )
             with open_wheel(indexes.fetch("uv", locked)) as wheel:
                 try:
                     executable = wheel.read(f"uv-{version}.data/scripts/uv", 2**28)

@@ -48,10 +48,12 @@ def render_files(
     own |= {f"{steps.TOOLS}/{path.name}": path.read_text() for path in sorted(scripts.glob("*.py"))}
     for step in steps.wheel_steps(lock):
         own[f"{step.name}/{steps.WHEELS_FILE}"] = steps.wheels_text(step.wheels)
+
     for stage in (lock.build.final, lock.build.builder):
         if stage.apt_wanted:
             own[f"{steps.apt_step(stage)}/debs.txt"] = steps.debs_text(stage)
             own[f"{steps.apt_step(stage)}/apt.sh"] = (scripts / "apt.sh").read_text()
+
     return {
         layout.dockerfile: render_dockerfile(
             _variables(spec, lock, facts, layout, images), filters, override

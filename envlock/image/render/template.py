@@ -40,6 +40,7 @@ def render_dockerfile(
     environment.filters.update(filters)
     if override is None:
         return environment.get_template(_TEMPLATE).render(variables)
+
     try:
         return _overridden(environment, override, variables)
     except InputError:
@@ -59,7 +60,8 @@ def _overridden(environment: "Environment", override: Override, variables: Mappi
     for node in tree.body:
         if isinstance(node, nodes.Block):
             if node.name not in known:
-                message, fix = f"there is no block {node.name!r}", suggest(node.name, known)
+                message = f"there is no block {node.name!r}"
+                fix = suggest(node.name, known)
                 raise InputError(message, fix, file=override.name, line=node.lineno)
             # A block written on one line must not run into the instruction after it.
             node.body.append(nodes.Output([nodes.TemplateData("\n")], lineno=node.lineno))
@@ -68,6 +70,7 @@ def _overridden(environment: "Environment", override: Override, variables: Mappi
         ):
             fix = "put it in a block, such as {% block after_packages %}...{% endblock %}"
             raise InputError("text outside a block has no effect", fix, file=override.name, line=node.lineno)
+
     if not tree.find(nodes.Extends):
         tree.body.insert(0, nodes.Extends(nodes.Const(_TEMPLATE), lineno=1))
     tree.set_environment(environment)

@@ -41,7 +41,8 @@ def carry_variable(stage: Scope, name: str, value: str, origin: str) -> None:
 
 def carry(stage: Scope, step: Instruction, origin: str) -> None:
     """Take an instruction that installs nothing."""
-    carried, text = stage.reading.carried, step.text.strip()
+    carried = stage.reading.carried
+    text = step.text.strip()
     if step.keyword == "LABEL":
         for word in raw_words(text):
             name, _, value = (value_of(part, stage.variables) for part in word.partition("="))

@@ -15,7 +15,8 @@ def nothing(path: str) -> Text | None:
 
 def likely_contexts(dockerfile: Path, sources: Iterable[str]) -> list[Path]:
     """A Dockerfile names no context: it is the folder, here or above, with most of its sources."""
-    folders, here = [dockerfile.parent], Path.cwd()
+    folders = [dockerfile.parent]
+    here = Path.cwd()
     for depth in range(1, 5):
         below = folders[-1].resolve()
         if (below / ".git").exists() or not (here in below.parents or _in_repository(below)):

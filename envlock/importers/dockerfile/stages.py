@@ -47,6 +47,7 @@ def read_dockerfile(scope: Scope, file: Text, options: BuildOptions) -> Reading:
     build = _Build(scope, file.name, options, contexts)
     for step in steps:
         build.take(step)
+
     if build.stage is None:
         raise InputError("it has no FROM line", "name a Dockerfile", file=file.name)
     if options.target and options.target.lower() not in build.stages:
@@ -59,7 +60,10 @@ def read_dockerfile(scope: Scope, file: Text, options: BuildOptions) -> Reading:
 
 class _Build:
     def __init__(self, empty: Scope, name: str, options: BuildOptions, contexts: list[Path]) -> None:
-        self.empty, self.name, self.given, self.contexts = empty, name, options.arguments, contexts
+        self.empty = empty
+        self.name = name
+        self.given = options.arguments
+        self.contexts = contexts
         arch = empty.platform.removeprefix("linux/")
         self.globals = {"TARGETPLATFORM": empty.platform, "TARGETARCH": arch, "TARGETOS": "linux"}
         self.globals |= {"BUILDPLATFORM": empty.platform, "BUILDARCH": arch, "TARGETVARIANT": ""}
@@ -68,7 +72,8 @@ class _Build:
         self.stage: Scope | None = None
 
     def take(self, step: Instruction) -> None:
-        stage, origin = self.stage, f"{self.name}:{step.line_at()}"
+        stage = self.stage
+        origin = f"{self.name}:{step.line_at()}"
         if step.keyword == "FROM":
             self._from(step, origin)
         elif step.keyword == "ARG":
@@ -95,6 +100,7 @@ class _Build:
                 stage.reading.clues["platform"] = Clue(platform, origin)
         if not parent and words[0] != "scratch":
             start_from(stage, words[0], origin)
+
         self.stage = self.stages[str(self.count)] = stage
         self.count += 1
         if len(words) > 2 and words[1].lower() == "as":
@@ -124,6 +130,7 @@ class _Build:
             text = Text(self.name, "\n" * (heredoc.line - 1) + heredoc.body)
             path = posixpath.join(target, heredoc.name) if last.endswith("/") else target
             stage.opener = context.written(stage.opener, path, text)
+
         self._bring(stage, step.flag("from"), sources, target, origin)
         if step.flag("from") or step.heredocs:
             stage.reading.leave_out(
@@ -158,11 +165,13 @@ class _Build:
                 self._bring(
                     stage, mount.get("from"), [mount.get("source") or mount.get("src") or "/"], target, origin
                 )
+
         script = shlex.join(words) if (words := json_words(step.text)) else step.text
         read_script(stage, script, lambda offset: f"{self.name}:{step.line_at(offset)}")
         if _OTHER_WORK.search(script):
             why = "only its installs are carried over; anything else that it does belongs in image.steps"
             stage.reading.leave_out(f"RUN on line {step.line_at()}", origin, why)
+
         saved = re.fullmatch(r"\s*cat\s*>\s*(\S+)\s*", step.text)
         for heredoc in step.heredocs:
             if saved:
@@ -175,7 +184,8 @@ class _Build:
                 read_script(stage, heredoc.body, text_origin(self.name, heredoc.body, heredoc.line))
             elif re.search(r"\binstall\b|torch==", heredoc.body):
                 stage.reading.cannot_read(f"<<{heredoc.name}", origin, "this heredoc is not a shell script")
-        (stage.variables, stage.folder), stage.opener = kept, opener
+        (stage.variables, stage.folder) = kept
+        stage.opener = opener
 
 
 def _forked(scope: Scope) -> Scope:
@@ -197,12 +207,14 @@ def _env(stage: Scope, step: Instruction, name: str) -> None:
 
 def _take_from(stage: Scope, other: Scope, sources: list[str], origin: str) -> None:
     """A stage that is copied from gives its arch list, and its packages if its environment is copied."""
-    ours, theirs = stage.reading, other.reading
+    ours = stage.reading
+    theirs = other.reading
     if arch_list := theirs.clues.get("arch_list"):
         own = ours.clues.setdefault("arch_list", arch_list)
         if own.value and own.value != arch_list.value:
             why = f"the stages differ: `{own.value}` at {own.origin}, and another at {arch_list.origin}"
             ours.clues["arch_list"] = untold(origin, why)
+
     folders = [posixpath.normpath("/" + source.lstrip("/")) for source in sources]
     holds_one = any(f"{made}/".startswith(f"{folder}/") for made in other.environments for folder in folders)
     if holds_one or any(_ENVIRONMENT.search(folder) for folder in folders):

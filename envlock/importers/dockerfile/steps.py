@@ -74,11 +74,15 @@ def text_origin(name: str, text: str, first_line: int = 1) -> Origin:
 
 class _Step:
     def __init__(self, scope: Scope, command: Command, origin: str, depth: int) -> None:
-        self.scope, self.command, self.origin, self.depth = scope, command, origin, depth
+        self.scope = scope
+        self.command = command
+        self.origin = origin
+        self.depth = depth
         self.variables = {**scope.variables, **command.sets}
 
     def read(self) -> None:
-        words, scope = self.command.words, self.scope
+        words = self.command.words
+        scope = self.scope
         scope.changed += map(scope.path, self.command.writes)
         if not words or words[0] in _HARMLESS:
             return
@@ -92,7 +96,8 @@ class _Step:
     def _program(self, words: list[str]) -> None:
         """Looks past wrappers such as sudo, env, timeout and `conda run`, for a program that it knows."""
         for at, word in enumerate(words):
-            name, rest = posixpath.basename(word), words[at + 1 :]
+            name = posixpath.basename(word)
+            rest = words[at + 1 :]
             if word.startswith(f"{ARCH_LIST}="):
                 note_arch_list(self.scope, word.partition("=")[2], self.origin, self.command.certain)
             elif _PIP.fullmatch(name) or name == "-mpip":
@@ -117,6 +122,7 @@ class _Step:
                 return self._script(
                     rest if name in _SHELLS else words, inline=name in ("source", ".", "eval")
                 )
+
         if "install" in words and (
             words[0].startswith("$") or re.search(r"\b(?:py)?torch\b", " ".join(words))
         ):
@@ -155,7 +161,8 @@ class _Step:
             ),
             0,
         )
-        verb, rest = "".join(words[at : at + 1]), words[at + 1 :]
+        verb = "".join(words[at : at + 1])
+        rest = words[at + 1 :]
         if verb == "uninstall":
             uninstall(self.scope, [value for option, value in options(rest) if not option], self.origin)
         elif verb == "config" and len(rest) > 2 and rest[-2].endswith(("index-url", "find-links")):
@@ -200,6 +207,7 @@ class _Step:
         for option, value in pairs:
             if option in ("--python", "-p"):
                 self._note_python(value)
+
         if verbs[:1] == ["pip"]:
             self._pip("uv", words)
         elif verbs[:1] == ["venv"]:
@@ -263,7 +271,8 @@ class _Step:
 
     def _apt_python(self, name: str) -> None:
         """A Python that apt is asked for by version is the one meant, rather than the distro's own."""
-        clues, own = self.scope.reading.clues, str(self.scope.distro_python)
+        clues = self.scope.reading.clues
+        own = str(self.scope.distro_python)
         if "python" not in clues or (
             "." in name and clues["python"].value == own and clues["python"].weight == INFERRED
         ):
@@ -276,9 +285,11 @@ class _Step:
         if not arguments:
             return
         if any(re.fullmatch(r"-\w*c", word) for word in words) or self.command.words[0] == "eval":
-            text, origin = arguments[0], lambda _: self.origin
+            text = arguments[0]
+            origin = lambda _: self.origin
         elif file := scope.open(arguments[0]):
-            text, origin = file.text, text_origin(file.name, file.text)
+            text = file.text
+            origin = text_origin(file.name, file.text)
         else:
             if not _SETS_UP.search(arguments[0]):
                 self._cannot_read("the script is not in reach")
@@ -289,6 +300,7 @@ class _Step:
         if self.depth >= MAX_DEPTH:
             self._cannot_read("its scripts nest too deep")
             return
+
         kept = scope.variables, scope.folder
         if not inline:
             scope.variables = {**self.variables, **{str(n): word for n, word in enumerate(arguments)}}

@@ -35,7 +35,8 @@ def instructions(text: str) -> Iterator[Instruction]:
     directive = re.match(r"(?:#\s*\w+\s*=.*\n)*?#\s*escape\s*=\s*(\S)", text, re.IGNORECASE)
     escape = directive[1] if directive else "\\"
     lines = enumerate(text.split("\n"), 1)
-    joined, breaks = "", list[tuple[int, int]]()
+    joined = ""
+    breaks = list[tuple[int, int]]()
     for number, line in lines:
         # Comments and blank lines go first, so that they do not end a continued instruction.
         if not line.strip() or line.lstrip().startswith("#"):
@@ -45,21 +46,30 @@ def instructions(text: str) -> Iterator[Instruction]:
         joined += line.rstrip()[:-1] if continued else line
         if not continued:
             yield _instruction(joined, breaks, lines)
-            joined, breaks = "", []
+            joined = ""
+            breaks = []
     if joined.strip():
         yield _instruction(joined, breaks, lines)
 
 
 def _instruction(joined: str, breaks: list[tuple[int, int]], lines: Iterator[tuple[int, str]]) -> Instruction:
     keyword = joined.split(maxsplit=1)[0]
-    start, flags = joined.index(keyword) + len(keyword), []
+    start = joined.index(keyword) + len(keyword)
+    flags = []
     while flag := _FLAG.match(joined, start):
         flags.append((flag[1], flag[2] or ""))
         start = flag.end()
+
     has_heredocs = keyword.upper() in ("RUN", "COPY", "ADD")
     heredocs = [_heredoc(found[2], lines) for found in _HEREDOC.finditer(joined) if has_heredocs]
     text = _HEREDOC.sub(lambda found: " " * len(found[0]), joined[start:]) if heredocs else joined[start:]
-    return Instruction(keyword.upper(), flags, text, [(at - start, line) for at, line in breaks], heredocs)
+    return Instruction(
+        keyword=keyword.upper(),
+        flags=flags,
+        text=text,
+        breaks=[(at - start, line) for at, line in breaks],
+        heredocs=heredocs,
+    )
 
 
 def _heredoc(name: str, lines: Iterator[tuple[int, str]]) -> Heredoc:

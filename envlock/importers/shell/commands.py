@@ -72,14 +72,17 @@ class _Walk:
                 continue
             elif token.text == "in" and words[:1] == ["case"] and len(words) == 2:
                 self._open(False).subject = value_of(words[1], self.variables)
-                pending, self.wants_pattern = [], True
+                pending = []
+                self.wants_pattern = True
             elif (
                 token.is_word or re.search("[<>]", token.text) or (words[:1] == ["[["] and "]]" not in words)
             ):
                 pending.append(token)
             elif token.text == "(" and len(pending) == 1:
                 # A function's body runs when it is called, if ever.
-                pending, self.status, self.joint = [], None, "()"
+                pending = []
+                self.status = None
+                self.joint = "()"
             else:
                 yield from self._command(pending, token.text) if pending else ()
                 self._operator(token.text, bool(pending))
@@ -97,15 +100,18 @@ class _Walk:
 
     def _branch(self, condition: Maybe) -> None:
         block = self.blocks[-1]
-        block.active, block.in_condition = _both(_not(block.taken), condition), False
-        block.taken, self.joint = _either(block.taken, condition), ";"
+        block.active = _both(_not(block.taken), condition)
+        block.in_condition = False
+        block.taken = _either(block.taken, condition)
+        self.joint = ";"
 
     def _keyword(self, word: str) -> bool:
         if word in ("if", "{", "while", "until"):
             self._open(None if word in ("while", "until") else True).in_condition = word == "if"
         elif word == "elif":
             block = self.blocks[-1]
-            block.active, block.in_condition = _not(block.taken), True
+            block.active = _not(block.taken)
+            block.in_condition = True
         elif word in ("then", "else"):
             self._branch(self.status if word == "then" else True)
         elif word in ("fi", "esac", "done", "}"):
@@ -117,7 +123,8 @@ class _Walk:
     def _close(self) -> None:
         if len(self.blocks) > 1 and self.blocks.pop().entered is not False:
             self.status = True
-        self.joint, self.wants_pattern = ";", False
+        self.joint = ";"
+        self.wants_pattern = False
 
     def _pattern(self, pending: list[Token], token: Token) -> list[Token]:
         if token.text != ")":
@@ -136,7 +143,8 @@ class _Walk:
         elif operator == ")":
             self._close()
         elif operator != "|" and (after_command or operator != "\n"):
-            self.joint, self.wants_pattern = operator, operator == ";;"
+            self.joint = operator
+            self.wants_pattern = operator == ";;"
 
     def _command(self, parts: list[Token], followed_by: str) -> Iterator[Command]:
         reached = self._reached
@@ -154,13 +162,15 @@ class _Walk:
             yield command
 
     def _expand(self, parts: list[Token], certain: bool) -> Command:
-        raw, writes = [], []
+        raw = []
+        writes = []
         for before, part in zip([None, *parts], parts, strict=False):
             redirected = before and not before.is_word and not re.search(r">&", before.text)
             if part.is_word and not redirected:
                 raw.append(part.text)
             elif part.is_word and before and ">" in before.text:
                 writes.append(value_of(part.text, self.variables))
+
         if raw[:1] in (["export"], ["local"], ["declare"], ["readonly"]):
             raw = [word for word in raw if _ASSIGNMENT.fullmatch(word)]
         sets: dict[str, str] = {}
@@ -168,7 +178,7 @@ class _Walk:
         for name, _, value in leading:
             sets[name] = value_of(value, {**self.variables, **sets})
         words = [field for word in raw[len(leading) :] for field in fields_of(word, self.variables)]
-        return Command(words, sets, writes, certain, parts[0].offset)
+        return Command(words=words, sets=sets, writes=writes, certain=certain, offset=parts[0].offset)
 
     def _outcome(self, words: list[str], followed_by: str) -> Maybe:
         """An image that was built had its steps succeed; a command that is asked as a question may not."""
@@ -189,13 +199,15 @@ def _test(words: list[str]) -> Maybe:
         return _not(_test(words[1:]))
     if any("$" in word for word in words):
         return None
+
     match words:
         case [left, "=" | "==" | "!=" as operator, right]:
             return fnmatchcase(left, right) == (operator != "!=")
         case [left, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" as operator, right] if re.fullmatch(
             r"[0-9]{1,9} [0-9]{1,9}", f"{left} {right}"
         ):
-            a, b = int(left), int(right)
+            a = int(left)
+            b = int(right)
             return {"-eq": a == b, "-ne": a != b, "-lt": a < b, "-le": a <= b, "-gt": a > b}.get(
                 operator, a >= b
             )

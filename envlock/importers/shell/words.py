@@ -24,7 +24,8 @@ class Token(NamedTuple):
 
 def tokens(script: str) -> Iterator[Token]:
     """Words, still with their quotes, and operators."""
-    at, heredoc = 0, None
+    at = 0
+    heredoc = None
     while (between := _BETWEEN.match(script, at)) and (at := between.end()) < len(script):
         operator = _OPERATOR.match(script, at)
         end = operator.end() if operator else _end_of(script, at, " \t\n;|&()<>")
@@ -33,7 +34,8 @@ def tokens(script: str) -> Iterator[Token]:
         if heredoc and script[at] == "\n":
             # A heredoc's lines are data for its command, and not commands.
             last = re.compile(rf"(?m)^\t*{heredoc[1]}$").search(script, end)
-            end, heredoc = last.end() if last else end, None
+            end = last.end() if last else end
+            heredoc = None
         at = end
 
 
@@ -56,7 +58,8 @@ def _end_of(text: str, at: int, stops: str) -> int:
 
 def raw_words(text: str) -> list[str]:
     """As Dockerfile instructions other than RUN are split: on spaces alone."""
-    words, at = [], 0
+    words = []
+    at = 0
     while at < len(text):
         end = _end_of(text, at, " \t\n")
         words += [text[at:end]] * (end > at)
@@ -77,9 +80,11 @@ def fields_of(word: str, variables: Mapping[str, str]) -> list[str]:
 
 
 def _pieces(word: str, variables: Mapping[str, str]) -> Iterator[tuple[str, bool]]:
-    at, quoted = 0, False
+    at = 0
+    quoted = False
     while at < len(word):
-        char, end = word[at], at + 1
+        char = word[at]
+        end = at + 1
         if char == '"':
             quoted = not quoted
         elif char == "\\" and (not quoted or word[end : end + 1] in '$"\\`\n'):
@@ -114,7 +119,9 @@ def _substitution(word: str, at: int, variables: Mapping[str, str]) -> tuple[str
 def _parameter(text: str, variables: Mapping[str, str]) -> str | None:
     if not (found := _PARAMETER.fullmatch(text)):
         return None
-    value, operator, rest = variables.get(found[1]), found[2] or "", found[3] or ""
+    value = variables.get(found[1])
+    operator = found[2] or ""
+    rest = found[3] or ""
     is_set = bool(value) if operator.startswith(":") else value is not None
     if operator.endswith(("-", "=")):
         return value if is_set else value_of(rest, variables)
@@ -139,6 +146,7 @@ def _edited(value: str, operator: str, argument: str) -> str | None:
         old, _, new = argument.partition("/")
         plain = old and not re.search(r"[*?[#%]", old)
         return value.replace(old, new, 1 if operator == "/" else -1) if plain else None
+
     cuts = range(len(value) + 1)
     if operator.startswith("#"):
         rests = [value[cut:] for cut in cuts if fnmatchcase(value[:cut], argument)]
@@ -157,6 +165,7 @@ def _output(script: str, variables: Mapping[str, str]) -> str | None:
             stages[-1] += fields_of(token.text, variables)
         else:
             return None
+
     if stages == [["uname", "-m"]]:
         return {"amd64": "x86_64", "arm64": "aarch64"}.get(variables.get("TARGETARCH", ""))
     text: str | None = " ".join(stages[0][1:]) if stages[0][:1] == ["echo"] else None

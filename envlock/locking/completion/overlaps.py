@@ -38,6 +38,7 @@ def settle_overlaps(
     for name in sorted(footprints.keys() - replaced.keys()):
         for path in footprints[name].claims:
             claimants.setdefault(path, []).append(name)
+
     clashes: dict[tuple[str, str], str] = {}
     for path, names in claimants.items():
         for one, other in combinations(names, 2):
@@ -69,6 +70,7 @@ def _clash(one: str, other: str, path: str, packages: Mapping[str, LockedPackage
     shares_a_parent = set(packages[one].via) & set(packages[other].via)
     if shares_a_parent or one in packages[other].via or other in packages[one].via:
         return warning("package-files-clash", "python", f"{message}; their makers install them together")
+
     module = path.removesuffix(".py")
     if module.isidentifier() and not any(module.lower().replace("_", "-") in name for name in (one, other)):
         return warning(

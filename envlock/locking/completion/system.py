@@ -76,7 +76,10 @@ def complete_system(
 
 class _Needs:
     def __init__(self, spec: Spec, lock: Lock, contents: Contents, facts: Facts) -> None:
-        self._spec, self._lock, self._contents, self._facts = spec, lock, contents, facts
+        self._spec = spec
+        self._lock = lock
+        self._contents = contents
+        self._facts = facts
         self._known = list(known_needs(lock.packages, facts))
         self._apt: dict[str, set[str]] = {}
         self.libraries: dict[str, set[str]] = {}
@@ -152,6 +155,7 @@ class _Needs:
         if any("nvidia" in archive for archive in self._contents.archives):
             self._need(["cuda-nvcc-{}-{}".format(*cuda)], users)
             return "toolkit"
+
         message = f"{listed(users)} needs nvcc, and none for CUDA {cuda} can be added to this base"
         fix = "use a base that has nvcc or NVIDIA's apt repository, or a torch for CUDA 13"
         self.findings.append(warning("system-missing", "toolkit", message, fix))

@@ -26,6 +26,7 @@ def parse_arch_list(text: str) -> str:
             pieces.append(word.title() + ptx)
         else:
             raise InputError(f"{piece!r} is not an architecture", 'write a list such as "8.0;9.0+PTX"')
+
     if not pieces:
         raise InputError("the arch list is empty", "remove the key to have it follow the pools")
     return ";".join(pieces)

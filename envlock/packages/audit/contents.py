@@ -92,18 +92,21 @@ def _read(wheel: Wheel, file_name: str) -> WheelContents:
     contents = WheelContents(requires, shipped=shipped)
     if len(builds) > 1:
         return contents._replace(cuda_builds=tuple(sorted(builds)))
+
     hints = [file_name, *binaries, *(text for text in requires if "extra" not in text)]
     likely = any(map(_GPU_WORD.search, hints))
     heads = [_head(wheel, path, _HEAD[likely]) for path in own[:1]]
     largest = _libraries(heads)
     if not (likely or largest):
         return contents
+
     others = sorted(own[1:], key=lambda path: not _GPU_WORD.search(path.rpartition("/")[2]))
     heads += [_head(wheel, path, _HEAD[False]) for path in others[: _MOST_BINARIES - 1]]
     if not _libraries(heads) and any(map(_GPU_WORD.search, own)):
         # patchelf moves the names to the end, which is within reach only in a small binary.
         small = [path for path in own if wheel.getinfo(path).compress_size < _SMALL]
         heads += [_head(wheel, path, 8 * _SMALL) for path in small[:2]]
+
     stated_cuda, stated_code = _stated(wheel)
     return contents._replace(
         linked=_libraries(heads),

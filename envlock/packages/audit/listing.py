@@ -33,8 +33,10 @@ def _wheels(files: Sequence[IndexFile], platform: Platform) -> Wheels | None:
     }
     if not served:
         return None
+
     glibc = min(_glibc(file.name) for fitting in served.values() for file in fitting)
-    pythons, and_later = list(served), _PYTHONS[-1] in served
+    pythons = list(served)
+    and_later = _PYTHONS[-1] in served
     while and_later and len(pythons) > 1 and pythons[-2][1] == pythons[-1][1] - 1:
         pythons.pop()
     return Wheels(glibc, tuple(pythons), and_later)

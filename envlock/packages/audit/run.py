@@ -78,6 +78,7 @@ def audit(
     faults = dict(result.faults)
     for culprit, finding in _collisions(contents, added, wheels):
         faults.setdefault(culprit, (finding,))
+
     findings = [*result.findings, *_unread(result.packages, requested)]
     for name in sorted(own.keys() & contents.keys() & set(requested)):
         findings += _unmet(own[name], contents[name], installed)
@@ -98,6 +99,7 @@ def _survey(
     for name in names:
         held = contents.get(name, WheelContents())
         own[name] = facts_of_wheel(name, wheels[name].locked.version, held, target)
+
     if added or any(measured(package, (), facts).needs for package in own.values()):
         contents |= _read([*libraries, *({"torch"} & torchs)], wheels, indexes, binaries=False)
     for library in added:
@@ -136,7 +138,9 @@ def _bringing(package: PackageFacts, library: str, contents: WheelContents) -> P
 
 def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Audit:
     """A dependency that neither links torch nor is known to matter may never be loaded, so it only warns."""
-    kept, faults, findings = [], {}, []
+    kept = []
+    faults = {}
+    findings = []
     for package in packages:
         errors = errors_of(package, stack, facts)
         matters = package.name in essential or package.links_torch or package.brings
@@ -146,6 +150,7 @@ def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, fac
         elif errors:
             message = f"{errors[0].message}; it is only a dependency, and may never be loaded"
             findings.append(warning("dependency-mismatch", "libraries", message))
+
     together = check_packages(stack._replace(packages=tuple(kept)), facts)
     for clash in (finding for finding in together if finding.code in BETWEEN_PACKAGES):
         if clash.code == "numpy-too-new":
@@ -162,6 +167,7 @@ def _collisions(
     for name, held in contents.items():
         for path in held.shipped:
             owners[path].append(name)
+
     for path, names in owners.items():
         if len(names) > 1 and (added := next((name for name in reversed(names) if name in suspects), None)):
             culprit = next(iter(wheels[added].locked.via), added)

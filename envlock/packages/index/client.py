@@ -37,7 +37,8 @@ class IndexUnreachable(SurroundingsError):
         if status in (401, 403):
             fix = f"give credentials in ~/.netrc, or in the URL in {setting}"
         super().__init__(f"{title} cannot be read: {redact(cause)}", fix)
-        self.index, self.status = index, status
+        self.index = index
+        self.status = status
 
 
 class Indexes:
@@ -45,7 +46,8 @@ class Indexes:
 
     def __init__(self, settings: Settings, suffix: str | None = None, find_links: Iterable[str] = ()) -> None:
         self.find_links = tuple(find_links)
-        self.settings, self.suffix = settings, suffix
+        self.settings = settings
+        self.suffix = suffix
         self.extras = extra_indexes(settings)
         self._urls: dict[tuple[str, str | None], str] = {}
         self._pages: dict[str, list[IndexFile]] = {}
@@ -87,6 +89,7 @@ class Indexes:
                 f"the lock names the index {index!r}, which this machine's settings lack",
                 f"set ENVLOCK_EXTRA_INDEXES to {index}=URL",
             )
+
         suffix = self.suffix if index == PYTORCH else None
         if (index, suffix) not in self._urls:
             self._urls[index, suffix] = (
@@ -116,7 +119,8 @@ class Indexes:
         home = self.url_of(index)
         if "@" not in home:
             return file
-        own, theirs = urlsplit(home), urlsplit(file.url)
+        own = urlsplit(home)
+        theirs = urlsplit(file.url)
         if (own.scheme, own.netloc.rpartition("@")[2]) != (theirs.scheme, theirs.netloc.rpartition("@")[2]):
             return file
         return file._replace(url=theirs._replace(netloc=own.netloc).geturl())

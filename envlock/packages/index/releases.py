@@ -41,7 +41,8 @@ def wheel_for(files: list[IndexFile], platform: Platform, python: Dotted | None 
 def newest_wheel(text: str, indexes: Indexes, python: Dotted | None, platform: Platform) -> IndexFile:
     """The wheel that a requirement leads to. One with a suffix such as +cu126 is on PyTorch's index."""
     requirement = Requirement(parse_requirement(text.strip()))
-    name, wanted = requirement.name, requirement.specifier
+    name = requirement.name
+    wanted = requirement.specifier
     if suffix := re.search(r"\+(cu[0-9]+|cpu)\b", str(wanted).lower()):
         files = indexes.for_suffix(suffix[1]).files(name, PYTORCH)
     else:
@@ -49,11 +50,13 @@ def newest_wheel(text: str, indexes: Indexes, python: Dotted | None, platform: P
     if not files:
         fix = "for an image, add its tag or pass --as image"
         raise InputError(f"there is no file or folder {text!r}, and no package {name} on the index", fix)
+
     is_pinned = any(clause.operator in ("==", "===") and "*" not in clause.version for clause in wanted)
     releases = releases_of(file for file in files if is_pinned or not file.yanked)
     for version in wanted.filter(releases):
         if wheel := wheel_for(releases[version], platform, python):
             return wheel
+
     where = f"{platform} with Python {python}" if python else platform
     newest = (
         f"its newest release with wheels is {next(iter(releases))}" if releases else "it has only sources"

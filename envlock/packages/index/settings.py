@@ -14,7 +14,8 @@ from envlock.system.redact import redact
 from envlock.system.settings import Settings
 from envlock.system.settings import home as settings_home
 
-PYPI, PYTORCH = "pypi", "pytorch"
+PYPI = "pypi"
+PYTORCH = "pytorch"
 
 
 def checked_url(text: str, key: str) -> str:
@@ -29,6 +30,7 @@ def checked_url(text: str, key: str) -> str:
         )
     except ValueError:
         usable = False
+
     if not usable or re.search(r"\s", url):
         shown = re.sub(r"^.*@", "***@", url) if "@" in url else redact(url)
         raise InputError(f"{shown!r} is not the URL of an index", "give an http, https or file URL", key=key)
@@ -75,6 +77,7 @@ def pytorch_root(settings: Settings) -> str:
         (Path(folder) / "in.txt").write_text("torch\n")
         arguments = ["in.txt", "--torch-backend=cpu", "--offline", "--no-cache", "--verbose"]
         log = compile_with_uv(arguments, Path(folder), settings).err
+
     if not (found := re.search(r"(https://\S+)/cpu/torch/", log)):
         raise SurroundingsError(
             "this uv does not say where PyTorch's index is", "set ENVLOCK_TORCH_INDEX to the URL above cu126/"
@@ -102,6 +105,7 @@ def _pip_index() -> str | None:
     own = os.environ.get("PIP_CONFIG_FILE")
     if own == os.devnull:
         return None
+
     home = settings_home()
     files = [
         Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")

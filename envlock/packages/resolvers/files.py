@@ -81,9 +81,16 @@ def _choose(
     if stays and not file.sha256 and "://" in file.url and file.size in (None, stays.size):
         # It was downloaded when it was locked, and the build holds it to that hash.
         file = file._replace(sha256=stays.sha256)
+
     file = indexes.with_hash(file)
     assert file.sha256
-    locked = LockedPackage(release.version, file.home or release.index, file.name, file.sha256, file.size)
+    locked = LockedPackage(
+        version=release.version,
+        index=file.home or release.index,
+        file=file.name,
+        sha256=file.sha256,
+        size=file.size,
+    )
     if stays:
         if stays.sha256 != file.sha256:
             raise changed_hash(name, stays, file.sha256)

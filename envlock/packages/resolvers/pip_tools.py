@@ -44,6 +44,7 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
     if request.overrides or request.exclude_newer:
         message = "pip-tools has no overrides and no exclude_newer"
         raise InputError(message, "use the default resolver", key="--resolver")
+
     sdists, stubs = _sdists_taken(request, indexes)
     stubs += request.stubs
     direct = {stub.name: Resolved(stub.version, DIRECT, ()) for stub in request.stubs}
@@ -69,6 +70,7 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         if done.code:
             raise _failure(done.err, indexes)
         pins = parse_pins((folder / "requirements.txt").read_text())
+
     kept = {name: pin for name, pin in pins.items() if name not in request.excluded}
     stubbed = sdists | direct
     return Resolution(
@@ -82,7 +84,8 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
 
 
 def _sdists_taken(request: Request, indexes: Indexes) -> tuple[dict[str, Resolved], list[Stub]]:
-    releases, stubs = {}, []
+    releases = {}
+    stubs = []
     for name, release in resolve_with_uv(request, indexes).packages.items():
         has_wheel = request.target.best(release.files) and name not in request.from_source
         if not has_wheel and (sdist := best_sdist(release.files)):
@@ -133,7 +136,7 @@ def _resolved(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolv
     for index, files in sources:
         spellings = {pin.version.lower(), str(Version(pin.version))}
         if found := tuple(file for file in files if file.version in spellings):
-            return Resolved(pin.version, index, found, pin.via)
+            return Resolved(version=pin.version, index=index, files=found, via=pin.via)
     raise Unresolvable(f"pip-tools chose {name} {pin.version}, which the index that it must come from lacks")
 
 

@@ -76,7 +76,8 @@ class _Session:
                 raise failure_in(done.err, self._indexes, self._sdists.unreadable.values())
 
     def _with_files(self, pins: Mapping[str, Pin]) -> dict[str, Resolved]:
-        request, indexes = self._request, self._indexes
+        request = self._request
+        indexes = self._indexes
         stubs = {stub.name for stub in request.stubs}
         on_an_index = {
             name: pin for name, pin in pins.items() if name not in stubs and name not in request.pages
@@ -86,14 +87,26 @@ class _Session:
         def resolved(name: str) -> Resolved:
             pin = pins[name]
             if name in stubs:
-                return Resolved(pin.version, DIRECT, (), pin.via)
+                return Resolved(version=pin.version, index=DIRECT, files=(), via=pin.via)
             if name in request.pages:
-                return Resolved(pin.version, PYTORCH, _of_release(request.pages[name], pin), pin.via)
+                return Resolved(
+                    version=pin.version,
+                    index=PYTORCH,
+                    files=_of_release(request.pages[name], pin),
+                    via=pin.via,
+                )
+
             index = self._home(pin)
             if name in cached:
                 files = tuple(indexes.authorised(file, index) for file in cached[name])
-                return Resolved(pin.version, index, files, pin.via)
-            return Resolved(pin.version, index, _of_release(indexes.files(name, index), pin), pin.via)
+                return Resolved(version=pin.version, index=index, files=files, via=pin.via)
+
+            return Resolved(
+                version=pin.version,
+                index=index,
+                files=_of_release(indexes.files(name, index), pin),
+                via=pin.via,
+            )
 
         return {name: resolved(name) for name in pins} if cached else in_parallel(resolved, list(pins))
 
@@ -127,7 +140,9 @@ class _Session:
             options.append(f"--exclude-newer={moment if 'T' in moment else f'{moment}T23:59:59Z'}")
         if self._indexes.wheelhouse is not None:
             options += ["--offline", "--no-cache"]
-        settings, python = self._indexes.settings, str(guarded_python())
+
+        settings = self._indexes.settings
+        python = str(guarded_python())
         return compile_with_uv([*arguments, *options], self._folder, settings, self._variables, python=python)
 
     def _index_variables(self) -> dict[str, str]:
@@ -135,7 +150,8 @@ class _Session:
 
         uv takes a package from the first index that lists it, which is what confines a package to its page.
         """
-        request, indexes = self._request, self._indexes
+        request = self._request
+        indexes = self._indexes
         stubs = {stub.name: [write_stub(stub, self._folder)] for stub in request.stubs}
         pages = {**(indexes.wheelhouse or {}), **request.pages, **stubs}
         own = write_index(
@@ -174,4 +190,4 @@ def _of_release(files: Sequence[IndexFile], pin: Pin) -> tuple[IndexFile, ...]:
 def _file(entry: Mapping[str, Any]) -> IndexFile:
     url = entry.get("url") or entry["path"]
     sha256 = entry.get("hashes", {}).get("sha256")
-    return IndexFile(entry.get("name") or file_name(url), url, sha256, entry.get("size"))
+    return IndexFile(name=entry.get("name") or file_name(url), url=url, sha256=sha256, size=entry.get("size"))

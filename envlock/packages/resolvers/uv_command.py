@@ -49,6 +49,7 @@ def compile_with_uv(
     environment |= {"UV_HTTP_CONNECT_TIMEOUT": str(min(10, int(seconds))), **(variables or {})}
     if settings.certificates:
         environment["SSL_CERT_FILE"] = str(Path(settings.certificates).resolve())
+
     command = [find_uv_bin(), "pip", "compile", "--python", python, "--no-python-downloads"]
     command += [
         "--no-header",
@@ -57,6 +58,7 @@ def compile_with_uv(
     ]
     if not configured and "--config-file" not in arguments:
         command.append("--no-config")
+
     ran = run_resolver("uv", [*command, *arguments], folder, environment, settings)
 
     if ran.code and (cache := re.search(r"Failed to initialize cache at `(.*)`", ran.err)):

@@ -30,11 +30,13 @@ def failure_in(log: str, indexes: Indexes, unreadable: Iterable[str]) -> Envlock
         return IndexUnreachable(_index_in(text, indexes), cause)
     if indexes.wheelhouse is None and "network was disabled" in hints:
         return IndexUnreachable(PYPI, "uv is offline (UV_OFFLINE), and its cache lacks a package")
+
     cause = re.sub(r"\{[^}]*\}", "", " ".join(parts[1:]))
     if indexes.wheelhouse is not None:
         for name in re.findall(r"(?:depends? on|you require) ([\w.-]+)", cause):
             if not indexes.files(name):
                 return Unresolvable(f"the wheelhouse has no {name}, which the set needs", missing=name)
+
     where = "the wheelhouse" if indexes.wheelhouse is not None else "the index"
     missing = re.search(r"([\w.-]+) was not found in the", cause)
     cause = re.sub(r"the (?:package registry|cache|provided package locations)", where, cause)

@@ -55,19 +55,29 @@ def _members(archive: Path) -> Iterator[_Member]:
             for info in files.infolist():
                 if not info.is_dir():
                     runs = bool(info.external_attr >> 16 & 0o100)
-                    yield _Member(info.filename, info.file_size, runs, files.open(info))
+                    yield _Member(
+                        name=info.filename, size=info.file_size, executable=runs, content=files.open(info)
+                    )
         return
+
     with tarfile.open(archive) as tar:
         for entry in tar:
             if entry.issym():
-                yield _Member(entry.name, 0, False, None, entry.linkname)
+                yield _Member(name=entry.name, size=0, executable=False, content=None, link=entry.linkname)
             elif entry.isfile() or entry.islnk():
-                yield _Member(entry.name, entry.size, bool(entry.mode & 0o100), tar.extractfile(entry))
+                yield _Member(
+                    name=entry.name,
+                    size=entry.size,
+                    executable=bool(entry.mode & 0o100),
+                    content=tar.extractfile(entry),
+                )
 
 
 def _write(members: Iterator[_Member], folder: Path) -> list[str]:
     make_folder(folder)
-    folder, names, size = folder.resolve(), set(), 0
+    folder = folder.resolve()
+    names = set()
+    size = 0
     for member in members:
         path = folder / member.name
         if folder not in path.resolve().parents:

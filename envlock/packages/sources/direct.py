@@ -70,7 +70,12 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
         requires_python=headers["Requires-Python"],
     )
     locked = LockedPackage(
-        file.version, DIRECT, file.name, hash_file(path), path.stat().st_size, url=location
+        version=file.version,
+        index=DIRECT,
+        file=file.name,
+        sha256=hash_file(path),
+        size=path.stat().st_size,
+        url=location,
     )
     return Pinned(locked, stub, wheel=path)
 
@@ -89,13 +94,21 @@ def _pin_source(location: str, name: str | None, sources: Sources, earlier: Lock
         raise Refusal(changed(name, location))
 
     version = facts.metadata.version or _version_in(location) or UNKNOWN_VERSION
-    locked = LockedPackage(version, DIRECT, name, facts.sha256, url=location, commit=commit)
+    locked = LockedPackage(
+        version=version, index=DIRECT, file=name, sha256=facts.sha256, url=location, commit=commit
+    )
     return Pinned(locked, stub_of(name, version, facts), source=facts)
 
 
 def stub_of(name: str, version: str, facts: SourceFacts) -> Stub:
     metadata = facts.metadata
-    return Stub(name, version, metadata.requires, metadata.extras, metadata.requires_python)
+    return Stub(
+        name=name,
+        version=version,
+        requires=metadata.requires,
+        extras=metadata.extras,
+        requires_python=metadata.requires_python,
+    )
 
 
 def _version_in(location: str) -> str | None:

@@ -25,6 +25,7 @@ def commit_of(source: GitSource) -> str:
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
+
     if re.fullmatch(r"[0-9a-f]{7,39}", ref):
         return _expanded(source, ref)
     message = f"{without_credentials(source.url)} has no branch or tag {ref}"
@@ -42,7 +43,8 @@ def pack_commit(source: GitSource, commit: str, target: Path) -> None:
     """Save a commit's files as a tar, with its submodules and without git's own."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        tree, packed = Path(scratch, "tree"), Path(scratch, "tree.tar")
+        tree = Path(scratch, "tree")
+        packed = Path(scratch, "tree.tar")
         _git(source, "init", "--quiet", str(tree))
         git = partial(_git, source, "-C", str(tree), "-c", "core.autocrlf=false")
         git("remote", "add", "origin", source.url)
@@ -59,7 +61,11 @@ def pack_commit(source: GitSource, commit: str, target: Path) -> None:
 
 
 def _plain(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    entry.mtime, entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, 0, "", ""
+    entry.mtime = 0
+    entry.uid = 0
+    entry.gid = 0
+    entry.uname = ""
+    entry.gname = ""
     return None if PurePosixPath(entry.name).name == ".git" else entry
 
 

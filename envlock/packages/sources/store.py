@@ -120,7 +120,10 @@ class Sources:
             return packed
         if source_kind(source.source) == "url":
             return self.download(source.name, source.source, source.sha256)
-        sdist = LockedPackage(source.version or "0", source.index_name or PYPI, name, source.sha256)
+
+        sdist = LockedPackage(
+            version=source.version or "0", index=source.index_name or PYPI, file=name, sha256=source.sha256
+        )
         return self.indexes.fetch(source.name, sdist)
 
     def wheel(self, name: str, package: LockedPackage) -> Path:

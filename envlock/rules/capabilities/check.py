@@ -37,7 +37,8 @@ class Answer(NamedTuple):
 
     def findings(self, host: Host) -> Iterator[Finding]:
         if link := self.blocker:
-            layer, on = _LAYERS[link.question], f" on {host.gpu.name}" if host.gpu else ""
+            layer = _LAYERS[link.question]
+            on = f" on {host.gpu.name}" if host.gpu else ""
             if self.reply == "no":
                 message = f"{self.capability} is refused{on} by the {link.question}: {link.reason}"
                 yield error("capability-missing", layer, message, link.fix)._replace(pool=host.pool)
@@ -88,7 +89,7 @@ def answer(
 ) -> Answer:
     """The four links. Whatever stops the stack from running on the host at all stops the capability too."""
     capability = find_capability(name, facts, own)
-    case = Case(capability, stack, host, facts, contents or Contents())
+    case = Case(capability=capability, stack=stack, host=host, facts=facts, contents=contents or Contents())
     return answer_given(case, host_links(stack, host, facts))
 
 
@@ -100,17 +101,28 @@ def answer_given(case: Case, general: Iterable[Link] = ()) -> Answer:
             link.reply == "no" or links[link.question].reply != "unknown"
         ):
             links[link.question] = link
+
     reply: Literal["no", "unknown"]
     for reply in ("no", "unknown"):
         if blocker := next((link for link in links.values() if link.reply == reply), None):
-            return Answer(case.capability.name, reply, blocker.question, tuple(links.values()))
-    return Answer(case.capability.name, "yes", None, tuple(links.values()))
+            return Answer(
+                capability=case.capability.name,
+                reply=reply,
+                blocked_by=blocker.question,
+                links=tuple(links.values()),
+            )
+    return Answer(capability=case.capability.name, reply="yes", blocked_by=None, links=tuple(links.values()))
 
 
 def host_links(stack: Stack, host: Host, facts: Facts) -> tuple[Link, ...]:
     """What the general rules hold against the stack on this host, as links."""
     return tuple(
-        Link(_question_of(finding), "unknown" if finding.undecided else "no", finding.message, finding.fix)
+        Link(
+            question=_question_of(finding),
+            reply="unknown" if finding.undecided else "no",
+            reason=finding.message,
+            fix=finding.fix,
+        )
         for finding in judge(stack._replace(hosts=(host,)), facts).findings
         if finding.severity == "error" or finding.undecided
     )
@@ -134,4 +146,6 @@ def required_findings(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None 
     contents = contents_of(spec, stack, facts, lock)
     for capability in required_capabilities(spec, facts):
         for host in stack.hosts or (Host(),):
-            yield from answer_given(Case(capability, stack, host, facts, contents)).findings(host)
+            yield from answer_given(
+                Case(capability=capability, stack=stack, host=host, facts=facts, contents=contents)
+            ).findings(host)

@@ -61,28 +61,46 @@ def links_of(case: Case) -> tuple[Link, ...]:
 
 
 def _hardware(case: Case) -> Iterator[Link]:
-    gpu, needed = case.host.gpu, case.capability.min_gpu
+    gpu = case.host.gpu
+    needed = case.capability.min_gpu
     if needed is None:
         yield Link("hardware", "yes", "any GPU will do")
     elif gpu is None:
         yield Link("hardware", "unchecked", f"needs compute capability {needed}; no GPU is given")
     elif gpu.capability is None:
         reason = f"the compute capability of {gpu.name} is not known"
-        yield Link("hardware", "unknown", reason, 'name the GPU exactly, or give a capability such as "8.0"')
+        yield Link(
+            question="hardware",
+            reply="unknown",
+            reason=reason,
+            fix='name the GPU exactly, or give a capability such as "8.0"',
+        )
     elif gpu.capability < needed.capability:
         reason = f"it needs compute capability {needed}, and {gpu.name} has {gpu.capability}"
-        yield Link("hardware", "no", reason, f"use a GPU of compute capability {needed} or higher")
+        yield Link(
+            question="hardware",
+            reply="no",
+            reason=reason,
+            fix=f"use a GPU of compute capability {needed} or higher",
+        )
     else:
         yield Link("hardware", "yes", f"compute capability {gpu.capability} reaches {needed}")
 
 
 def _driver(case: Case) -> Iterator[Link]:
-    driver, floor = case.host.driver, case.capability.own.min_driver
+    driver = case.host.driver
+    floor = case.capability.own.min_driver
     if driver is None:
         yield Link("driver", "unchecked", (f"needs driver {floor}; " if floor else "") + "no driver is given")
         return
     if floor and not driver.reaches(floor):
-        yield Link("driver", "no", f"it needs driver {floor}, not {driver}", f"upgrade the driver to {floor}")
+        yield Link(
+            question="driver",
+            reply="no",
+            reason=f"it needs driver {floor}, not {driver}",
+            fix=f"upgrade the driver to {floor}",
+        )
+
     paths = library_paths(case.capability, case.gpu, case.facts) if case.gpu else []
     path = next((p for p in reversed(paths) if case.torch and case.torch >= p.min_torch), None)
     path = path or next(iter(paths), None)
@@ -92,12 +110,18 @@ def _driver(case: Case) -> Iterator[Link]:
     if major and reach and reach.major < major:
         wanted = case.facts.cuda_floors.get(major)
         reason = f"it loads CUDA {major} code, and driver {driver} stops at CUDA {reach}"
-        yield Link("driver", "no", reason, f"upgrade the driver to {wanted.driver}" if wanted else None)
+        yield Link(
+            question="driver",
+            reply="no",
+            reason=reason,
+            fix=f"upgrade the driver to {wanted.driver}" if wanted else None,
+        )
     yield Link("driver", "yes", f"driver {driver} allows it")
 
 
 def _libraries(case: Case) -> Iterator[Link]:
-    own, build = case.capability.own, case.stack.torch
+    own = case.capability.own
+    build = case.stack.torch
     yield from _packages(case)
     if not (case.capability.built_in or own.min_torch or own.min_cuda):
         yield Link("libraries", "yes", "it asks nothing of torch")
@@ -106,7 +130,12 @@ def _libraries(case: Case) -> Iterator[Link]:
     elif build is None:
         yield Link("libraries", "unchecked", "no torch is given")
     elif build.suffix == "cpu":
-        yield Link("libraries", "no", f"torch {build.label} has no GPU code", "use a CUDA build of torch")
+        yield Link(
+            question="libraries",
+            reply="no",
+            reason=f"torch {build.label} has no GPU code",
+            fix="use a CUDA build of torch",
+        )
     else:
         yield from _at_least("torch", build.version, own.min_torch)
         yield from _at_least("a torch built with CUDA", build.cuda, own.min_cuda)
@@ -118,11 +147,22 @@ def _libraries(case: Case) -> Iterator[Link]:
 def _without_torch(case: Case) -> Link:
     own = case.capability.own
     if own.min_torch or case.capability.needs_compiler:
-        return Link("libraries", "no", "it needs torch, and the environment has none", "remove torch = false")
+        return Link(
+            question="libraries",
+            reply="no",
+            reason="it needs torch, and the environment has none",
+            fix="remove torch = false",
+        )
     if own.min_packages and not own.min_cuda:
         return Link("libraries", "yes", "its packages are new enough")
+
     fix = f'name the packages that provide it: [capabilities."{case.capability.name}"] min_packages'
-    return Link("libraries", "unknown", "the catalog knows only torch's paths, and there is no torch", fix)
+    return Link(
+        question="libraries",
+        reply="unknown",
+        reason="the catalog knows only torch's paths, and there is no torch",
+        fix=fix,
+    )
 
 
 def _torch_path(case: Case) -> Iterator[Link]:
@@ -133,13 +173,16 @@ def _torch_path(case: Case) -> Iterator[Link]:
         else:
             yield Link("libraries", "unchecked", "there is no path for such a GPU")
         return
+
     yield from _at_least("torch", case.torch, paths[0].min_torch)
     cuda = case.stack.torch.cuda if case.stack.torch else None
     yield from _at_least("a torch built with CUDA", cuda, paths[0].min_cuda)
     last = last_python(case.capability, case.torch, case.facts) if case.torch else None
     if last and (python := case.stack.python) and python.series > last:
         reason = f"torch {case.torch} has it only up to Python {last}, not {python}"
-        yield Link("libraries", "no", reason, f"use Python {last}, or a newer torch")
+        yield Link(
+            question="libraries", reply="no", reason=reason, fix=f"use Python {last}, or a newer torch"
+        )
 
 
 def _packages(case: Case) -> Iterator[Link]:
@@ -151,7 +194,12 @@ def _packages(case: Case) -> Iterator[Link]:
             yield from _at_least(name, Dotted(version[0]), floor)
         else:
             fix = f'add "{name}>={floor}" to python.packages'
-            yield Link("libraries", "no", f"it needs {name} {floor}, which is not installed", fix)
+            yield Link(
+                question="libraries",
+                reply="no",
+                reason=f"it needs {name} {floor}, which is not installed",
+                fix=fix,
+            )
 
 
 def _at_least(what: str, version: Dotted | None, floor: Dotted | None) -> Iterator[Link]:
@@ -161,7 +209,10 @@ def _at_least(what: str, version: Dotted | None, floor: Dotted | None) -> Iterat
         yield Link("libraries", "unchecked", f"needs {what} {floor}; its version is not given")
     elif not version.reaches(floor):
         yield Link(
-            "libraries", "no", f"it needs {what} {floor}, not {version}", f"use {what} {floor} or newer"
+            question="libraries",
+            reply="no",
+            reason=f"it needs {what} {floor}, not {version}",
+            fix=f"use {what} {floor} or newer",
         )
 
 
@@ -172,7 +223,9 @@ def _build(case: Case) -> Iterator[Link]:
         if case.contents.compiler is None:
             yield Link("build", "unchecked", f"{reason}; the image's contents are not given")
         else:
-            yield Link("build", "no", f"{reason}, and the image has no compiler", fix)
+            yield Link(
+                question="build", reply="no", reason=f"{reason}, and the image has no compiler", fix=fix
+            )
     if case.stack.builds_extension and case.stack.arch_list and case.gpu:
         yield from _extension(case, case.stack.arch_list, case.gpu)
     if case.stack.torch or case.contents.without_torch or case.stack.builds_extension:
@@ -187,13 +240,14 @@ def _extension(case: Case, arch_list: str, gpu: Arch) -> Iterator[Link]:
     kind = capability.kernel_target or (capability.own.min_capability and "plain")
     if not (kind and capability.min_gpu and gpu >= capability.min_gpu.capability):
         return
+
     target = how_it_runs(expand(arch_list, case.torch, case.facts), gpu, None, case.facts).target
     if target and target.capability < capability.min_gpu.capability:
         reason = f"this GPU runs the extensions' code for {target}, which is compiled without it"
-        yield Link("build", "no", reason, f"add {gpu} to build.arch_list")
+        yield Link(question="build", reply="no", reason=reason, fix=f"add {gpu} to build.arch_list")
     elif target and capability.min_gpu.kind and not target.kind:
         reason = f"it needs code compiled for {gpu}a, and the extensions have {target}"
-        yield Link("build", "no", reason, f"add {gpu}a to build.arch_list")
+        yield Link(question="build", reply="no", reason=reason, fix=f"add {gpu}a to build.arch_list")
     elif target and kind == "specific" and not target.kind:
         yield Link("build", "yes", f"torch has it; the extensions' own kernels would need the target {gpu}a")
     elif target:

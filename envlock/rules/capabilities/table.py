@@ -39,16 +39,17 @@ def all_capabilities(facts: Facts, own: Own) -> dict[str, Capability]:
     for row in facts.table(BuiltInCapability):
         _, extra = mine.pop(spelling(row.capability), ("", CapabilitySpec()))
         capability = Capability(
-            row.capability,
-            extra.description or row.description,
-            max(filter(None, (row.min_gpu, extra.min_capability)), default=None),
-            row.kernel_target,
-            row.needs_compiler,
-            row.use,
-            True,
-            extra,
+            name=row.capability,
+            description=extra.description or row.description,
+            min_gpu=max(filter(None, (row.min_gpu, extra.min_capability)), default=None),
+            kernel_target=row.kernel_target,
+            needs_compiler=row.needs_compiler,
+            use=row.use,
+            built_in=True,
+            own=extra,
         )
         found |= dict.fromkeys(map(spelling, (capability.name, *row.aliases)), capability)
+
     for key, (name, extra) in mine.items():
         found[key] = Capability(name, extra.description or "", extra.min_capability, own=extra)
     return found

@@ -80,6 +80,7 @@ def find_gpu(text: str, facts: Facts) -> Gpu:
         return _of_capability(name, arch.capability, facts)
     if matches := candidates(name, facts):
         return _merged(name, matches)
+
     for vendor, pattern in _OTHER_VENDORS.items():
         if re.search(pattern, name.lower()):
             return Gpu(name, vendor=vendor)
@@ -90,12 +91,13 @@ def find_gpu(text: str, facts: Facts) -> Gpu:
 
 
 def _merged(name: str, matches: Sequence[Gpu]) -> Gpu:
-    capabilities, platforms = {gpu.capability for gpu in matches}, {gpu.platform for gpu in matches}
+    capabilities = {gpu.capability for gpu in matches}
+    platforms = {gpu.platform for gpu in matches}
     if len(capabilities) > 1:
         return Gpu(name)
     brands = {brand for gpu in matches for brand in gpu.brands}
     platform = platforms.pop() if len(platforms) == 1 else None
-    return Gpu(name, capabilities.pop(), tuple(sorted(brands)), platform)
+    return Gpu(name=name, capability=capabilities.pop(), brands=tuple(sorted(brands)), platform=platform)
 
 
 def _of_capability(name: str, capability: Arch, facts: Facts) -> Gpu:

@@ -24,7 +24,8 @@ def _repository(reference: Reference) -> str:
 def describe_image(name: str, platform: Platform, facts: Facts) -> Base:
     """nvidia/cuda, pytorch/pytorch, python and distro images. Of any other, only the name is known."""
     reference = Reference.parse(name)
-    repository, tag = _repository(reference), reference.tag or ("" if reference.digest else "latest")
+    repository = _repository(reference)
+    tag = reference.tag or ("" if reference.digest else "latest")
     base = Base()
     if repository == NVIDIA_CUDA and tag:
         base = _nvidia_cuda(tag, platform, facts)
@@ -61,10 +62,12 @@ def _nvidia_cuda(tag: str, platform: Platform, facts: Facts) -> Base:
     parts = re.fullmatch(_CUDA_TAG, tag)
     if not parts:
         return Base(status="missing", origin="catalog") if tag == "latest" else Base()
-    cuda, distro = Dotted(parts[1]), parts[4]
+    cuda = Dotted(parts[1])
+    distro = parts[4]
     for base in facts.bases(platform, cuda):
         if base.image == f"{NVIDIA_CUDA}:{tag}":
             return base
+
     known = facts.distros.get(distro)
     missing = not (parts[3] and distro) or _absent(cuda, distro, facts)
     variant = next((variant for variant in VARIANTS if variant == parts[3]), None)
@@ -109,6 +112,7 @@ def _plain(repository: str, tag: str, facts: Facts) -> Base:
     elif repository != "python" and version:
         name = "amzn" if repository == "amazonlinux" else repository
         distro = f"{name}{version if repository == 'ubuntu' else version.major}"
+
     known = facts.distros.get(distro or "")
     python = version if repository == "python" and version and len(version) > 1 else None
     return Base(

@@ -51,9 +51,11 @@ def stack_from(facts: Facts, **parts: Unpack[Parts]) -> Stack:
     named = parts.get("torch") or next(
         (each for each in parts.get("packages", ()) if each not in others), None
     )
-    torch, image = _torch(named, parts.get("suffix"), platform, facts), _read(str, parts.get("image"))
+    torch = _torch(named, parts.get("suffix"), platform, facts)
+    image = _read(str, parts.get("image"))
     if image and not (torch and torch.version) and (shipped := torch_of_image(image, platform, facts)):
         torch = shipped if torch is None or torch.suffix == shipped.suffix else torch
+
     return Stack(
         hosts=hosts or ((Host(driver=driver),) if driver else ()),
         platform=platform,
@@ -87,7 +89,10 @@ def _torch(text: str | None, suffix: str | None, platform: Platform, facts: Fact
     parts = re.fullmatch(_TORCH, "".join(text.lower().split()))
     if not parts:
         raise InputError(f"{text!r} is not a torch version", 'use a form such as "2.8.0" or "2.8.0+cu128"')
-    version, prerelease, local = Dotted(parts[1]), parts[2], parts[3]
+
+    version = Dotted(parts[1])
+    prerelease = parts[2]
+    local = parts[3]
     if prerelease:
         # A nightly or a vendor's build shares no facts with the release of that number.
         own = parse_suffix(local) if local and re.fullmatch(r"cu[0-9]{2,3}|cpu", local) else None

@@ -23,11 +23,13 @@ def find_build(version: Dotted | None, suffix: str | None, platform: Platform, f
     for build in same:
         if build.suffix == suffix or (suffix is None and build.on_pypi):
             return build
+
     if not releases:
         # The catalog has each release of the series that it spans; only the last few may have got new ones.
         settled = sorted({build.version.series for build in facts.torch_builds if build.version})[:-3]
         skipped = settled and settled[0] <= version.series <= settled[-1]
         return unknown._replace(published="no") if skipped else unknown
+
     unknown = unknown._replace(version=releases[0].version)
     if suffix is None and _pypi_variant(unknown, facts) == "cpu":
         return unknown._replace(suffix="cpu", published="yes", on_pypi=True)

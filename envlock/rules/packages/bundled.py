@@ -23,7 +23,8 @@ def bundled_library(name: str) -> str | None:
 
 
 def check_bundled(package: PackageFacts, stack: Stack) -> Iterator[Finding]:
-    torch, library = stack.torch, bundled_library(package.name)
+    torch = stack.torch
+    library = bundled_library(package.name)
     if not (torch and torch.cuda):
         return
     if library in ("cudnn", "nccl"):

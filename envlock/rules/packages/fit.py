@@ -113,6 +113,7 @@ def _check_release(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fi
         ]
         for rule in (_torch_cuda, _abi, _triton, check_cudnn_wish):
             findings += rule(package, torch, facts)
+
     findings += check_needed(package, stack)
     if any(row.optional for row in limits_of(package, facts)):
         return [finding._replace(severity="warning", undecided=False) for finding in findings]
@@ -157,10 +158,12 @@ def _torch_cuda(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Itera
         return
     if not (package.cuda and torch.suffix and (package.links_torch or package.name in COMPANIONS)):
         return
+
     to_minor = any(row.cuda_match == "minor" for row in limits_of(package, facts))
     depth = min(len(package.cuda), 2 if to_minor else 1)
     if torch.cuda and torch.cuda[:depth] == package.cuda[:depth]:
         return
+
     message = f"{package.label} is built for CUDA {package.cuda}, and torch is {torch.label}"
     if package.name in COMPANIONS:
         fix = f"install {package.name} from the same index as torch ({torch.suffix})"
@@ -186,12 +189,14 @@ def _abi(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Fin
 
 def _builds(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
     """A wheel with a library for each CUDA loads torch's. With no torch given, that is the system's."""
-    torch, system = stack.torch, stack.toolkit or (stack.base.cuda if stack.base else None)
+    torch = stack.torch
+    system = stack.toolkit or (stack.base.cuda if stack.base else None)
     if not (package.cuda_builds and (cuda := torch.cuda if torch else system)):
         return
     depth = 1 if any(row.cuda_match == "major" for row in limits_of(package, facts)) else min(len(cuda), 2)
     if all(build[:depth] != cuda[:depth] for build in package.cuda_builds):
-        held, user = ", ".join(map(str, package.cuda_builds)), f"torch {torch.label}" if torch else cuda
+        held = ", ".join(map(str, package.cuda_builds))
+        user = f"torch {torch.label}" if torch else cuda
         message = f"{package.label} has libraries for CUDA {held}, and none for {user}"
         yield error("package-cuda-mismatch", "libraries", message, "use a torch built for one of those")
 

@@ -72,10 +72,12 @@ def _check_host(
 ) -> Finding | None:
     if not (host.gpu and (gpu := host.gpu.capability)):
         return None
-    where, fix = f"{host.gpu.name} ({gpu.sm})", f"leave {package.name} out of the image for this GPU"
+    where = f"{host.gpu.name} ({gpu.sm})"
+    fix = f"leave {package.name} out of the image for this GPU"
     if floor and gpu < floor[0]:
         message = f"{package.label} needs {floor[0].sm} or later ({floor[1]}), not {where}"
         return error("package-needs-newer-gpu", "hardware", message, fix)
+
     for row in limits_of(package, facts):
         if gpu in row.fails_on:
             kind = "jit-compiler-too-old" if row.compiles else "gpu-too-new"
@@ -83,11 +85,13 @@ def _check_host(
         if row.compiles == "nvrtc" and (cuda := _nvrtc(package, stack, facts)) and predates(cuda, gpu, facts):
             message = f"{package.label} compiles its kernels with NVRTC {cuda}, which predates {where}"
             return error("jit-compiler-too-old", "libraries", message, "use a later CUDA")
+
     if not (code := package.code):
         return _outdated(package, gpu, where, facts)
     # The catalog's targets are those of the x86-64 wheels.
     if stack.platform != "linux/amd64":
         return None
+
     mode = how_it_runs(code, gpu, working_driver(stack, host, facts), facts).mode
     if mode == "ptx-too-new":
         message = f"{package.label} has only PTX for {where}, and driver {host.driver} cannot compile it"

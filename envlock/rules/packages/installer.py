@@ -42,6 +42,7 @@ def release_taken(package: PackageFacts, stack: Stack, facts: Facts) -> PackageF
     if not (rows := wheel_rows_of(package, facts)):
         limits = [since for since in thresholds(package.name, facts) if admits(package.version or "", since)]
         return describe(f"{package.name}>={max(limits, key=release_of)}", facts) if limits else package
+
     asks = {row.version: row.torch for row in release_rows(PackageFacts(package.name), facts)}
 
     def rank(row: PackageWheel) -> tuple[bool, bool, bool]:

@@ -26,6 +26,7 @@ def describe(requirement: str, facts: Facts) -> PackageFacts:
     for extra in re.findall(r"[\w.-]+", extras):
         for row in limits_of(package._replace(name=f"{name}[{canonical_name(extra)}]"), facts):
             package = _filled(package, row)
+
     if package.cuda or name in COMPANIONS:
         return package
     # The driver is judged by this one value, so a range of releases counts as its least demanding one.
@@ -118,6 +119,7 @@ def _within(version: str | None, versions: str) -> bool:
     lowest = re.search(r"(?:^|>=?|~=|==)([0-9][0-9.]*[0-9]|[0-9])", text)
     if text[:1].isdigit() and lowest:
         return admits(versions, lowest[1]) or versions == f"=={text}"
+
     highest = re.search(r"<(=?)([0-9][0-9.]*)", text)
     ends = [lowest[1] if lowest else "0", "9999"]
     if highest:

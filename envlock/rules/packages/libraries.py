@@ -54,17 +54,22 @@ def _torch_ships(library: str, torch: TorchBuild) -> bool:
 
 def check_needed(package: PackageFacts, stack: Stack) -> Iterator[Finding]:
     """What it loads and does not install must come from torch's wheels, the base or the toolkit."""
-    torch, base, cuda = stack.torch, stack.base, package.cuda
+    torch = stack.torch
+    base = stack.base
+    cuda = package.cuda
     if stack.toolkit and not (base and base.cuda):
         base = Base(f"the CUDA {stack.toolkit} toolkit", cuda=stack.toolkit)
+
     lent = () if package.measured else lent_by_torch(package, torch)
     lacking = tuple(library for library in package.needs if library not in lent)
     if not (lacking and cuda and (torch.suffix if torch else base)):
         return
+
     wanted = base_needs([package._replace(needs=lacking)])
     if base and _provides(base, wanted):
         yield from _check_base_cudnn(package, lacking, base)
         return
+
     lenders = [f"torch {torch.label}"] if torch else []
     if base and (base.image or not torch):
         lenders.append(base.image or f"a CUDA {base.cuda} base")

@@ -66,11 +66,14 @@ def obstacle(package: PackageFacts, row: PackageWheel, stack: Stack, facts: Fact
     """Why no wheel of a release installs. Of builds elsewhere, only the companions' Pythons are PyPI's."""
     release = package._replace(version=row.version)
     elsewhere = "+" in (package.version or "") or from_torchs_index(release, stack.torch, facts)
-    cell, python, glibc = getattr(row, MACHINES[stack.platform]), stack.python_in_use, stack.glibc_in_use
+    cell = getattr(row, MACHINES[stack.platform])
+    python = stack.python_in_use
+    glibc = stack.glibc_in_use
     if elsewhere and not (cell and package.name in COMPANIONS):
         return None
     if not cell:
         return f"has no wheel for {stack.platform}"
+
     wheels = Wheels.parse(cell)
     if python and not wheels.serve(python):
         last = "and later" if wheels.and_later else f"to {wheels.pythons[-1]}"
@@ -100,12 +103,16 @@ def check_wheels(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[
 
 def has_download(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
     """Whether its source release fetches a wheel that its makers built for this stack, as flash-attn's do."""
-    torch, base, python, glibc = stack.torch, stack.base, stack.python_in_use, stack.glibc_in_use
+    torch = stack.torch
+    base = stack.base
+    python = stack.python_in_use
+    glibc = stack.glibc_in_use
     if not (is_exact(package) and torch and torch.version and torch.cuda) or stack.platform != "linux/amd64":
         return False
     # Its setup script asks for nvcc before it downloads.
     if base and base.image and base.variant != "devel" and not stack.toolkit:
         return False
+
     return any(
         admits(row.versions, package.version or "")
         and admits(row.torch, str(torch.version))

@@ -58,7 +58,9 @@ class _Cost(NamedTuple):
 
 class _Search:
     def __init__(self, route: Route, start: State, elements: Sequence[str]) -> None:
-        self.route, self.start, self.elements = route, start, elements
+        self.route = route
+        self.start = start
+        self.elements = elements
         self.goal: _Key = (NEW,) * len(elements)
         ends = route.findings(start) + route.findings({})
         self._excused = frozenset(finding.code for finding in ends if finding.undecided)
@@ -90,7 +92,12 @@ class _Search:
                 if following not in done and self._passes.get(following, True):
                     left = sum(position != NEW for position in following)
                     stops = cost.torch_stops + any(isinstance(each, TorchBuild) for each in following)
-                    more = _Cost(cost.together + moved - 1, len(path) + left, stops, (*cost.choices, choice))
+                    more = _Cost(
+                        together=cost.together + moved - 1,
+                        steps=len(path) + left,
+                        torch_stops=stops,
+                        choices=(*cost.choices, choice),
+                    )
                     heappush(queue, (more, (*path, following)))
         return None
 

@@ -24,7 +24,9 @@ from envlock.solver.bases import builders_for
 from envlock.solver.search import distinct_hosts
 from envlock.upgrade.elements import STACK_ELEMENTS, Side, aligned, gpu_key, moves, requirements_of
 
-OLD, NEW, SHARED = "old", "new", "shared"
+OLD = "old"
+NEW = "new"
+SHARED = "shared"
 Position = str | TorchBuild | Dotted
 State = Mapping[str, Position]
 _LOOSEST_FIRST: tuple[Compat, ...] = ("forward", "minor", "strict")
@@ -35,7 +37,9 @@ class Route:
 
     def __init__(self, old: Side, new: Side, facts: Facts) -> None:
         new = new._replace(spec=new.spec._replace(name=old.spec.name))
-        self.old, self.new, self.facts = aligned(old, new), new, facts
+        self.old = aligned(old, new)
+        self.new = new
+        self.facts = facts
         self.moves = {move.element: move for move in moves(self.old, new)}
         self._gpus: dict[str, Gpu] = {}
         self._causes = {
@@ -52,7 +56,8 @@ class Route:
 
     def stops(self, element: str) -> list[Position]:
         """Where an element could rest on its way, the newest first."""
-        old, new = self.old.lock, self.new.lock
+        old = self.old.lock
+        new = self.new.lock
         if element == "gpu":
             return [SHARED] if self._pools({"gpu": SHARED})[0] else []
         if element == "python" and old.python and new.python:
@@ -73,7 +78,8 @@ class Route:
         return []
 
     def _pins_follow_torch(self) -> bool:
-        before, after = requirements_of(self.old.spec), requirements_of(self.new.spec)
+        before = requirements_of(self.old.spec)
+        after = requirements_of(self.new.spec)
         return any(self._causes.get(name) == "torch" and before.get(name) != after[name] for name in after)
 
     def findings(self, state: State) -> list[Finding]:
@@ -82,7 +88,8 @@ class Route:
         return list(policy_findings(side.spec, stack, self.facts))
 
     def side(self, state: State) -> Side:
-        spec, lock = self._spec(state), self._lock(state)
+        spec = self._spec(state)
+        lock = self._lock(state)
         side = (
             self._with_builder(Side(spec, lock), state) if lock.builder else self._derived(Side(spec, lock))
         )
@@ -93,12 +100,16 @@ class Route:
         return self.new if state.get(element, NEW) == NEW else self.old
 
     def _spec(self, state: State) -> Spec:
-        image, arch = self._end(state, "image").spec, self._end(state, "arch").spec.build
-        torch, python = state.get("torch"), state.get("python")
+        image = self._end(state, "image").spec
+        arch = self._end(state, "arch").spec.build
+        torch = state.get("torch")
+        python = state.get("python")
         wish = self._end(state, "torch").spec.torch
         if isinstance(torch, TorchBuild):
             wish = (wish or TorchSpec())._replace(version=f"=={torch.version}", suffix=torch.suffix)
-        before, after = requirements_of(self.old.spec), requirements_of(self.new.spec)
+
+        before = requirements_of(self.old.spec)
+        after = requirements_of(self.new.spec)
         asked = {
             name: (after if self._end(state, self._causes.get(name, "")) is self.new else before).get(
                 name, ()
@@ -131,7 +142,8 @@ class Route:
 
     def _policy(self, state: State) -> Policy:
         """On the way, only what both ends ask for."""
-        old, new = self.old.spec.policy, self.new.spec.policy
+        old = self.old.spec.policy
+        new = self.new.spec.policy
         if all(position == NEW for position in state.values()):
             return new
         compat = min(old.compat, new.compat, key=_LOOSEST_FIRST.index)
@@ -147,6 +159,7 @@ class Route:
             gpus = {
                 name: tuple(g for g in each if (name, gpu_key(g)) in staying) for name, each in gpus.items()
             }
+
         dated = {**before, **after} if self._end(state, "driver") is self.new else {**after, **before}
         pools = tuple(
             before.get(name, pool)._replace(gpus=gpus[name], driver=dated[name].driver)
@@ -163,7 +176,8 @@ class Route:
         return self._gpus[name]
 
     def _lock(self, state: State) -> Lock:
-        old, new = self.old.lock, self.new.lock
+        old = self.old.lock
+        new = self.new.lock
         # What does not move keeps the present lock's facts: an unsolved target lacks digests.
         lock, torch, python = (
             self._end(state, name).lock if name in self.moves else old

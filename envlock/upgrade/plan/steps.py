@@ -72,14 +72,14 @@ def legs(old: Side, new: Side, facts: Facts) -> list[Leg]:
         )
         diff = diff._replace(findings=tuple(f if f.code in lasting else _passing(f) for f in diff.findings))
         step = Step(
-            number,
-            elements,
-            tuple(_why_together(route, start, end, elements)),
-            any(end[name] != NEW for name in elements),
-            diff,
-            tuple(_on_hosts(elements, diff)),
-            _validation(elements),
-            _point_name(elements[0], after),
+            number=number,
+            elements=elements,
+            why_together=tuple(_why_together(route, start, end, elements)),
+            stopover=any(end[name] != NEW for name in elements),
+            diff=diff,
+            on_hosts=tuple(_on_hosts(elements, diff)),
+            validate=_validation(elements),
+            rollback_point=_point_name(elements[0], after),
         )
         packages = {name: NEW for name in end if name not in STACK_ELEMENTS}
         found.append(Leg(step, after, partial(route.side, {**end, **packages})))
@@ -103,6 +103,7 @@ def _on_hosts(elements: tuple[str, ...], diff: Diff) -> Iterator[str]:
     for change in moves.get("driver", ()):
         if change.new:
             pools.setdefault(change.new, []).append(change.name)
+
     for driver, names in pools.items():
         if len(elements) == 1:
             how = "one host first; the image runs on both drivers meanwhile"

@@ -26,9 +26,11 @@ class Scanner:
         self._read: dict[str, tuple[Binary, ...]] = {}
 
     def check(self, report: Report, stack: Stack, here: Sequence[Host], facts: Facts) -> Outcome:
-        step, started = report.step("gpu-code"), time.monotonic()
+        step = report.step("gpu-code")
+        started = time.monotonic()
         if not step.ok:
             return of_step(NAME, "code", step)
+
         holders: Mapping[str, str] = step.data["holders"]
         names = ", ".join(sorted(set(holders.values())))
         if not holders:

@@ -88,6 +88,7 @@ def check_host(
             findings.append(finding._replace(undecided=False))
         elif finding.severity == "error" or finding.undecided or finding not in anywhere:
             findings.append(finding)
+
     gpu = f"{seen.gpus[0].name} ({seen.gpus[0].compute_capability.sm})" if seen.gpus else "no GPU"
     detail = f"{gpu}, {f'pool {pool.pool}' if pool else 'in no pool'}; the lock's floor is driver {floor}"
     return outcome("host", "hardware", detail, findings)

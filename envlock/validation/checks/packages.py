@@ -139,7 +139,9 @@ def check_system(report: Report, lock: Lock) -> Outcome:
 
 
 def check_imports(report: Report, plan: Plan) -> Outcome:
-    imported, left, findings = [], [], []
+    imported = []
+    left = []
+    findings = []
     for name in plan.imports:
         step = report.step(f"import {name}")
         if step.ok:
@@ -151,6 +153,7 @@ def check_imports(report: Report, plan: Plan) -> Outcome:
             findings.append(
                 error("import-failed", "python", f"{name} does not import: {step.complaint}", fix)
             )
+
     if left:
         message = f"{listed(left, 8)} could not be imported without the driver or torch"
         findings.append(note("import-left", "python", message, "run `envlock validate` on a GPU host"))
@@ -162,6 +165,7 @@ def check_imports(report: Report, plan: Plan) -> Outcome:
     if untried and plan.device == "cuda":
         message = f"only imported, and not run on the GPU: {listed(untried, 8)}"
         findings.append(note("only-imported", "code", message, "to run more, add commands to validate.smoke"))
+
     seconds = max((report.step(f"import {name}").seconds for name in plan.imports), default=0)
     return outcome(
         "imports", "python", f"{len(imported)} packages, each in its own process", findings, seconds

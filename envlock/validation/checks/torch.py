@@ -41,13 +41,16 @@ def as_measured(stack: Stack, report: Report) -> Stack:
 
 def check_torch(report: Report, stack: Stack, facts: Facts) -> Outcome:
     """`stack` holds the pools, so a build that lacks code for any of them is caught on every host."""
-    step, locked = report.step("import"), stack.torch
+    step = report.step("import")
+    locked = stack.torch
     if not step.ok or locked is None:
         return of_step("import torch", "framework", step)
+
     findings = list(_not_the_locked_build(report, locked))
     if (measured := as_measured(stack, report)) != stack:
         known = judge(stack, facts).findings
         findings += [f for f in judge(measured, facts).findings if f.severity == "error" and f not in known]
+
     detail = f"{step.data['version']}, built with CUDA {step.data.get('cuda') or 'unknown'}"
     if runtime := report.step("launch").data.get("runtime"):
         detail += f"; the loaded CUDA runtime is {runtime}"
@@ -63,6 +66,7 @@ def _not_the_locked_build(report: Report, locked: TorchBuild) -> Iterator[Findin
             f"the torch that imports is {release} for CUDA {cuda or 'none'}, and the lock has {locked.label}"
         )
         yield error("package-swapped", "framework", message, REBUILD)
+
     folders = [folder for name, _, folder in report.step("image").data.get("packages", ()) if name == "torch"]
     if folders and not any(data["file"].startswith(f"{folder}/") for folder in folders):
         message = f"torch is imported from {data['file']}, not from where it is installed"
@@ -78,7 +82,8 @@ def loaded_files(report: Report) -> dict[str, list[str]]:
 
 
 def check_libraries(report: Report, *, with_torch: bool) -> Outcome:
-    loaded, cudnn = loaded_files(report), report.step("cudnn")
+    loaded = loaded_files(report)
+    cudnn = report.step("cudnn")
     findings = []
     for name, files in loaded.items():
         if stubs := [file for file in files if "/stubs/" in file]:
@@ -91,10 +96,12 @@ def check_libraries(report: Report, *, with_torch: bool) -> Outcome:
             findings.append(note("compat-driver-loaded", "driver", message))
         elif name != "libcuda" and with_torch:
             findings += _foreign(name, files, report)
+
     if cudnn.ran and not cudnn.ok:
         findings += of_step("loading cuDNN", "libraries", cudnn).findings
     if not loaded and not findings:
         return skipped("libraries", "libraries", "no CUDA library was loaded")
+
     versions = {"cuDNN": cudnn.data.get("version"), "NCCL": report.step("all_reduce").data.get("nccl")}
     own = [f"{name} {versions.get(name) or ''}".strip() for name in loaded if name != "libcuda"]
     parts = [f"torch's own {', '.join(own)}"] * bool(own) + loaded.get("libcuda", [])[:1]
@@ -139,6 +146,7 @@ def check_kernels(report: Report, gpu: Arch | None, facts: Facts) -> Outcome:
         )
         fix = "a torch build with a newer CUDA may have kernels of this GPU's own generation"
         findings.append(warning("older-generation-kernels", "libraries", message, fix))
+
     return outcome(
         "kernels", "libraries", f"{len(names)} seen; matmul ran {names[0][:60]}", findings, step.seconds
     )

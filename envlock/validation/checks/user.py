@@ -49,7 +49,9 @@ def check_capability(
     if not seen.gpus or not all(step.ran for step in steps):
         row = of_step(name, "libraries", next((step for step in steps if not step.ran), Step()))
         return row, Trial(name, "untried", row.check.detail)
-    host, seconds = seen.hosts(facts)[0], sum(step.seconds for step in steps)
+
+    host = seen.hosts(facts)[0]
+    seconds = sum(step.seconds for step in steps)
     expected = answer(name, stack, host, facts, spec.capabilities, contents_of(spec, stack, facts, lock))
     worked = bool(steps) and all(step.ok for step in steps)
     if expected.reply == "no" and expected.blocker and not (worked and expected.blocked_by == "build"):
@@ -63,16 +65,19 @@ def check_capability(
     if broken := next((step for step in steps if not step.ok), None):
         finding = mishap(name, "libraries", broken)._replace(code="capability-failed")
         return outcome(name, "libraries", "", [finding], seconds), Trial(name, "failed", broken.complaint)
-    message, fix = f"{name} was not tried: nothing says how", f"add a smoke command to [capabilities.{name}]"
+
+    message = f"{name} was not tried: nothing says how"
+    fix = f"add a smoke command to [capabilities.{name}]"
     findings = (warning("capability-untried", "code", message, fix), *expected.findings(host))
-    return Outcome(Check(name, "code", "unknown", "no smoke command"), findings), Trial(
-        name, "untried", message
-    )
+    return Outcome(
+        Check(name=name, layer="code", status="unknown", detail="no smoke command"), findings
+    ), Trial(name, "untried", message)
 
 
 def check_smoke(report: Report, spec: Spec) -> Iterator[Outcome]:
     for number, command in enumerate(spec.validate.smoke, 1):
-        name, shown = f"smoke {number}", " ".join(command.split())
+        name = f"smoke {number}"
+        shown = " ".join(command.split())
         step = report.step(name)
         if not step.ran:
             yield of_step(name, "code", step)
@@ -91,7 +96,8 @@ def _own_mishap(what: str, code: str, step: Step) -> Finding:
 
 
 def workload_in(report: Report, plan: Plan, seen: Seen, pool: str | None) -> Workload:
-    runs, findings = [], []
+    runs = []
+    findings = []
     for step in (report.step(f"workload {number}") for number in range(1, plan.repeats + 1)):
         if step.ok:
             runs.append(WorkloadRun(step.data["metrics"], tuple(step.data["step_seconds"])))
@@ -103,7 +109,14 @@ def workload_in(report: Report, plan: Plan, seen: Seen, pool: str | None) -> Wor
             if cause.status == "hung"
             else finding
         )
+
     gpu = seen.gpus[0].name if seen.gpus else "unknown"
     return Workload(
-        plan.workload, gpu, tuple(runs), tuple(dict.fromkeys(findings)), report.host, pool, seen.driver
+        command=plan.workload,
+        gpu=gpu,
+        runs=tuple(runs),
+        findings=tuple(dict.fromkeys(findings)),
+        host=report.host,
+        pool=pool,
+        driver=seen.driver,
     )

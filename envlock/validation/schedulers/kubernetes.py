@@ -19,7 +19,8 @@ from envlock.system.progress import Progress
 from envlock.validation.local import PYTHON
 from envlock.validation.schedulers.jobs import Job, Order, Reply
 
-RUN_LABEL, JOB_LABEL = "envlock/run", "envlock/job"
+RUN_LABEL = "envlock/run"
+JOB_LABEL = "envlock/job"
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 _KEPT_SECONDS = 600  # how long a finished Job stays if envlock was killed before it could delete it
 Object = dict[str, Any]
@@ -53,7 +54,8 @@ class Kubernetes:
         return yaml.safe_dump_all(json.loads(json.dumps(manifests)), sort_keys=False).rstrip()
 
     def _manifest(self, job: Job, number: int) -> Object:
-        order, target = self._order, job.pool.kubernetes
+        order = self._order
+        target = job.pool.kubernetes
         labels = {"app.kubernetes.io/managed-by": "envlock", RUN_LABEL: order.run, JOB_LABEL: str(number)}
         on_gpu = order.plan.device == "cuda"
         container = _present(
@@ -117,18 +119,21 @@ class Kubernetes:
     ) -> list[Reply]:
         replies: dict[int, Reply] = {}
         pods: dict[int, Object] = {}
-        pause, trouble = 0.2, ""
+        pause = 0.2
+        trouble = ""
         while len(replies) < len(jobs) and time.monotonic() < deadline:
             time.sleep(max(0, min(pause, deadline - time.monotonic())))
             pause = min(pause * 1.5, 5)
             try:
-                pods, trouble = self._pods(namespaces), ""
+                pods = self._pods(namespaces)
+                trouble = ""
             except SurroundingsError as problem:
                 trouble = f"; {problem.message}"
             for number in pods.keys() - replies.keys():
                 if reply := self._reply(jobs[number], pods[number]):
                     replies[number] = reply
                     progress(f"{len(replies)} of {len(jobs)} jobs have ended")
+
         for number in set(range(len(jobs))) - replies.keys():
             pod = pods.get(number, {})
             silence = f"after {self._order.seconds:g} s, {_state(pod)}{trouble}"
@@ -149,19 +154,22 @@ class Kubernetes:
 
     def _reply(self, job: Job, pod: Object) -> Reply | None:
         container = _container_status(pod)
-        state, reply = container.get("state", {}), Reply(job, node=pod["spec"].get("nodeName"))
+        state = container.get("state", {})
+        reply = Reply(job, node=pod["spec"].get("nodeName"))
         if state.get("waiting", {}).get("reason") in _HOPELESS:
             return reply._replace(silence=_state(pod))
         if pod["status"].get("phase") not in ("Succeeded", "Failed"):
             return None
         if "terminated" not in state:
             return reply._replace(silence=_state(pod))
+
         try:
             log = self._kubectl(
                 pod["metadata"]["namespace"], "logs", pod["metadata"]["name"], "--container=probe"
             )
         except SurroundingsError as problem:
             return reply._replace(silence=problem.message)
+
         ending = " ".join(state["terminated"].get(key, "") for key in ("reason", "message"))
         digest = container.get("imageID", "").partition("@")[2]
         return reply._replace(output=f"{log.strip()} {ending}", image=f"@{digest}" if digest else None)

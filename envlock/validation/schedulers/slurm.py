@@ -52,7 +52,8 @@ class Slurm:
         )
 
     def _command(self, job: Job, number: int) -> list[str]:
-        order, target = self._order, job.pool.slurm
+        order = self._order
+        target = job.pool.slurm
         on_gpu = order.plan.device == "cuda"
         srun = ["srun", "--nodes=1", "--ntasks=1", "--chdir=/tmp", "--input=none"]
         srun += _flags(
@@ -90,6 +91,7 @@ class Slurm:
                 order.run,
                 *probe,
             ]
+
         script = (shipped("templates") / "slurm-node.sh").read_text()
         settings = [target.runtime or "", order.image, "gpu" * on_gpu, order.driver_dir or "", folder]
         return [*srun, "/bin/sh", "-c", script, f"{order.run}-{number}", *settings, *probe]
@@ -123,6 +125,7 @@ class Slurm:
                 reply = _reply(jobs[number], logs / str(number))
                 state = "it was still running" if reply.node else "it was still in the queue"
                 replies[number] = reply._replace(silence=f"{state} after {self._order.seconds:g} s")
+
         return [
             replies.get(n, Reply(job, silence="time ran out before its turn")) for n, job in enumerate(jobs)
         ]

@@ -43,6 +43,7 @@ def chains_of(
     for record in records:
         if not record.partial:
             latest.setdefault((record.pool, record.compute_capability), {})[record.host] = record
+
     for host in stack.hosts:
         assert host.gpu
         validations = tuple(latest.get((host.pool, host.gpu.capability), {}).values())
@@ -54,7 +55,15 @@ def chains_of(
             for layer, text in _contents(project, stack, host).items()
         )
         owner = owners[host.pool or ""]
-        yield Chain(host.pool, owner, host.gpu.name, verdict_of(findings), links, findings, validations)
+        yield Chain(
+            pool=host.pool,
+            owner=owner,
+            gpu=host.gpu.name,
+            verdict=verdict_of(findings),
+            links=links,
+            findings=findings,
+            validations=validations,
+        )
 
 
 def _held_against(record: ValidationRecord) -> Iterator[Finding]:
@@ -72,7 +81,9 @@ def _state(findings: Sequence[Finding]) -> LinkState:
 
 def _contents(project: Project, stack: Stack, host: Host) -> Mapping[Layer, tuple[str, str]]:
     """What each link is, and a line about it."""
-    lock, base, torch = project.document.lock, stack.base, stack.torch
+    lock = project.document.lock
+    base = stack.base
+    torch = stack.torch
     assert lock and base and host.gpu
     versions = {"cuDNN": torch and torch.cudnn, "NCCL": torch and torch.nccl}
     bundled = ", ".join(f"{name} {version}" for name, version in versions.items() if version)

@@ -34,7 +34,14 @@ def series_of(project: Project) -> tuple[Series, ...]:
     measured: dict[tuple[str, str | None], dict[tuple[float, ...], Timing]] = {}
     for when, label, workload in sorted(_workloads(project), key=lambda each: each[0]):
         if times := step_times(workload.runs):
-            timing = Timing(when, label, median(times), min(times), max(times), len(times))
+            timing = Timing(
+                when=when,
+                label=label,
+                seconds=median(times),
+                low=min(times),
+                high=max(times),
+                repeats=len(times),
+            )
             measured.setdefault((workload.gpu, workload.command), {}).setdefault(tuple(times), timing)
     return tuple(Series(*key, tuple(timings.values())) for key, timings in measured.items())
 

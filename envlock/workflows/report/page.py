@@ -93,7 +93,8 @@ def report(
     progress: Progress = silent,
 ) -> Report:
     """`hosts` are the files that `drift` reads, and `binaries` the subjects that `inspect` does."""
-    project, path = Project(file), Path(out)
+    project = Project(file)
+    path = Path(out)
     if path.is_dir() or path.resolve() == project.path.resolve():
         raise InputError("the page cannot be written there", f"name a file, such as {REPORT}", file=str(out))
     if project.staleness and (project.document.lock is None or hosts):
@@ -102,7 +103,7 @@ def report(
     write_output(path, _render(page).encode(errors="replace"))
     given = {"binaries": binaries, "drift": hosts, "history": page.history.points or page.history.promotions}
     left_out = tuple(part for part, there in given.items() if not there)
-    return Report(str(path), verdict_of(page.problems), page.problems, left_out)
+    return Report(path=str(path), shows=verdict_of(page.problems), findings=page.problems, left_out=left_out)
 
 
 def _read(subject: File, settings: Settings | None, progress: Progress) -> "tuple[str, Sequence[Binary]]":
@@ -111,14 +112,17 @@ def _read(subject: File, settings: Settings | None, progress: Progress) -> "tupl
 
 
 def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Sequence[Binary]]]") -> Page:
-    lock, stale = project.document.lock, project.staleness
+    lock = project.document.lock
+    stale = project.staleness
     assert lock
     stack = lock.stack(project.spec)._replace(hosts=project.hosts)
     rows, of_binaries = _by_the_binaries(read, stack, project) if read else ([], {})
     records = () if stale else load_records(project.state_dir, project.lock_id)
-    past, drifted = history(project.path), None
+    past = history(project.path)
+    drifted = None
     if hosts:
         drifted = drift(project.path, hosts)
+
     return Page(
         project=project,
         general=(*filter(None, [stale]), *(past.findings if isinstance(past, DamagedHistory) else ())),

@@ -51,16 +51,25 @@ class Cluster:
     ) -> None:
         if on not in _SCHEDULERS:
             raise InputError(f"there is no scheduler {on!r}", suggest(on, _SCHEDULERS))
-        self._project, self._on, self._settings = project, on, settings
+        self._project = project
+        self._on = on
+        self._settings = settings
         run = f"envlock-{project.lock_id[7:15]}-{os.urandom(4).hex()}"
         image = _image_for_nodes(project, image, on)
         self._order = Order(
-            run, image, plan, seconds, project.folder, settings.driver_dir, not project.spec.image.user
+            run=run,
+            image=image,
+            plan=plan,
+            seconds=seconds,
+            folder=project.folder,
+            driver_dir=settings.driver_dir,
+            non_root=not project.spec.image.user,
         )
         self.scheduler: Scheduler = _SCHEDULERS[on](self._order, settings.timeout)
 
     def jobs(self, only: str | None, all_hosts: bool, *, dry_run: bool = False) -> list[Job]:
-        pools, jobs = self._project.spec.pools, []
+        pools = self._project.spec.pools
+        jobs = []
         for number, pool in enumerate(pools):
             if only not in (None, pool.name):
                 continue
@@ -93,9 +102,12 @@ class Cluster:
             raise SurroundingsError(
                 message, "check the pools' GPU resource, and the nodes' container runtime"
             )
-        gathered, scanner = Gathered([], [], [], []), self._scanner()
+
+        gathered = Gathered(records=[], findings=[], unanswered=[], snapshots=[])
+        scanner = self._scanner()
         for reply, report in zip(replies, reports, strict=True):
             self._gather(reply, report, capabilities, scanner, gathered)
+
         gathered.findings.extend(_by_hosts(gathered.records))
         if any(not record.image_id and "@" not in record.image for record in gathered.records):
             message = f"{self._order.image} has no digest, so `promote` will not count these records"
@@ -112,10 +124,14 @@ class Cluster:
         scanner: Scanner,
         into: Gathered,
     ) -> None:
-        pool, node = reply.job.pool.name, reply.node or reply.job.node
-        image, image_id = self._order.image, reply.image
+        pool = reply.job.pool.name
+        node = reply.node or reply.job.node
+        image = self._order.image
+        image_id = reply.image
         if image_id and image_id.startswith("@"):
-            image, image_id = image if "@" in image else Reference.parse(image).name + image_id, None
+            image = image if "@" in image else Reference.parse(image).name + image_id
+            image_id = None
+
         subject = subject_for(self._project, self._order.plan, image, image_id, capabilities)._replace(
             pool=pool
         )

@@ -74,9 +74,11 @@ def validate(
 
     `capabilities` are tried beside the required ones. `timeout` bounds the whole run, queueing included.
     """
-    project, settings = Project(file), settings or load_settings()
+    project = Project(file)
+    settings = settings or load_settings()
     if all_hosts and not on:
         raise InputError("--all needs a scheduler", "add --on slurm or --on kubernetes")
+
     plan, names = _plan(project, no_gpu, pool, capabilities, workload, deep)
     if on:
         cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings)
@@ -95,6 +97,7 @@ def validate(
         record = bare_record(
             subject, probed.host, probed.access, [outcome("start", "image", "", probed.findings)]
         )
+
     workload_findings = record.workload.findings if record.workload else ()
     return _validated(
         project,
@@ -145,6 +148,7 @@ def run_workload(
     probed = run_probe(engine, info, plan, settings, project.folder)
     if not probed.report:
         raise SurroundingsError(probed.findings[0].message, probed.findings[0].fix)
+
     seen = seen_in(probed.report)
     if problems := check_driver(probed.report, seen).findings:
         raise SurroundingsError(problems[0].message, problems[0].fix)
@@ -156,11 +160,13 @@ def _plan(
     project: Project, no_gpu: bool, pool: str | None, also: Sequence[str], workload: bool, deep: bool
 ) -> tuple[Plan, tuple[str, ...]]:
     """The probe's plan, and the names of the capabilities in it."""
-    spec, pools = project.spec, [each.name for each in project.spec.pools]
+    spec = project.spec
+    pools = [each.name for each in project.spec.pools]
     if pool is not None and pool not in pools:
         raise InputError(f"there is no pool {pool!r}", suggest(pool, pools))
     if workload and no_gpu:
         raise InputError("a workload is measured on a GPU", "drop --workload or --no-gpu")
+
     wanted = user_checks.wanted_capabilities(spec, project.facts, also)
     plan = user_checks.plan_for(spec, project.full_lock, wanted)
     plan = with_package_checks(plan, spec, project.lock)
@@ -189,13 +195,14 @@ def _validated(
 ) -> Validated:
     stored = [str(save_record(project.state_dir, record)) for record in records]
     skipped = (check.name for record in records for check in record.checks if check.status == "skipped")
-    verdict, partial = verdict_of(findings), plan.device != "cuda"
+    verdict = verdict_of(findings)
+    partial = plan.device != "cuda"
     return Validated(
-        "unknown" if partial and verdict == "works" else verdict,
-        partial,
-        in_order(findings),
-        tuple(dict.fromkeys(skipped)),
-        tuple(records),
-        tuple(unanswered),
-        (*stored, *snapshots),
+        verdict="unknown" if partial and verdict == "works" else verdict,
+        partial=partial,
+        findings=in_order(findings),
+        not_checked=tuple(dict.fromkeys(skipped)),
+        records=tuple(records),
+        unanswered=tuple(unanswered),
+        stored=(*stored, *snapshots),
     )

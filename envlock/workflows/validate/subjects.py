@@ -42,17 +42,18 @@ def subject_for(
     pushed = bool(built and digest and digest == (built.pushed or "").partition("@")[2])
     if built and pushed:
         image_id = built.id
+
     as_built = built is not None and built.id == image_id
     return Subject(
-        project.spec,
-        project.lock,
-        project.lock_id,
-        project.facts,
-        plan,
-        image,
-        image_id,
-        as_built,
-        capabilities,
+        spec=project.spec,
+        lock=project.lock,
+        lock_id=project.lock_id,
+        facts=project.facts,
+        plan=plan,
+        image=image,
+        image_id=image_id,
+        as_built=as_built,
+        capabilities=capabilities,
     )
 
 
@@ -64,7 +65,9 @@ def pool_in(seen: Seen, lock: Lock, facts: Facts, asked: str | None) -> Host | N
 
 
 def judged(subject: Subject, report: Report, access: str | None, scanner: Scanner) -> ValidationRecord:
-    seen, lock, facts = seen_in(report), subject.lock, subject.facts
+    seen = seen_in(report)
+    lock = subject.lock
+    facts = subject.facts
     pool = pool_in(seen, lock, facts, subject.pool)
     hosts = seen.hosts(facts)
     covered = pool and (not pool.driver or not seen.driver or seen.driver.reaches(pool.driver))
