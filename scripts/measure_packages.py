@@ -14,7 +14,7 @@ from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.audit.run import in_parallel
 from envlock.packages.index.client import Indexes
 from envlock.packages.releases import any_wheel, by_release
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.system.settings import load_settings
 
 # From the releases that go with torch 1.4, or with CUDA 11.
@@ -35,7 +35,7 @@ LISTED = {
     "numpy": ">=1.19",
     "tensorflow": ">=2.4",
 }
-TARGET = Target(Dotted("3.12"))
+TARGET = InstallTarget(Dotted("3.12"))
 WORDS = {True: "yes", False: "no", None: ""}
 
 

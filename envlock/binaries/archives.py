@@ -91,7 +91,7 @@ class Wheel:
         return self._zip.getinfo(member)
 
     def chunks(self, member: str) -> Iterator[bytes]:
-        """A member's bytes, unpacked as they are taken. Stop early and the rest is not transferred."""
+        """Yield a member's bytes, unpacked as they are taken. Stop early and the rest is not transferred."""
         info = self.getinfo(member)
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InputError(f"{member} is compressed in a way that wheels do not use", file=self.name)
@@ -105,7 +105,7 @@ class Wheel:
                 size = min(4 * size, _CHUNK)
 
     def head(self, member: str, size: int) -> bytes:
-        """The first `size` bytes of a member, or all of a shorter one."""
+        """Return the first `size` bytes of a member, or all of a shorter one."""
         data = bytearray()
         for chunk in self.chunks(member):
             data += chunk
@@ -124,7 +124,7 @@ class Wheel:
             raise InputError("it unpacks to far more than any real wheel of its size", file=self.name)
 
     def metadata(self) -> str:
-        """The text of the wheel's own METADATA."""
+        """Return the text of the wheel's own METADATA."""
         for member in self.namelist():
             if member.endswith(".dist-info/METADATA") and member.count("/") == 1:
                 return self.read(member).decode(errors="replace")
@@ -144,7 +144,10 @@ class Wheel:
 
 
 def expansion_limit(size: int) -> int:
-    """The most that an archive of `size` bytes may unpack to. Real binaries shrink less than tenfold."""
+    """Return the most that an archive of `size` bytes may unpack to.
+
+    Real binaries shrink less than tenfold.
+    """
     return 256 * 2**20 + 50 * size
 
 
@@ -153,13 +156,13 @@ def is_remote(location: str | Path) -> bool:
 
 
 def file_name_of(location: str | Path) -> str:
-    """The last part of a path or URL."""
+    """Return the last part of a path or URL."""
     is_url = isinstance(location, str) and "://" in location
     return Path(unquote(urlsplit(str(location)).path) if is_url else location).name
 
 
 def open_wheel(location: str | Path, http: "Http | None" = None, whole_limit: int = WHOLE_LIMIT) -> Wheel:
-    """A path, a file: URL, or with `http` a URL, of which only the parts that are read are transferred."""
+    """Open a wheel by its path, its file: URL or, with `http`, any URL. Only what is read is transferred."""
     text = str(location)
     if is_remote(location):
         assert http, "a remote wheel needs an Http"

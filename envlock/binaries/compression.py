@@ -21,7 +21,10 @@ def unpack_zstd(data: bytes, limit: int) -> bytes:
 
 
 def unpack_lz4(data: bytes, limit: int) -> bytes:
-    """Runs of literal bytes, each followed by a copy from earlier output. `data` may be cut anywhere."""
+    """Unpack up to `limit` bytes of an LZ4 block.
+
+    Runs of literal bytes, each followed by a copy from earlier output. `data` may be cut anywhere.
+    """
     out = bytearray()
     at = 0
     while at < len(data) and len(out) < limit:

@@ -54,7 +54,10 @@ def _owner(binary: Binary) -> str:
 
 
 def _family(binary: Binary) -> str:
-    """Files that differ only in an arch or a CUDA version are builds of one thing, of which one is loaded."""
+    """Return the file's path without its arch or CUDA version.
+
+    Files that differ only in an arch or a CUDA version are builds of one thing, of which one is loaded.
+    """
     return re.sub(r"(?i)(?<![a-z])(sm|compute|cuda|cu)[_-]?[0-9]{2,3}[af]?(?![0-9])", r"\1", binary.path)
 
 
@@ -89,7 +92,7 @@ def _unused(finding: Finding, why: str) -> Finding:
 
 
 def _by_owner(findings: Iterable[tuple[Binary, Finding]]) -> Iterator[Finding]:
-    """One finding of a kind for each package, so that a wrong driver does not fill the screen."""
+    """Yield one finding of a kind for each package, so that a wrong driver does not fill the screen."""
     alike: dict[tuple[object, ...], list[tuple[Binary, Finding]]] = {}
     for binary, finding in findings:
         key = _owner(binary), finding.code, finding.severity, finding.undecided

@@ -50,7 +50,7 @@ class Section(NamedTuple):
 
 
 def parse_header(data: bytes) -> Header | None:
-    """None for a 32-bit or big-endian file, which no supported CUDA makes."""
+    """Read an ELF header. Return None for a 32-bit or big-endian file, which no supported CUDA makes."""
     if len(data) < HEADER_SIZE:
         raise Corrupt("the ELF header runs past the end")
     if data[4] not in (1, 2) or data[5] not in (1, 2):
@@ -97,7 +97,9 @@ class Elf:
         return self.window.part(section.offset, section.size, "a section")
 
     def dynamic_tables(self) -> tuple[Window, Window] | None:
-        """The dynamic table and its strings, by the sections or, in a file without any, by the segments."""
+        """Return the dynamic table and its strings, by the sections or, in a file without any, by the
+        segments.
+        """
         if self.sections:
             table = next((section for section in self.sections if section.type == _DYNAMIC), None)
             if table and table.link >= len(self.sections):

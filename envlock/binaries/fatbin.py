@@ -23,7 +23,7 @@ _MAX_ENTRIES = 4096
 _MAX_PADDING = 2**20
 
 
-class Entry(NamedTuple):
+class FatbinEntry(NamedTuple):
     kind: int
     header_size: int
     stored_size: int
@@ -38,7 +38,9 @@ class Entry(NamedTuple):
 
     @property
     def letter(self) -> str:
-        return "a" if self.flags & _SPECIFIC else "f" if self.flags & _FAMILY else ""
+        if self.flags & _SPECIFIC:
+            return "a"
+        return "f" if self.flags & _FAMILY else ""
 
     @property
     def unpacks_fast(self) -> bool:
@@ -51,10 +53,12 @@ class Entry(NamedTuple):
 
 class Fatbin(NamedTuple):
     window: Window
-    entries: list[Entry]
+    entries: list[FatbinEntry]
 
-    def peek(self, entry: Entry, limit: int) -> bytes | None:
-        """Up to `limit` bytes of an entry's module; None if it is scrambled or packed in an unknown way."""
+    def peek(self, entry: FatbinEntry, limit: int) -> bytes | None:
+        """Return up to `limit` bytes of an entry's module; None if it is scrambled or packed in an unknown
+        way.
+        """
         packing = entry.flags & _ANY_PACKING
         if entry.key or packing not in (0, _LZ4, _ZSTD):
             return None
@@ -69,7 +73,7 @@ class Fatbin(NamedTuple):
 
 
 def read_fatbins(window: Window) -> Iterator[Fatbin]:
-    """The fatbins that fill a file or a section, with zeros allowed between them."""
+    """Yield the fatbins that fill a file or a section, with zeros allowed between them."""
     offset = 0
     while (offset := _skip_padding(window, offset)) < window.size:
         fatbin = _read_one(window, offset)
@@ -78,7 +82,7 @@ def read_fatbins(window: Window) -> Iterator[Fatbin]:
 
 
 def find_fatbins(window: Window) -> Iterator[Fatbin]:
-    """The fatbins that lie among other data. Bytes that merely start like one are passed over."""
+    """Yield the fatbins that lie among other data. Bytes that merely start like one are passed over."""
     end = misses = 0
     for offset in window.find_all(_SIGNATURE):
         if offset < end:
@@ -112,10 +116,10 @@ def _read_one(window: Window, offset: int) -> Fatbin:
     if magic != MAGIC or version != 1 or header_size < _HEADER.size:
         raise Corrupt("a fatbin does not start where one should")
     body = window.part(offset, header_size + size, "a fatbin")
-    entries: list[Entry] = []
+    entries: list[FatbinEntry] = []
     at = header_size
     while at < body.size:
-        entry = Entry._make((*_ENTRY.unpack(body.read(at, _ENTRY.size, "an entry of a fatbin")), at))
+        entry = FatbinEntry._make((*_ENTRY.unpack(body.read(at, _ENTRY.size, "an entry of a fatbin")), at))
         at += entry.header_size + entry.stored_size
         if entry.header_size < _ENTRY.size or at > body.size:
             raise Corrupt("an entry of a fatbin has an impossible size")

@@ -13,12 +13,12 @@ _MEMBER_HEADER = 60
 
 
 def may_hold_code(name: str, start: bytes) -> bool:
-    """From a file's first bytes, whether to read on."""
+    """Say from a file's first bytes whether to read on."""
     return start.startswith((elf.MAGIC, fatbin.MAGIC, _ARCHIVE)) or name.endswith(".ptx")
 
 
 def read_binary(window: Window, path: str) -> Binary | None:
-    """None for a file of another kind. Raises `Corrupt`."""
+    """Read the GPU code in one file, or return None for a file of another kind. Raises `Corrupt`."""
     start = window.head(elf.HEADER_SIZE)
     tally = Tally()
     binary = Binary(host_code.printable(path), "elf", window.size)
@@ -74,7 +74,10 @@ def _read_elf(binary: Binary, file: elf.Elf) -> Binary:
 
 
 def _add_code(file: elf.Elf, tally: Tally) -> None:
-    """The sections that cuobjdump reads: relocatable code counts only until it is linked."""
+    """Count the GPU code in the sections that cuobjdump reads.
+
+    Relocatable code counts only until it is linked.
+    """
     if file.header.machine == elf.CUDA_MACHINE:
         tally.add_module(read_cubin(file), file.window.size)
         return
@@ -83,7 +86,10 @@ def _add_code(file: elf.Elf, tally: Tally) -> None:
 
 
 def _with_relinking(binary: Binary, file: elf.Elf) -> Binary:
-    """Separately compiled code is linked into one fatbin of cubins; the driver can relink it from PTX."""
+    """Add the PTX of a file's separately compiled parts to its linked fatbin.
+
+    Separately compiled code is linked into one fatbin of cubins; the driver can relink it from PTX.
+    """
     parts = Tally()
     for section in file.named("__nv_relfatbin"):
         parts.add_fatbins(fatbin.read_fatbins(section))
@@ -98,7 +104,10 @@ def _with_relinking(binary: Binary, file: elf.Elf) -> Binary:
 
 
 def _with_embedded(binary: Binary, file: elf.Elf) -> Binary:
-    """A program that loads its modules itself, as cuFFT does, keeps them among its data."""
+    """Add the fatbins that lie among a file's data.
+
+    A program that loads its modules itself, as cuFFT does, keeps them among its data.
+    """
     tally = Tally()
     for section in host_code.data_sections(file):
         tally.add_fatbins(fatbin.find_fatbins(section))
@@ -137,7 +146,10 @@ def _members(archive: Window) -> Iterator[Window]:
 
 
 def _check_index(index: Window, size: int) -> None:
-    """Only the symbol index shows that an archive was cut between two members."""
+    """Raise `Corrupt` if a static library is cut short.
+
+    Only the symbol index shows that an archive was cut between two members.
+    """
     symbols = int.from_bytes(index.head(4))
     if symbols and int.from_bytes(index.read(4 * symbols, 4, "the archive's index")) >= size:
         raise Corrupt("a member of the archive runs past the end")

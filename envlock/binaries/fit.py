@@ -26,13 +26,16 @@ class _Judged(NamedTuple):
 
 
 def is_specific(group: FatbinGroup) -> bool:
-    """Only `a` and `f` targets: code that its author wrote for certain GPUs."""
+    """Say whether the code has only `a` and `f` targets, as when its author wrote it for certain GPUs."""
     archs = (*group.code.sass, *group.code.ptx)
     return bool(archs) and all(arch.kind for arch in archs)
 
 
 def fit(binary: Binary, host: Host, facts: Facts, picks: bool) -> tuple[BinaryRun | None, list[Finding]]:
-    """`picks` says that the file chooses among its fatbins by GPU."""
+    """Judge how one binary runs on one host.
+
+    `picks` says that the file chooses among its fatbins by GPU.
+    """
     findings = list(_check_driver(binary, host, facts))
     if not (binary.groups and host.gpu and (gpu := host.gpu.capability)):
         return None, findings
@@ -70,7 +73,7 @@ def _breadth(item: _Judged) -> int:
 
 
 def _deciding(judged: Sequence[_Judged], picks: bool) -> _Judged:
-    """The worst of the fatbins that every GPU needs.
+    """Return the worst of the fatbins that every GPU needs.
 
     In a file that picks, the best of its general ones: those that span the most generations.
     """
@@ -82,7 +85,10 @@ def _deciding(judged: Sequence[_Judged], picks: bool) -> _Judged:
 
 
 def _seems_to_pick(run: BinaryRun, judged: Sequence[_Judged]) -> bool:
-    """Two arch lists in one file may be a slip; four are a design. A stray fatbin that runs shows nothing."""
+    """Say whether a file appears to choose among its fatbins by GPU.
+
+    Two arch lists in one file may be a slip; four are a design. A stray fatbin that runs shows nothing.
+    """
     return len(judged) >= 4 and 10 * run.running >= run.fatbins and _deciding(judged, picks=True).run.runs
 
 
@@ -96,7 +102,10 @@ def _explain(run: BinaryRun, group: FatbinGroup, driver: Dotted | None, facts: F
     branch = _branch_for(code.ptx_isa, facts) if run.mode.startswith("ptx") else None
     if run.mode == "none":
         part = f" in {run.fatbins - run.running} of its {run.fatbins} fatbins" if run.running else ""
-        held = "one holds" if run.running else "it holds" if run.fatbins == 1 else "its fatbins hold"
+        if run.running:
+            held = "one holds"
+        else:
+            held = "it holds" if run.fatbins == 1 else "its fatbins hold"
         message = f"{run.path} has no code for {gpu}{part}: {held} {listing(code)}"
         yield error("extension-arch-not-covered", "code", message, rebuild)
     elif run.mode == "ptx-too-new":
@@ -119,7 +128,10 @@ def _branch_for(isa: Dotted | None, facts: Facts) -> int | None:
 
 
 def _check_specific(run: BinaryRun, judged: Sequence[_Judged]) -> Iterator[Finding]:
-    """Code for other GPUs is harmless where this one has its counterpart."""
+    """Judge the fatbins that are only for other GPUs.
+
+    Code for other GPUs is harmless where this one has its counterpart.
+    """
     idle = [item for item in judged if not item.run.runs]
     message = (
         f"{_count(idle)} of the {run.fatbins} fatbins in {run.path} are only for other GPUs "

@@ -21,13 +21,13 @@ def is_cuda_library(soname: str) -> bool:
 
 
 def runtime_major(sonames: tuple[str, ...]) -> int | None:
-    """12 for libcudart.so.12, also under the hashed name that a repaired wheel gives it."""
+    """Return 12 for libcudart.so.12, also under the hashed name that a repaired wheel gives it."""
     found = (re.fullmatch(r"libcudart\b.*\.so\.([0-9]{1,2})(?:\.[0-9.]+)?", name) for name in sonames)
     return max((int(match[1]) for match in found if match), default=None)
 
 
 def library_names(file: Elf) -> tuple[str | None, tuple[str, ...]]:
-    """The file's own soname, and those that it needs."""
+    """Return the file's own soname, and those that it needs."""
     if not (tables := file.dynamic_tables()):
         return None, ()
     table, strings = tables
@@ -40,8 +40,10 @@ def library_names(file: Elf) -> tuple[str | None, tuple[str, ...]]:
 
 
 def printable(text: str) -> str:
-    """A name from inside a file, with nothing that a terminal would act on."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+    """Return a name from inside a file, with nothing that a terminal would act on."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else "?" for char in text)
 
 
 def data_sections(file: Elf) -> list[Window]:
@@ -57,13 +59,16 @@ def data_sections(file: Elf) -> list[Window]:
 
 
 def has_static_runtime(file: Elf) -> bool:
-    """By the runtime's own error texts, which survive stripping."""
+    """Say whether the CUDA runtime is linked in. Its error texts show that, as they survive stripping."""
     sections = file.named(".rodata") if file.sections else [file.window]
     return any(section.holds(_RUNTIME_MESSAGE) for section in sections)
 
 
 def string_abi_votes(file: Elf) -> int:
-    """Symbols with the C++11 std::string, less those with the old one. Toolchains mix in a few of either."""
+    """Count the symbols with the C++11 std::string, less those with the old one.
+
+    Toolchains mix in a few of either.
+    """
     votes = 0
     for table in (file.named(".dynstr") or file.named(".strtab"))[:1]:
         for _, chunk in table.chunks():

@@ -37,7 +37,10 @@ def arch_of(number: int, kind: str = "") -> Arch:
 
 
 def read_cubin(file: elf.Elf) -> Module:
-    """A family target leaves no mark in a bare cubin, which then reads as its plain arch."""
+    """Read a cubin's target and toolkit.
+
+    A family target leaves no mark in a bare cubin, which then reads as its plain arch.
+    """
     flags = file.header.flags
     if file.header.abi_version < _NEW_ABI:
         number = flags & 0xFF
@@ -52,7 +55,7 @@ def read_cubin(file: elf.Elf) -> Module:
 
 
 def read_ptx(window: Window) -> Module | None:
-    """None for text that is not PTX."""
+    """Read the target and the version of PTX, or return None for other text."""
     head = window.head(HEAD)
     found = re.match(_PTX_START, head)
     if not found:
@@ -66,7 +69,7 @@ def read_ptx(window: Window) -> Module | None:
 
 
 def toolkit_of(start: bytes) -> Dotted | None:
-    """The CUDA release that the first bytes of a cubin or of PTX name, as 12.4."""
+    """Return the CUDA release that the first bytes of a cubin or of PTX name, as 12.4."""
     number = 0
     if start.startswith(elf.MAGIC) and (header := elf.parse_header(start)):
         if header.abi_version < _NEW_ABI:
@@ -80,7 +83,7 @@ def toolkit_of(start: bytes) -> Dotted | None:
 
 
 def is_blank(module: bytes) -> bool:
-    """Whether a whole cubin or PTX module has no function and no variable, as nvcc's link step leaves."""
+    """Say whether a whole cubin or PTX module has no function and no variable, as nvcc's link step leaves."""
     is_cubin = module.startswith(elf.MAGIC)
     marks = (b".text.", b".nv.global", b".nv.constant") if is_cubin else (b"{", b".global", b".const")
     return not any(mark in module for mark in marks)

@@ -16,7 +16,7 @@ def is_record(path: str) -> bool:
 
 
 def is_candidate(path: str, executable: bool = False) -> bool:
-    """By its name, whether a file may be a binary."""
+    """Say by its name whether a file may be a binary."""
     name = path.rpartition("/")[2]
     if executable or "." not in name:
         return ".dist-info/" not in path
@@ -24,7 +24,7 @@ def is_candidate(path: str, executable: bool = False) -> bool:
 
 
 def distribution_of(folder: str) -> str:
-    """torch for torch-2.8.0.dist-info."""
+    """Return torch for torch-2.8.0.dist-info."""
     return printable(canonical_name(folder.partition("-")[0]))
 
 

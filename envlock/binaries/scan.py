@@ -32,7 +32,7 @@ _WORTH_SAYING = 32 * 2**20
 
 
 def scan_file(path: str | Path, progress: Progress = silent) -> tuple[Binary, ...]:
-    """Any one file, by its content."""
+    """Read the binaries in a file of any kind, which is told by its content."""
     path = Path(path)
     try:
         if not path.is_file():
@@ -57,7 +57,7 @@ def scan_file(path: str | Path, progress: Progress = silent) -> tuple[Binary, ..
 def scan_wheel(
     location: str | Path, http: "Http | None" = None, progress: Progress = silent
 ) -> tuple[Binary, ...]:
-    """Every binary in a wheel, with GPU code or not. Of a remote wheel, only those are transferred."""
+    """Return every binary in a wheel, with GPU code or not. Of a remote wheel, only those are transferred."""
     from envlock.binaries.archives import open_wheel
 
     found = []
@@ -78,7 +78,10 @@ def scan_wheel(
 
 
 def scan_folder(folder: str | Path, progress: Progress = silent) -> tuple[Binary, ...]:
-    """An environment or any other folder. Paths are relative to it; a file with several names counts once."""
+    """Read the binaries in an environment or any other folder.
+
+    Paths are relative to it; a file with several names counts once.
+    """
     root = Path(folder)
     owners = Owners()
     found: list[Binary] = []
@@ -101,7 +104,10 @@ def scan_folder(folder: str | Path, progress: Progress = silent) -> tuple[Binary
 def scan_tar(
     stream: IO[bytes], name: str, *, under: tuple[str, ...] = (), progress: Progress = silent
 ) -> tuple[Binary, ...]:
-    """An uncompressed tar that is read once, such as an engine's export. `under` limits it to folders."""
+    """Read the binaries in an uncompressed tar, such as an engine's export, in one pass.
+
+    `under` limits it to folders.
+    """
     from envlock.binaries.tars import tar_files
 
     owners = Owners()
@@ -131,7 +137,10 @@ def _window(stream: IO[bytes]) -> Window:
 
 
 def _read_stream(chunks: Iterable[bytes], name: str) -> Binary | None:
-    """An ELF file says where its parts are only at its end, so a stream goes through a scratch file."""
+    """Read a binary that arrives as a stream.
+
+    An ELF file says where its parts are only at its end, so a stream goes through a scratch file.
+    """
     from tempfile import TemporaryFile
 
     chunks = iter(chunks)
@@ -146,7 +155,10 @@ def _read_stream(chunks: Iterable[bytes], name: str) -> Binary | None:
 
 
 def _distinct_files(root: Path, problems: list[Binary]) -> Iterator[tuple[str, os.stat_result]]:
-    """Links to files come last, so that a library goes by its real name. Linked folders are left."""
+    """Yield each file below a folder once, however many links it has.
+
+    Links to files come last, so that a library goes by its real name. Linked folders are left.
+    """
 
     def unlisted(problem: OSError) -> None:
         problems.append(_unreadable(os.path.relpath(problem.filename, root), 0, problem))

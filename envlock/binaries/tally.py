@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from envlock.binaries import elf
 from envlock.binaries.contents import CodeKind, FatbinGroup, Target
-from envlock.binaries.fatbin import CUBIN, LTO, PTX, Entry, Fatbin
+from envlock.binaries.fatbin import CUBIN, LTO, PTX, Fatbin, FatbinEntry
 from envlock.binaries.modules import HEAD, Module, arch_of, is_blank, toolkit_of
 from envlock.binaries.window import Corrupt
 from envlock.model.archs import Arch, GpuCode
@@ -26,7 +26,7 @@ class _Group:
 
     def __init__(self) -> None:
         self.fatbins = self.size = 0
-        self.samples: list[tuple[Fatbin, Entry]] = []
+        self.samples: list[tuple[Fatbin, FatbinEntry]] = []
         self.cuda: Dotted | None = None
 
     def add(self, fatbin: Fatbin) -> None:
@@ -96,7 +96,10 @@ class Tally:
         return tuple(sorted(targets, key=lambda target: (order.index(target.kind), target.arch)))
 
     def groups(self) -> tuple[FatbinGroup, ...]:
-        """The most frequent first. Fatbins without a kernel are left out: nothing can fail in them."""
+        """Return the groups of fatbins, the most frequent first.
+
+        Fatbins without a kernel are left out: nothing can fail in them.
+        """
         found = (
             FatbinGroup(
                 _code_of(marks, group.toolkit()),
@@ -127,7 +130,10 @@ class Tally:
 
 
 def _is_opaque(kinds: set[int]) -> bool:
-    """LTO code cannot be loaded as it is, so beside a cubin or PTX it changes nothing."""
+    """Say whether a fatbin holds code that cannot be judged.
+
+    LTO code cannot be loaded as it is, so beside a cubin or PTX it changes nothing.
+    """
     return not kinds & {CUBIN, PTX} or not kinds <= _KINDS.keys()
 
 
@@ -140,7 +146,7 @@ def _code_of(marks: frozenset[_Mark], cuda: Dotted | None) -> GpuCode:
     return GpuCode(sass=sass, ptx=ptx, cuda=cuda, ptx_isa=Dotted("{}.{}".format(*isa)) if isa else None)
 
 
-def _peek(fatbin: Fatbin, entry: Entry, limit: int) -> bytes | None:
+def _peek(fatbin: Fatbin, entry: FatbinEntry, limit: int) -> bytes | None:
     start = fatbin.peek(entry, limit)
     if start is not None and entry.kind == CUBIN and not start.startswith(elf.MAGIC):
         raise Corrupt("an entry of a fatbin is not the cubin that its header announces")

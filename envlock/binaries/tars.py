@@ -51,7 +51,7 @@ class _Member(tarfile.TarInfo):
 
 
 def open_tar_file(file: IO[bytes], start: bytes) -> IO[bytes] | None:
-    """The uncompressed stream of a file that begins with `start`, if it may be a tar."""
+    """Return the uncompressed stream of a file that begins with `start`, if it may be a tar."""
     file.seek(0)
     for magic, module in _PACKINGS.items():
         if start.startswith(magic):
@@ -61,7 +61,7 @@ def open_tar_file(file: IO[bytes], start: bytes) -> IO[bytes] | None:
 
 
 def tar_files(stream: IO[bytes], name: str) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes]]]:
-    """Each regular file, with its bytes to be taken before the next; and each hard link, with none."""
+    """Yield each regular file, with its bytes to be taken before the next; and each hard link, with none."""
     tops = set()
     with _explained(name), tarfile.open(fileobj=stream, mode="r|", tarinfo=_Member, bufsize=2**16) as archive:
         while member := archive.next():
@@ -84,7 +84,10 @@ def tar_files(stream: IO[bytes], name: str) -> Iterator[tuple[tarfile.TarInfo, I
 
 
 def _skip_rest(archive: tarfile.TarFile) -> None:
-    """tarfile's own skipping goes on past the end of the stream, for as long as the header says."""
+    """Skip the rest of a member, and fail if the stream ends first.
+
+    tarfile's own skipping goes on past the end of the stream, for as long as the header says.
+    """
     stream = cast(IO[bytes], archive.fileobj)
     while (left := archive.offset - stream.tell()) > 0:
         if not stream.read(min(left, _CHUNK)):

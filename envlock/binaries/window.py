@@ -33,7 +33,7 @@ class Window:
         return self.read(0, min(size, self.size), "the file")
 
     def chunks(self, overlap: int = 0) -> Iterator[tuple[int, bytes]]:
-        """Each piece with its offset. A piece repeats the first `overlap` bytes of the next."""
+        """Yield each piece with its offset. A piece repeats the first `overlap` bytes of the next."""
         for offset in range(0, self.size, _CHUNK):
             yield offset, self.read(offset, min(_CHUNK + overlap, self.size - offset), "the file")
 

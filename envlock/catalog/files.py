@@ -29,7 +29,7 @@ KEYS: dict[str, tuple[str, ...]] = {
 
 
 def read_rows(path: Path) -> list[Row]:
-    """A table's rows; none if there is no such file."""
+    """Return a table's rows; none if there is no such file."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as stream:
             header, *lines = list(csv.reader(stream, skipinitialspace=True)) or [[]]
@@ -41,7 +41,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def read_table(table: str, folders: Sequence[Path]) -> list[Row]:
-    """The first folder's rows, overlaid by each later folder's.
+    """Return the first folder's rows, overlaid by each later folder's.
 
     An overlay's filled cells replace those of the row with the same key. Its other rows are added at the end.
     """

@@ -40,7 +40,7 @@ def table_named(word: str, catalog: Catalog) -> str | None:
 
 
 def search(table: str, words: Sequence[str], catalog: Catalog, *, keys_only: bool) -> Iterator[Fact]:
-    """The rows that hold every word, whole or as the start of a version."""
+    """Yield the rows that hold every word, whole or as the start of a version."""
     wanted = [part for word in words for part in _words(word)]
     earlier = [
         (folder / f"{table}.csv", {tuple(row.items()) for row in read_table(table, catalog.folders[:number])})
@@ -61,7 +61,10 @@ def search(table: str, words: Sequence[str], catalog: Catalog, *, keys_only: boo
 
 
 def _sources(row: Mapping[str, str], catalog: Catalog) -> Iterator[str]:
-    """A source that is another table gives way to the sources of the same thing's row there."""
+    """Yield a row's sources.
+
+    A source that is another table gives way to the sources of the same thing's row there.
+    """
     for source in filter(None, row.get("source", "").split(" | ")):
         key = KEYS.get(source.removesuffix(".csv"), ()) if source.endswith(".csv") else ()
         others = catalog.rows(source.removesuffix(".csv")) if key else ()
@@ -74,7 +77,7 @@ def _words(text: str) -> list[str]:
 
 
 def check_overlays(catalog: Catalog) -> Iterator[Finding]:
-    """Mistakes that would otherwise leave a fact silently unused."""
+    """Yield mistakes that would otherwise leave a fact silently unused."""
     tables = table_names(catalog)
     for path in (path for folder in catalog.folders[1:] for path in sorted(folder.glob("*.csv"))):
         if path.stem not in tables:

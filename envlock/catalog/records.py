@@ -34,7 +34,9 @@ def version(cell: str) -> Dotted | None:
 
 @cache
 def archs(cell: str) -> tuple[Arch, ...] | None:
-    return None if not cell else () if cell == "none" else tuple(map(Arch.parse, cell.split()))
+    if cell == "none":
+        return ()
+    return tuple(map(Arch.parse, cell.split())) if cell else None
 
 
 @cache
@@ -44,13 +46,21 @@ def _pythons(cell: str) -> tuple[Dotted, ...] | None:
 
 @cache
 def _glibc_of_tags(tags: str) -> Dotted | None:
-    """torch's manylinux1 wheels understate their need: PyTorch documents 2.17, as for manylinux2014."""
+    """Return the oldest glibc that a wheel's platform tags allow.
+
+    torch's manylinux1 wheels understate their need: PyTorch documents 2.17, as for manylinux2014.
+    """
     found = re.findall(r"manylinux_(\d+)_(\d+)", tags)
-    return min(Dotted(f"{a}.{b}") for a, b in found) if found else _LEGACY_MANYLINUX if tags else None
+    if found:
+        return min(Dotted(f"{major}.{minor}") for major, minor in found)
+    return _LEGACY_MANYLINUX if tags else None
 
 
 def torch_build(row: Row, release: Row) -> TorchBuild:
-    """`release` is the same version's row for PyPI, whose Pythons and glibc stand in for unknown ones."""
+    """Read a row of the torch builds.
+
+    `release` is the same version's row for PyPI, whose Pythons and glibc stand in for unknown ones.
+    """
     published = row["published"] or "reported"
     if published not in _GRADES:
         raise InputError(f"{published!r} is not a grade", suggest(published, _GRADES))
@@ -137,7 +147,7 @@ _DATA_CENTER = re.compile(r"(?:NVIDIA )?(?:HGX )?(?:[ABHL]\d|(?:AX|G[HB]|PG)\d{3
 
 
 def _brands(row: Row) -> tuple[str, ...]:
-    """The observed brand, else all that the name allows: data-center cards report NVIDIA or Tesla."""
+    """Return the observed brand, else all that the name allows: data-center cards report NVIDIA or Tesla."""
     word = row["brand_word_in_name"]
     if row["brand_observed"]:
         return (row["brand_observed"],)
@@ -147,7 +157,7 @@ def _brands(row: Row) -> tuple[str, ...]:
 
 
 def bases(row: Row, platform: Platform, gate: str | None, glibc: Dotted | None) -> Iterator[Base]:
-    """Each tag of one (CUDA version, distro)."""
+    """Yield each tag of one (CUDA version, distro)."""
     status = _status(row, platform)
     gates = (gate,) if gate else None
     # An Arm image whose gate lets no older driver in has no compat driver to offer it.
@@ -174,4 +184,6 @@ def _status(row: Row, platform: Platform) -> ImageStatus:
         return "missing"
     if not listed and platform != "linux/amd64":
         return "unknown"
-    return "eol" if row["status"] == "eol" else "supported" if row["status"] == "supported" else "unknown"
+    if row["status"] == "eol":
+        return "eol"
+    return "supported" if row["status"] == "supported" else "unknown"

@@ -47,15 +47,17 @@ class Catalog:
 
     @classmethod
     def load(cls, state_dir: Path | None = None) -> "Catalog":
-        """The shipped facts, under the user's and then the project's."""
+        """Return the shipped facts, under the user's and then the project's."""
         return cls((SHIPPED, data_dir() / "catalog", *([state_dir / "catalog"] if state_dir else [])))
 
     def knowing(self, facts: Sequence[TorchBuild | Base]) -> "Catalog":
-        """With torch builds and images as they were read from the real things."""
+        """Return a catalog that also has these torch builds and images, as they were read from the real
+        things.
+        """
         return Catalog(self.folders, (*self._learned, *facts))
 
     def with_wheels(self, listed: Sequence["PackageWheel"]) -> "Catalog":
-        """With the wheels that an index lists, after those that the catalog knows."""
+        """Return a catalog that also has the wheels that an index lists."""
         more = self.knowing(())
         more._rows["package_wheels"] = [*self.rows("package_wheels"), *(row._asdict() for row in listed)]
         return more

@@ -52,7 +52,7 @@ def show_diff(diff: Diff, out: Output, indent: str = "") -> None:
 
 
 def _prose(text: str) -> str:
-    """Text that Markdown shows as it is, and that mentions nobody."""
+    """Return text that Markdown shows as it is, and that mentions nobody."""
     plain = "".join(char if char.isprintable() else " " for char in text)
     return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", plain).replace("@", "@<!-- -->")
 
@@ -64,7 +64,7 @@ def _table(changes: tuple[Change, ...], element: str | None = None) -> Iterator[
 
 
 def markdown(diff: Diff) -> Iterator[str]:
-    """Lines for a pull request."""
+    """Yield lines for a pull request."""
     moved = some_of(diff.elements, 8)
     yield f"### envlock: {_prose(moved) or 'no element'} moved"
     yield from ("", f"From {_prose(diff.old)} to {_prose(diff.new)}.")

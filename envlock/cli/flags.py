@@ -31,7 +31,7 @@ def add_file(parser: ArgumentParser, *, several: bool = False) -> None:
 
 
 def add_sources(parser: ArgumentParser) -> None:
-    """Flags for where packages come from; read them with `settings_of`."""
+    """Add the flags for where packages come from. `settings_of` reads them."""
     parser.add_argument("--index-url", metavar="URL", help="the index that stands for PyPI")
     parser.add_argument(
         "--torch-index", metavar="URL", help="a mirror of PyTorch's index: the URL above cu126/"
@@ -40,5 +40,5 @@ def add_sources(parser: ArgumentParser) -> None:
 
 
 def settings_of(args: Namespace) -> Settings:
-    """The machine's settings, overridden by any flag named after one of them."""
+    """Return the machine's settings, overridden by any flag named after one of them."""
     return load_settings(**{key: getattr(args, key, None) for key in Settings._fields})

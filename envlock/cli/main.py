@@ -170,7 +170,10 @@ def _report(problem: EnvlockError, argv: Sequence[str], out: Output) -> int:
 
 
 def _discard_output() -> None:
-    """Otherwise Python would try standard output again at exit."""
+    """Point standard output at the null device.
+
+    Otherwise Python would try standard output again at exit.
+    """
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -1,11 +1,11 @@
 """Text for people and JSON for programs. Colour appears only on a terminal, and never with NO_COLOR."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TextIO
 
+from envlock.cli.tables import table_lines
 from envlock.model.codec import encode
 from envlock.model.errors import EnvlockError, InputError, Refusal
 from envlock.model.findings import Finding, Verdict
@@ -72,16 +72,15 @@ class Output:
         self.line(json.dumps(encode(result), indent=2))
 
     def table(self, rows: Iterable[Sequence[str]], header: Sequence[str] = (), indent: str = "") -> None:
-        """Aligned columns. Cells may be painted."""
+        """Print aligned columns. Cells may be painted."""
         cells = [[self.paint(title, "bold") for title in header]] if header else []
         cells += [list(row) for row in rows]
-        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-            self.line((indent + "  ".join(padded)).rstrip())
+        columns = os.get_terminal_size(self._stream.fileno()).columns if self._stream.isatty() else 0
+        for line in table_lines(cells, room=columns - len(indent) if columns else None):
+            self.line((indent + line).rstrip())
 
     def findings(self, findings: Iterable[Finding]) -> None:
-        """A finding that several pools share is printed once."""
+        """Print findings. One that several pools share is printed once."""
         shared: dict[Finding, list[str]] = {}
         for finding in findings:
             shared.setdefault(finding._replace(pool=None), []).extend(filter(None, [finding.pool]))
@@ -109,17 +108,13 @@ def pool_names(names: Sequence[str]) -> str:
     return f"pool{'s' if len(names) > 1 else ''} {some_of(names)}"
 
 
-def _width(cell: str) -> int:
-    return len(re.sub(r"\x1b\[[0-9;]*m", "", cell) if "\x1b" in cell else cell)
-
-
 def progress(line: str) -> None:
-    """A `Progress` for long work such as a build: every line, on standard error."""
+    """Print every line of long work, such as a build, on standard error."""
     Output(sys.stderr).line(line)
 
 
 def status(line: str) -> None:
-    """A `Progress` for short waits: shown on a terminal only."""
+    """Print a line about a short wait, on a terminal only."""
     if sys.stderr.isatty():
         out = Output(sys.stderr)
         out.line(out.paint(line, "dim"))

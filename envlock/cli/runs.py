@@ -19,7 +19,7 @@ def how(run: GpuRun) -> str:
 
 
 def show_runs(runs: Sequence[GpuRun], out: Output) -> None:
-    """A line for each kind of GPU, however many pools have it."""
+    """Print a line for each kind of GPU, however many pools have it."""
     pools: dict[GpuRun, list[str]] = {}
     for run in runs:
         pools.setdefault(run._replace(pool=None), []).extend(filter(None, [run.pool]))

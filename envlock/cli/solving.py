@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from envlock.solver.conflicts import Conflict
     from envlock.workflows.solve import Solved
 
+_LINES_OF_A_FILE = 16
+
 
 class Unsolved(NamedTuple):
     verdict: Verdict
@@ -78,7 +80,10 @@ def _show_conflict(result: Unsolved, out: Output) -> None:
         out.line(f"{' or' if number else 'fix'}: {fix.description}")
     for text in next((fix.files for fix in conflict.fixes if fix.files), ()):
         out.line("for a second image, move its pools to a file beside this one, such as second.lock.toml:")
-        out.line("\n".join(f"    {line}".rstrip() for line in text.splitlines()))
+        lines = text.splitlines()
+        if len(lines) > _LINES_OF_A_FILE:
+            lines = [*lines[:_LINES_OF_A_FILE], "", "# ... and so on: --json has the whole file"]
+        out.line("\n".join(f"    {line}".rstrip() for line in lines))
     if not conflict.fixes and (advice := next((f.fix for f in result.findings if f.fix), None)):
         out.line(f"fix: {advice}")
 
@@ -131,7 +136,7 @@ def _choices(lock: Lock) -> list[tuple[str, str]]:
 
 
 def _gate(lock: Lock) -> str:
-    """What the base asks of a driver besides."""
+    """Return what the base asks of a driver besides."""
     gate = " ".join(lock.base.gates or ())
     if not (first := re.match(r"cuda>=([0-9.]+)", gate)) or first[1].endswith(".0"):
         return ""

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
+from envlock.model.assignments import assignments
 from envlock.model.bases import Reference, parse_image
 from envlock.model.errors import SurroundingsError
 from envlock.model.versions import Dotted
@@ -45,10 +46,10 @@ class ImageInfo(NamedTuple):
 
     @property
     def env(self) -> dict[str, str]:
-        return dict(item.partition("=")[::2] for item in self.config.get("Env") or ())
+        return assignments(self.config.get("Env") or ())
 
     def digests_in(self, image: str) -> list[str]:
-        """The digests that the repository of `image` is known to have for it."""
+        """Return the digests that the repository of `image` is known to have for it."""
         name = Reference.parse(image).name
         pairs = (entry.partition("@") for entry in self.repo_digests)
         return [digest for known, _, digest in pairs if f"/{known}".endswith(f"/{name}")]
@@ -70,7 +71,7 @@ class Engine:
 
     @classmethod
     def find(cls, settings: Settings) -> "Engine":
-        """The engine of the settings, else Docker, else Podman."""
+        """Return the engine of the settings, else Docker, else Podman."""
         names = [settings.engine] if settings.engine else ["docker", "podman"]
         failures = []
         for command in filter(None, map(shutil.which, names)):
@@ -86,7 +87,7 @@ class Engine:
         raise SurroundingsError(f"the container engine does not answer ({'; '.join(failures)})", fix)
 
     def call(self, *args: str, progress: Progress | None = None) -> str:
-        """The output of a subcommand that must succeed. Without `progress`, it must also be quick."""
+        """Return the output of a subcommand that must succeed. Without `progress`, it must also be quick."""
         limit = None if progress else max(self.timeout, 10) * 4
         ran = execute([self.command, *args], timeout=limit, on_out=progress, on_err=progress)
         if ran.code:
@@ -99,7 +100,7 @@ class Engine:
         return kind(f"{self.kind} {what} failed: {cause}")
 
     def inspect(self, image: str) -> ImageInfo | None:
-        """An image by name or id; None if the engine lacks it."""
+        """Return an image by name or id; None if the engine lacks it."""
         ran = execute([self.command, "image", "inspect", parse_image(image)], timeout=self.timeout)
         if ran.code and _ABSENT.search(ran.err):
             return None
@@ -139,7 +140,8 @@ class Engine:
         """
         with self._container() as naming:
             argv = [self.command, "run", "--rm", *naming, f"--network={network}", *options]
-            argv += ["--interactive"] * (stdin is not None)
+            if stdin is not None:
+                argv.append("--interactive")
             argv += [f"--entrypoint={command[0]}", parse_image(image), *command[1:]]
             return execute(argv, stdin=stdin, timeout=timeout, on_out=on_out, on_err=on_err)
 
@@ -155,7 +157,7 @@ class Engine:
 
     @contextmanager
     def export(self, image: str, path: str | None = None) -> Iterator[IO[bytes]]:
-        """An image's files as a tar stream, for `tarfile.open(mode="r|")`. Nothing in the image is run.
+        """Yield an image's files as a tar stream, for `tarfile.open(mode="r|")`. Nothing in the image is run.
 
         With `path`, only that file or folder, with names that start at its last part.
         """
@@ -179,7 +181,9 @@ class Engine:
 
             # Podman would ask which registry is meant. A lock means Docker's.
             image = f"{INDEX_NAME}/{image}"
-        options = [f"--platform={platform}"] * bool(platform) + self._transport(image)
+        options = self._transport(image)
+        if platform:
+            options.insert(0, f"--platform={platform}")
         self.call("pull", *options, parse_image(image), progress=progress)
         return self.require(image)
 
@@ -188,7 +192,9 @@ class Engine:
 
     def push(self, image: str, progress: Progress = silent) -> str:
         """Push, and return the digest that the registry now has for the name."""
-        options = ["--digestfile=/dev/stdout"] * (self.kind == "podman") + self._transport(image)
+        options = self._transport(image)
+        if self.kind == "podman":
+            options.insert(0, "--digestfile=/dev/stdout")
         said = self.call("push", *options, parse_image(image), progress=progress)
         if digests := re.findall(r"sha256:[0-9a-f]{64}", said):
             return str(digests[-1])
@@ -207,7 +213,10 @@ class Engine:
         execute([self.command, "rmi", *map(parse_image, images)], timeout=self.timeout * 4)
 
     def _transport(self, image: str) -> list[str]:
-        """Docker speaks plain HTTP to a registry on this machine. Podman has to be told to."""
+        """Return the options with which the engine reaches an image's registry.
+
+        Docker speaks plain HTTP to a registry on this machine. Podman has to be told to.
+        """
         local = re.fullmatch(
             r"(?:localhost|127(?:\.[0-9]+){3}):[0-9]+", Reference.parse(image).registry or ""
         )
@@ -215,9 +224,10 @@ class Engine:
 
     @contextmanager
     def _container(self) -> Iterator[list[str]]:
-        """The options that name a container, which is removed however the block ends."""
+        """Yield the options that name a container, which is removed however the block ends."""
         name = f"envlock-{os.urandom(6).hex()}"
-        remove = [self.command, "rm", "--force", "--volumes", *["--time=0"] * (self.kind == "podman"), name]
+        at_once = ["--time=0"] if self.kind == "podman" else []
+        remove = [self.command, "rm", "--force", "--volumes", *at_once, name]
         try:
             yield [f"--name={name}", f"--label={CONTAINER_LABEL}={os.getpid()}", "--pull=never"]
         except KeyboardInterrupt:
@@ -230,7 +240,7 @@ class Engine:
 
 
 def _identify(output: str) -> tuple[Literal["docker", "podman"], Dotted] | None:
-    """The client's kind and the engine's version. `docker` may be Podman under that name."""
+    """Return the client's kind and the engine's version. `docker` may be Podman under that name."""
     try:
         data = json.loads(output)
         client = data["Client"]
@@ -238,4 +248,6 @@ def _identify(output: str) -> tuple[Literal["docker", "podman"], Dotted] | None:
         version = re.match(r"[0-9]+(?:\.[0-9]+){1,2}", (server or client)["Version"])
     except (ValueError, KeyError, TypeError):
         return None
-    return ("podman" if "APIVersion" in client else "docker", Dotted(version[0])) if version else None
+    if not version:
+        return None
+    return "podman" if "APIVersion" in client else "docker", Dotted(version[0])

@@ -23,7 +23,7 @@ _COMPUTE_LIBRARY = re.compile(
 )
 
 
-class Route(NamedTuple):
+class GpuRoute(NamedTuple):
     """`obstacle` says why it cannot be tried."""
 
     name: str
@@ -31,8 +31,11 @@ class Route(NamedTuple):
     obstacle: str | None = None
 
 
-def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Iterator[Route]:
-    """In the order to try them. The engine may be elsewhere, so this machine's files only set the order."""
+def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Iterator[GpuRoute]:
+    """Yield the ways to give a container the GPU, in the order to try them.
+
+    The engine may be elsewhere, so this machine's files only set the order.
+    """
     asked = (settings.gpu_access or "").strip().lower() or ("devices" if settings.driver_dir else None)
     if asked not in (None, *ROUTES):
         raise InputError(
@@ -46,17 +49,20 @@ def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Itera
         if name == "devices":
             yield _by_hand(settings.driver_dir, image_env)
         else:
-            yield Route(name, ("--gpus=all",) if name == "gpus" else ("--device=nvidia.com/gpu=all",))
+            yield GpuRoute(name, ("--gpus=all",) if name == "gpus" else ("--device=nvidia.com/gpu=all",))
 
 
 def bind(source: Path, target: str, *, writable: bool = False) -> str:
-    """A mount. The option is a CSV record, so the path is quoted as a field."""
+    """Return the engine's option for a bind mount.
+
+    The option is a CSV record, so the path is quoted as a field.
+    """
     field = f"source={source}".replace('"', '""')
     return f'--mount=type=bind,"{field}",target={target}' + ("" if writable else ",readonly")
 
 
 def device_options(dev: Path = Path("/dev")) -> list[str]:
-    """Each of the driver's device nodes, and the groups that may open them."""
+    """Return each of the driver's device nodes, and the groups that may open them."""
     paths = sorted([*dev.glob("nvidia*"), *dev.glob("nvidia-caps/*")])
     nodes = {path: path.stat() for path in paths if path.is_char_device()}
     groups = {
@@ -67,15 +73,15 @@ def device_options(dev: Path = Path("/dev")) -> list[str]:
     return [*(f"--device={path}" for path in nodes), *(f"--group-add={gid}" for gid in sorted(groups))]
 
 
-def _by_hand(driver_dir: str | None, image_env: Mapping[str, str]) -> Route:
+def _by_hand(driver_dir: str | None, image_env: Mapping[str, str]) -> GpuRoute:
     devices = device_options()
     if not devices and not driver_dir:
-        return Route("devices", obstacle="this machine has no /dev/nvidia* devices")
+        return GpuRoute("devices", obstacle="this machine has no /dev/nvidia* devices")
     if not (mounts := _driver_mounts(driver_dir)):
-        return Route("devices", obstacle="libcuda.so.1 was not found; name its folder with --driver-dir")
+        return GpuRoute("devices", obstacle="libcuda.so.1 was not found; name its folder with --driver-dir")
     search = [folder for folder in image_env.get("LD_LIBRARY_PATH", "").split(":") if folder]
     path = ":".join(dict.fromkeys([*search, f"{MOUNT}/lib64"]))
-    return Route("devices", (*devices, *mounts, f"--env=LD_LIBRARY_PATH={path}"))
+    return GpuRoute("devices", (*devices, *mounts, f"--env=LD_LIBRARY_PATH={path}"))
 
 
 def _driver_mounts(driver_dir: str | None) -> list[str]:

@@ -64,7 +64,11 @@ class _Context(NamedTuple):
     excluded: frozenset[str]
 
     def doubt(self, code: str) -> int:
-        return -1 if code in self.confirmed else 2 if code in self.excluded else int(code in self.cleared)
+        if code in self.confirmed:
+            return -1
+        if code in self.excluded:
+            return 2
+        return 1 if code in self.cleared else 0
 
 
 def causes_of(sightings: Sequence[Sighting], stack: Stack, facts: Facts) -> tuple[Cause, ...]:
@@ -89,7 +93,10 @@ def causes_of(sightings: Sequence[Sighting], stack: Stack, facts: Facts) -> tupl
 def _votes(
     sighting: Sighting, others: Sequence[Sighting], context: _Context
 ) -> Iterator[tuple[int, str, Confidence, Sighting]]:
-    """One symptom's causes with their weights. Where another message names one of them, that is the root."""
+    """Yield one symptom's causes with their weights.
+
+    Where another message names one of them, that is the root.
+    """
     symptom = sighting.symptom
     first, other = _WEIGHTS[symptom.strength]
     if symptom.strength != "stated" and (root := _root_of(sighting, others, context)):
@@ -116,12 +123,12 @@ def _votes(
 
 
 def _leading(sighting: Sighting, context: _Context) -> list[str]:
-    """The symptom's causes: first those that the rules confirm, last those that they clear."""
+    """Return the symptom's causes: first those that the rules confirm, last those that they clear."""
     return sorted(sighting.symptom.causes, key=context.doubt)
 
 
 def _root_of(sighting: Sighting, others: Sequence[Sighting], context: _Context) -> Sighting | None:
-    """A more telling message whose first cause is among this one's."""
+    """Return a more telling message whose first cause is among this one's."""
     own = sighting.symptom
     telling = ("stated", "failure", "warning") if own.strength == "consequence" else ("stated",)
     for other in others:
@@ -143,7 +150,10 @@ def _context(stack: Stack, facts: Facts) -> _Context:
 
 
 def _excluded_by_age(stack: Stack, facts: Facts) -> set[str]:
-    """A GPU that the newest toolkit still targets has not been dropped; an older one is not too new."""
+    """Say whether the GPU's age rules a cause out.
+
+    A GPU that the newest toolkit still targets has not been dropped; an older one is not too new.
+    """
     oldest_kept = min(facts.toolkits[max(facts.toolkits)].targets)
     gpus = (host.gpu.capability for host in stack.hosts if host.gpu and host.gpu.capability)
     ages = {capability < oldest_kept for capability in gpus}

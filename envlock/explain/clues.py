@@ -41,7 +41,7 @@ _CLUES = {
 
 
 def error_numbers(passage: Passage) -> Iterator[tuple[str, int, int]]:
-    """Each of CUDA's error numbers with its span."""
+    """Yield each of CUDA's error numbers with its span."""
     if bare := re.fullmatch(_BARE_NUMBER, passage.text[:100]):
         yield bare[1], *bare.span(1)
     elif b"cu" in passage.squashed:
@@ -80,7 +80,7 @@ class Clues:
 
 
 def _gpu_in(text: str, facts: Facts) -> Gpu | None:
-    """The longest run of the first words that names a GPU."""
+    """Return the longest run of the first words that names a GPU."""
     words = text.split()
     found = (find_gpu(" ".join(words[:count]), facts) for count in range(len(words), 1, -1))
     return next((gpu for gpu in found if gpu.capability), None)

@@ -15,7 +15,10 @@ _MESSAGE = r"[^\n\r]++(?:(?:(?<=:)|(?<=: ))\r?\n[^\n\r]++|\r?\n[ \t][^\n\r]++)?"
 
 
 def guesses(passage: Passage, facts: Facts) -> Iterator[tuple[tuple[str, ...], int, str]]:
-    """Causes, a line's number and its text, in the table's order. A row with no causes rules messages out."""
+    """Yield causes, a line's number and its text, in the table's order.
+
+    A row with no causes rules messages out.
+    """
     found = list(re.finditer(_MESSAGE, passage.text))[-_LAST_MESSAGES:]
     messages = {each.start(): each[0][:_LONGEST] for each in found}
     for row in facts.table(ErrorHint):
@@ -32,6 +35,9 @@ def guesses(passage: Passage, facts: Facts) -> Iterator[tuple[tuple[str, ...], i
 
 @cache
 def _any_of(group: str) -> re.Pattern[str]:
-    """`a|b` is a choice of texts, none of which may begin inside a word. `#` is a digit."""
+    """Compile a group of words into a pattern.
+
+    `a|b` is a choice of texts, none of which may begin inside a word. `#` is a digit.
+    """
     texts = (re.escape(text).replace(r"\#", "[0-9]") for text in group.split("|"))
     return re.compile("|".join(f"(?<![a-z]){text}" if text[:1].isalpha() else text for text in texts), re.I)

@@ -22,7 +22,7 @@ class Sighting(NamedTuple):
 
 
 def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues]:
-    """The symptoms in the log's order, and what it says of the machine."""
+    """Return the symptoms in the log's order, and what it says of the machine."""
     symptoms = {row.name: row for row in facts.table(Symptom)}
     wordings = [(_named(row.symptom, symptoms), row.wording) for row in facts.table(ErrorWording)]
     numbers = {symptom.number: symptom for symptom in symptoms.values() if symptom.number}

@@ -24,7 +24,7 @@ _NUMBERED = r"\n *+\d{1,4}+(?::|\.\d{3}) "
 
 
 def squash(text: str) -> bytes:
-    """The form in which wordings and logs are compared."""
+    """Return the form in which wordings and logs are compared."""
     return text.encode("ascii", "ignore").lower().translate(None, _IGNORED)
 
 
@@ -43,7 +43,7 @@ class Passage:
         return [len(squash(self.text[at : at + _BLOCK])) for at in range(0, len(self.text), _BLOCK)]
 
     def position(self, offset: int) -> int:
-        """Where the squashed text's byte stands in `text`."""
+        """Return where the squashed text's byte stands in `text`."""
         at = 0
         for length in self._block_lengths:
             if offset < length:
@@ -60,7 +60,7 @@ class Passage:
         return self.first_line + self.text.count("\n", 0, position)
 
     def quote(self, start: int, end: int) -> str:
-        """The lines around a span as one printable line, shortened only between words."""
+        """Return the lines around a span as one printable line, shortened only between words."""
         before = re.split(r"[\n\r]", self.text[max(start - 81, 0) : start])[-1]
         after = re.split(r"[\n\r]", self.text[end : end + 121])[0]
         before = "..." + before.partition(" ")[2] if len(before) > 80 else before
@@ -70,7 +70,7 @@ class Passage:
 
 
 def passages(chunks: Iterable[str]) -> Iterator[Passage]:
-    """Each chunk with the end of the one before, so that no message is cut in two."""
+    """Yield each chunk with the end of the one before, so that no message is cut in two."""
     carried = ""
     line = 1
     for chunk in chunks:
@@ -83,7 +83,9 @@ def passages(chunks: Iterable[str]) -> Iterator[Passage]:
 
 
 def find_wording(wording: str, passage: Passage) -> tuple[int, int] | None:
-    """A message's span in the passage. `{a|b}` is a choice, `#` a version, `~` part of a name, `*` any gap.
+    """Return a message's span in the passage.
+
+    `{a|b}` is a choice, `#` a version, `~` part of a name, `*` any gap.
 
     Each is of bounded length and gaps never backtrack, so a search takes time in proportion to the log.
     """
@@ -97,7 +99,7 @@ def find_wording(wording: str, passage: Passage) -> tuple[int, int] | None:
 
 @cache
 def _needles(wording: str) -> list[list[bytes]]:
-    """Plain texts that a match must hold, the most telling first. Few wordings get past them."""
+    """Return plain texts that a match must hold, the most telling first. Few wordings get past them."""
     if not re.search(r"[{*#~]", wording):
         return [[squash(wording)]]
     pieces = (piece.strip("{}").split("|") for piece in re.findall(r"\{.*?\}|[^{*#~]+", wording))

@@ -14,7 +14,10 @@ from typing import Any
 
 
 def through_nvml() -> dict[str, Any]:
-    """The fuller answer. cuda.bindings.nvml needs a recent cuda-bindings, and numpy."""
+    """Read the GPUs through NVML, which gives the fuller answer.
+
+    cuda.bindings.nvml needs a recent cuda-bindings, and numpy.
+    """
     from cuda.bindings import nvml
 
     nvml.init_v2()
@@ -45,7 +48,10 @@ def _nvml_gpu(nvml: Any, handle: int) -> dict[str, Any]:
 
 
 def through_driver_api() -> dict[str, Any]:
-    """It knows neither the kernel driver's version nor a card's whole memory, and sees one MIG instance."""
+    """Read the GPUs through the driver API.
+
+    It knows neither the kernel driver's version nor a card's whole memory, and sees one MIG instance.
+    """
     from cuda.bindings import driver
 
     def call(name: str, *arguments: object) -> Any:

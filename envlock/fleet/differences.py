@@ -45,7 +45,7 @@ def of_hardware(
     locked: Locked,
     facts: Facts,
 ) -> tuple[str | None, list[Departure]]:
-    """The pool of a GPU under a driver, and its departures."""
+    """Return the pool of a GPU under a driver, and its departures."""
     gpu = gpu_of(seen, facts)
     if gpu.capability is None and gpu.vendor == "NVIDIA":
         fix = "give the host's `envlock snapshot`, or a compute_cap column"
@@ -80,7 +80,7 @@ def of_hardware(
 
 
 def _judged(host: Host, pool: Host | None, locked: Locked, facts: Facts) -> list[Finding]:
-    """The rules' errors and gaps for the host, and the warnings that its pool was not locked with."""
+    """Return the rules' errors and gaps for the host, and the warnings that its pool was not locked with."""
     expected = judge(locked.stack._replace(hosts=(pool,) if pool else ()), facts).findings
     known = {finding.code for finding in expected}
     return [
@@ -99,7 +99,7 @@ def _consequence(finding: Finding) -> str:
 
 
 def of_report(host: Snapshot) -> Iterator[Departure]:
-    """What went wrong when the host was looked at."""
+    """Yield what went wrong when the host was looked at."""
     problems = [finding for finding in host.findings if finding.severity == "error" or finding.undecided]
     for finding in problems:
         yield Departure(finding, "GPU jobs fail there" if finding.severity == "error" else _UNKNOWN)
@@ -153,7 +153,8 @@ def _changes(packages: Mapping[str, str], complete: bool, lock: Lock) -> Iterato
     for name, entry in lock.packages.items():
         have = packages.get(name)
         if have is None:
-            yield from [f"{name} is missing"] * complete
+            if complete:
+                yield f"{name} is missing"
         elif name != "torch" and have not in (entry.version, entry.version.partition("+")[0]):
             yield f"{name} is {have}, not {entry.version}"
     if complete and lock.packages:

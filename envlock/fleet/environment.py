@@ -12,7 +12,7 @@ from envlock.model.versions import Dotted, parse_cuda
 def torch_among(
     packages: Mapping[str, str], version: str | None = None, cuda: Dotted | None = None
 ) -> InstalledTorch | None:
-    """torch with the libraries beside it. `version` is torch's own word, which may add a suffix."""
+    """Return torch with the libraries beside it. `version` is torch's own word, which may add a suffix."""
     version = version or packages.get("torch")
     if not version:
         return None
@@ -30,7 +30,9 @@ def torch_among(
 
 
 def site_folders(path: Path) -> list[Path]:
-    """The package folders of a venv, a conda environment, an interpreter's path or site-packages itself."""
+    """Return the package folders of a venv, a conda environment, an interpreter's path or site-packages
+    itself.
+    """
     root = path.parent.parent if path.is_file() else path
     if next(root.glob("*.dist-info"), None):
         return [root]
@@ -41,7 +43,7 @@ def site_folders(path: Path) -> list[Path]:
 
 
 def installed(folders: Iterable[Path]) -> dict[str, Path]:
-    """Each package's metadata folder. As on sys.path, the first folder that has a package wins."""
+    """Return each package's metadata folder. As on sys.path, the first folder that has a package wins."""
     found: dict[str, Path] = {}
     for folder in folders:
         for info in sorted([*folder.glob("*.dist-info"), *folder.glob("*-*.egg-info")]):
@@ -50,7 +52,7 @@ def installed(folders: Iterable[Path]) -> dict[str, Path]:
 
 
 def read_environment(folders: list[Path]) -> Snapshot:
-    """The Python part of a snapshot."""
+    """Return the Python part of a snapshot."""
     infos = installed(folders)
     packages = {name: _version(info) for name, info in sorted(infos.items())}
     source = read_small(infos["torch"].parent / "torch" / "version.py") if "torch" in infos else ""
@@ -66,7 +68,7 @@ def read_environment(folders: list[Path]) -> Snapshot:
 
 
 def torch_version_in(source: str) -> tuple[str | None, Dotted | None]:
-    """The version and the CUDA that torch/version.py states."""
+    """Return the version and the CUDA that torch/version.py states."""
     version = re.search(r"""(?m)^__version__ = ['"]([\w.+]+)['"]""", source)
     cuda = re.search(r"""(?m)^cuda\b[^=\n]*= ['"]([0-9]{1,2}\.[0-9]{1,2})""", source)
     return version[1] if version else None, Dotted(cuda[1]) if cuda else None
@@ -77,7 +79,7 @@ def _version(info: Path) -> str:
 
 
 def read_small(path: Path) -> str:
-    """The start of a file that may not be there."""
+    """Return the start of a file that may not be there."""
     try:
         with path.open(encoding="utf-8", errors="replace") as stream:
             return stream.read(2**18)

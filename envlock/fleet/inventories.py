@@ -30,7 +30,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_source(path: Path, limit: int = MAX_BYTES) -> str:
-    """A file's text; `-` is standard input."""
+    """Return a file's text; `-` is standard input."""
     data = sys.stdin.buffer.read(limit + 1) if str(path) == "-" else read_bytes(path, limit)
     if len(data) > limit:
         raise InputError(f"standard input is larger than the limit of {limit // 2**20} MiB")
@@ -38,7 +38,7 @@ def read_source(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def files_under(path: Path) -> list[Path]:
-    """The path itself, or the files in a folder and below it, without the hidden ones."""
+    """Return the path itself, or the files in a folder and below it, without the hidden ones."""
     if not path.is_dir():
         return [path]
     visible = (child for child in sorted(path.iterdir()) if not child.name.startswith("."))
@@ -51,7 +51,10 @@ def files_under(path: Path) -> list[Path]:
 
 
 def read_hosts(paths: Iterable[Path], facts: Facts) -> list[Snapshot]:
-    """Every host in the files and folders, by its newest snapshot. A host with no name takes its file's."""
+    """Return every host in the files and folders, by its newest snapshot.
+
+    A host with no name takes its file's.
+    """
     hosts: dict[object, Snapshot] = {}
     names = GpuNames(facts)
     taken: dict[str, Path] = {}
@@ -77,7 +80,10 @@ def _name_after(file: Path, taken: dict[str, Path]) -> str:
 
 
 def _identity(host: Snapshot) -> object:
-    """Only dated snapshots replace one another: of two undated accounts of a host, either may be true."""
+    """Return what tells this host's snapshots from another host's.
+
+    Only dated snapshots replace one another: of two undated accounts of a host, either may be true.
+    """
     if not host.host or host.host == "localhost":
         return None
     return (
@@ -86,7 +92,10 @@ def _identity(host: Snapshot) -> object:
 
 
 def _in_folder(file: Path) -> list[Snapshot]:
-    """In a folder, one bad file is one host that cannot be judged, and does not hide the others."""
+    """Read the hosts in one file of a folder.
+
+    In a folder, one bad file is one host that cannot be judged, and does not hide the others.
+    """
     try:
         found = hosts_in(read_source(file), str(file))
     except InputError as problem:
@@ -102,7 +111,7 @@ def _silent_host(why: str) -> Snapshot:
 
 
 def hosts_in(text: str, name: str) -> list[Snapshot]:
-    """The hosts in a text of any form; none if it is of no known form."""
+    """Return the hosts in a text of any form; none if it is of no known form."""
     try:
         if re.match(r'\s*(?:\[\s*)?\{\s*"(?!sys\.platform)', text):
             return [host for data in _documents(text) for host in _from_json(data)]
@@ -118,7 +127,7 @@ def hosts_in(text: str, name: str) -> list[Snapshot]:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """One JSON value, or many after one another, as `cat *.json` gives."""
+    """Yield one JSON value, or many after one another, as `cat *.json` gives."""
     decoder = json.JSONDecoder()
     position = 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
@@ -166,7 +175,10 @@ def _snapshot(data: dict[str, Any]) -> Snapshot:
 
 @lru_cache(maxsize=1024)
 def _decoded(text: str) -> Snapshot:
-    """Most hosts of a fleet differ only in name and time, so they share one value."""
+    """Read one of envlock's own snapshots.
+
+    Most hosts of a fleet differ only in name and time, so they share one value.
+    """
     data = json.loads(text, parse_float=str, object_hook=_printable)
     return decode(Snapshot, data)
 

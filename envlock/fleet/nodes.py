@@ -18,7 +18,7 @@ _UNLABELLED = gap(
 
 
 def node_snapshot(node: dict[str, Any]) -> Snapshot | None:
-    """None for a node with no NVIDIA GPU."""
+    """Return a Kubernetes node as a snapshot, or None if it has no NVIDIA GPU."""
     metadata = _table(node, "metadata")
     labels = {key: one_line(str(value)) for key, value in _table(metadata, "labels").items()}
     nvidia = {

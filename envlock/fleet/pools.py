@@ -31,19 +31,21 @@ class DerivedPool(NamedTuple):
 
 
 def model_of(name: str) -> str:
-    """a100 for NVIDIA A100-SXM4-80GB, and 4090 for GeForce RTX 4090: the first word with a digit."""
+    """Return a100 for NVIDIA A100-SXM4-80GB, and 4090 for GeForce RTX 4090: the first word with a digit."""
     words = re.findall(r"[a-z]+[0-9]*[a-z]*|[0-9]+[a-z]*", re.sub(r"\b([rg]tx)", r"\1 ", name.lower()))
     return next((word for word in words if not word.isalpha()), "".join(words).removeprefix("nvidia"))
 
 
 def gpu_of(seen: SnapshotGpu, facts: Facts) -> Gpu:
-    """The GPU for the rules. A capability that was measured beats the one that the name implies."""
+    """Return the GPU for the rules. A capability that was measured beats the one that the name implies."""
     gpu = find_gpu(seen.name, facts)
     return gpu._replace(name=seen.name, capability=seen.compute_capability or gpu.capability)
 
 
 def pool_of(gpu: Gpu, driver: Dotted | None, pools: Sequence[Host], stated: str | None = None) -> Host | None:
-    """Of the pools with this GPU: the stated one, else that with the highest floor that the driver meets."""
+    """Return of the pools with this GPU: the stated one, else that with the highest floor that the driver
+    meets.
+    """
     alike = sorted(
         (pool for pool in pools if pool.gpu and _covers(pool.gpu, gpu)), key=lambda p: p.driver or ()
     )
@@ -75,7 +77,7 @@ def pool_name(gpu: Gpu, taken: Iterable[str]) -> str:
 def derive_pools(
     hosts: Iterable[tuple[str, Snapshot]], facts: Facts, taken: Sequence[str] = ()
 ) -> list[DerivedPool]:
-    """A pool for each stated pool or model of GPU. Unknown GPUs are left out."""
+    """Return a pool for each stated pool or model of GPU. Unknown GPUs are left out."""
     groups: dict[object, list[tuple[str, Snapshot, SnapshotGpu]]] = {}
     for origin, host in hosts:
         for name, capability in dict.fromkeys((gpu.name, gpu.compute_capability) for gpu in host.gpus):
@@ -107,7 +109,7 @@ def derive_pools(
 
 
 def _as_written(gpu: SnapshotGpu, facts: Facts) -> str:
-    """Its name where the catalog reads that rightly, and else its capability."""
+    """Return a GPU's name where the catalog reads that rightly, and else its capability."""
     understood = find_gpu(gpu.name, facts).capability == gpu.compute_capability
     return gpu.name if understood else str(gpu.compute_capability)
 

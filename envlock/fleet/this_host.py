@@ -42,7 +42,10 @@ class _NoAnswer(Exception):
 
 
 def look(route: GpuRoute, environment: list[Path] | None = None) -> Snapshot:
-    """Everything. `environment` holds package folders, by default those of the running interpreter."""
+    """Take this host's whole snapshot.
+
+    `environment` holds package folders, by default those of the running interpreter.
+    """
     python = read_environment(environment or [Path(folder) for folder in sys.path if folder])
     if environment is None:
         python = python._replace(python=version_in(platform.python_version()))
@@ -66,7 +69,7 @@ def look(route: GpuRoute, environment: list[Path] | None = None) -> Snapshot:
 
 
 def look_at_gpus(route: GpuRoute) -> Snapshot:
-    """The GPUs and the driver by the first route that shows any; else findings that say why not."""
+    """Return the GPUs and the driver by the first route that shows any; else findings that say why not."""
     reasons = []
     for name, ask in (("cuda-python", _ask_cuda_python), ("nvidia-smi", _ask_nvidia_smi)):
         if route in ("auto", name):
@@ -122,7 +125,7 @@ def _program(name: str, *folders: str) -> str | None:
 
 
 def _output(*command: str) -> str:
-    """What a program prints of the whole host, whichever GPUs the caller has chosen to use."""
+    """Return what a program prints of the whole host, whichever GPUs the caller has chosen to use."""
     all_gpus = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": None}
     try:
         ran = execute(command, env=all_gpus, timeout=PATIENCE)

@@ -29,5 +29,8 @@ def user_name(folder: Path) -> str | None:
 
 
 def file_at(folder: Path, commit: str, name: str) -> bytes | None:
-    """A file as `commit` has it. A name that starts with ./ is relative to `folder`, others to the root."""
+    """Return a file as `commit` has it.
+
+    A name that starts with ./ is relative to `folder`, others to the root.
+    """
     return _ask(folder, "cat-file", "blob", f"{commit}:{name}")

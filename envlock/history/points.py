@@ -19,7 +19,10 @@ class Stored(NamedTuple):
 
 
 def _same_state(one: Point, other: Point) -> bool:
-    """A later point may add the image or the evidence that an earlier one lacked, and nothing else."""
+    """Say whether two points are of one file and one image.
+
+    A later point may add the image or the evidence that an earlier one lacked, and nothing else.
+    """
     images = {point.image.id for point in (one, other) if point.image and point.image.id}
     return one.text.splitlines() == other.text.splitlines() and len(images) < 2
 
@@ -42,11 +45,11 @@ class Points:
         return self._newest_first(self.store.entries())
 
     def named(self, name: str) -> list[Stored]:
-        """Newest first."""
+        """Return the points of this name, newest first."""
         return list(self._newest_first(entry for entry in self.store.entries() if entry.name == name))
 
     def lookup(self, name: str) -> Stored | None:
-        """By name, by the start of an id, or `golden` for the golden point in force."""
+        """Find a point by name, by the start of an id, or by `golden` for the golden point in force."""
         if found := self.named(name):
             return self._one_of(name, found)
         if name == GOLDEN:
@@ -74,7 +77,9 @@ class Points:
         raise InputError(f"{len(found)} different points answer to {name}", f"name one by its id: {ids}")
 
     def lineage(self) -> Iterator[Stored]:
-        """The points that led to the present state, newest first: not those that a rollback abandoned."""
+        """Yield the points that led to the present state, newest first: not those that a rollback
+        abandoned.
+        """
         resume_at = None
         for stored in self.newest_first():
             number = stored.point.number
@@ -84,7 +89,7 @@ class Points:
                     resume_at = stored.point.returned_to
 
     def last_replaced(self, text: str | None) -> Stored | None:
-        """What the last solve, step or rollback overwrote, unless the file holds it again.
+        """Return what the last solve, step or rollback overwrote, unless the file holds it again.
 
         `build` only pins what a solve left open, so undoing that would undo nothing.
         """
@@ -93,13 +98,15 @@ class Points:
         return next((stored for stored in replaced if stored.point.text != text), None)
 
     def free_name(self, name: str) -> str:
-        """`name` or, if it is taken, `name-2` and so on."""
+        """Return `name` or, if it is taken, `name-2` and so on."""
         taken = {entry.name for entry in self.store.entries()}
         names = (name if attempt == 1 else f"{name}-{attempt}" for attempt in count(1))
         return next(each for each in names if each not in taken)
 
     def check_name(self, point: Point) -> list[Stored]:
-        """The points that already have this one's name, or `InputError` if it stands for another state."""
+        """Return the points that already have this one's name, or `InputError` if it stands for another
+        state.
+        """
         earlier = self.named(point.name)
         if other := next((s.point for s in earlier if not _same_state(s.point, point)), None):
             differs = "file" if other.text.splitlines() != point.text.splitlines() else "image"
@@ -120,7 +127,10 @@ class Points:
 
 
 def _completed(point: Point, earlier: Point) -> Point:
-    """Recording a name again, perhaps on another machine, adds to what it holds and takes nothing away."""
+    """Merge a point with the earlier one of its name.
+
+    Recording a name again, perhaps on another machine, adds to what it holds and takes nothing away.
+    """
     image = point.image or earlier.image
     if image and earlier.image:
         image = image._replace(pushed=image.pushed or earlier.image.pushed)

@@ -21,7 +21,10 @@ class PoolAction(NamedTuple):
 
 
 def pool_actions(stack: Stack, today: Sequence[Host], facts: Facts) -> Iterator[PoolAction]:
-    """`stack` holds the hosts as they were when the point was stored."""
+    """Yield what each of today's pools needs before it can run a restored stack.
+
+    `stack` holds the hosts as they were when the point was stored.
+    """
     drivers = {host.pool: host.driver for host in stack.hosts}
     for host in today:
         was = drivers.get(host.pool, host.driver)
@@ -45,7 +48,7 @@ def pool_actions(stack: Stack, today: Sequence[Host], facts: Facts) -> Iterator[
 
 
 def _working_driver(stack: Stack, host: Host, recorded: Dotted | None, facts: Facts) -> Dotted | None:
-    """The recorded driver if it serves, else the nearest branch that does."""
+    """Return the recorded driver if it serves, else the nearest branch that does."""
     if host.driver is None:
         return None
     now = host.driver.major

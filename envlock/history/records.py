@@ -23,7 +23,10 @@ def save_record(state_dir: Path, record: ValidationRecord) -> Path:
 
 
 def load_records(state_dir: Path, lock_id: str | None = None) -> tuple[ValidationRecord, ...]:
-    """Oldest first: all of them, or those of one lock. An edited or broken one is an `InputError`."""
+    """Load all validation records, or those of one lock, oldest first.
+
+    An edited or broken one is an `InputError`.
+    """
     paths = sorted((state_dir / FOLDER).glob(f"{_short(lock_id) if lock_id else '[0-9a-f]*'}-*.json"))
     records = (record for record in map(_read, paths) if lock_id in (None, record.lock_id))
     return tuple(sorted(records, key=lambda record: record.when))
@@ -34,7 +37,7 @@ def _short(lock_id: str) -> str:
 
 
 def _hash(content: bytes) -> str:
-    """Blind to the line endings that a git checkout may give the file."""
+    """Hash a record, whatever line endings a git checkout gave it."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 

@@ -32,7 +32,7 @@ def ledger_of(file: File) -> Store[Attempt]:
 
 
 def raw_text(path: Path) -> str | None:
-    """The file whatever it holds, so that a broken one can be saved too. None if there is none."""
+    """Return the file whatever it holds, so that a broken one can be saved too. None if there is none."""
     return read_bytes(path, MAX_BYTES).decode(errors="surrogateescape") if path.exists() else None
 
 
@@ -60,9 +60,13 @@ def coordinate_of(document: Document | None) -> Coordinate | None:
 
 
 def bare_point(path: Path, name: str, kind: Kind, text: str, document: Document | None) -> Point:
-    """A point that holds the file alone."""
+    """Return a point that holds the file alone."""
     lock = document.lock if document else None
-    incomplete: tuple[Lack, ...] = ("lock",) if lock is None else ("packages",) if lock.stack_only else ()
+    incomplete: tuple[Lack, ...] = ()
+    if lock is None:
+        incomplete = ("lock",)
+    elif lock.stack_only:
+        incomplete = ("packages",)
     return Point(
         format=FORMAT,
         number=0,

@@ -62,7 +62,7 @@ class Store(Generic[T]):
         return [path.name for path in self.folder.iterdir()] if self.folder.is_dir() else []
 
     def entries(self) -> list[Entry]:
-        """Oldest first."""
+        """Return the entries, oldest first."""
         matches = filter(None, map(_FILE.fullmatch, self._files()))
         return sorted(Entry(int(found[1]), found[2], found[3]) for found in matches)
 
@@ -78,7 +78,7 @@ class Store(Generic[T]):
         return entry
 
     def read(self, entry: Entry) -> T:
-        """The value, or `Refusal` if the file is not what its name says."""
+        """Return the value, or `Refusal` if the file is not what its name says."""
         path = self.folder / entry.file
         try:
             data = json.loads(read_bytes(path, MAX_BYTES))
@@ -98,7 +98,10 @@ class Store(Generic[T]):
         return [(entry, self.read(entry)) for entry in entries]
 
     def read_sound(self, damage: list[Finding]) -> Iterator[tuple[Entry, T]]:
-        """Newest first, one at a time. What does not match its hash is reported in `damage` instead."""
+        """Yield the entries with their values, newest first.
+
+        What does not match its hash is reported in `damage` instead.
+        """
         for entry in reversed(self.entries()):
             try:
                 yield entry, self.read(entry)
@@ -116,7 +119,10 @@ class Store(Generic[T]):
                 (self.folder / name).unlink(missing_ok=True)
 
     def _flush(self) -> None:
-        """The entry must be on the disk before the caller overwrites what it saves."""
+        """Flush the folder to the disk.
+
+        The entry must be on the disk before the caller overwrites what it saves.
+        """
         descriptor = os.open(self.folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

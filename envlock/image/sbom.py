@@ -14,7 +14,10 @@ Component = dict[str, Any]
 
 
 def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage]) -> dict[str, Any]:
-    """`in_base` are the base's own packages; none where they are not known."""
+    """Return the lock's bill of materials in CycloneDX.
+
+    `in_base` are the base's own packages; none where they are not known.
+    """
     base = _image(lock.base_facts, lock)
     packages = dict(_wheels(lock)) | dict(_extensions(lock))
     upgraded = {package.name for package in lock.build.apt}
@@ -57,7 +60,10 @@ def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage])
 def _component(
     kind: str, path: str, version: str | None, sha256: str | None, **qualifiers: object
 ) -> Component:
-    """`path` is a package URL's type, namespace and name."""
+    """Return one component of the bill.
+
+    `path` is a package URL's type, namespace and name.
+    """
     query = "&".join(
         f"{key}={quote(str(value), safe=':/')}" for key, value in sorted(qualifiers.items()) if value
     )

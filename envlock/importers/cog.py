@@ -3,7 +3,7 @@
 from envlock.fleet.pasted.values import version_in
 from envlock.importers.conda import python_clue
 from envlock.importers.dockerfile.steps import read_script
-from envlock.importers.installs import Request, install
+from envlock.importers.installs import InstallCommand, install
 from envlock.importers.pip import add_arguments, add_line
 from envlock.importers.reading import INFERRED, Clue, Scope, Text, untold
 from envlock.importers.structured import items, load_yaml, origin_of, table
@@ -18,7 +18,7 @@ def read_cog(scope: Scope, file: Text) -> None:
 
     for name in map(str, items(build.get("system_packages"))):
         reading.apt[name] = Clue(name, origin_of(file, name))
-    request = Request()
+    request = InstallCommand()
     for path in items(build.get("python_requirements")):
         add_arguments(scope, request, ["-r", str(path)], origin_of(file, "python_requirements"))
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from envlock.importers.installs import Request, Wanted, install, release_clue
+from envlock.importers.installs import InstallArgument, InstallCommand, install, release_clue
 from envlock.importers.pip import add_line
 from envlock.importers.reading import INFERRED, STATED, Clue, Scope, Text, shown, untold
 from envlock.importers.structured import items, load_yaml, origin_of
@@ -25,12 +25,12 @@ _SAME_ON_PYPI = re.compile(
 
 
 def python_clue(text: str, origin: str, remark: str | None = None, weight: int = STATED) -> dict[str, Clue]:
-    """The clue for a version such as 3.11, 3.11.4 or python3.11, if the text is one."""
+    """Return the clue for a version such as 3.11, 3.11.4 or python3.11, if the text is one."""
     found = re.fullmatch(r"(?:.*python[@-]?)?(3\.[0-9]{1,2})(?:\.[0-9*]+)?\*?", text)
     return {"python": Clue(value=found[1], origin=origin, remark=remark, weight=weight)} if found else {}
 
 
-def install_conda(scope: Scope, specs: list[Wanted]) -> None:
+def install_conda(scope: Scope, specs: list[InstallArgument]) -> None:
     found = {}
     for spec in specs:
         if parts := _SPEC.fullmatch(spec.text):
@@ -38,7 +38,7 @@ def install_conda(scope: Scope, specs: list[Wanted]) -> None:
         else:
             scope.reading.cannot_read(spec.text, spec.origin, "it is not a conda package that can be read")
 
-    request = Request(flags={"--no-deps"})
+    request = InstallCommand(flags={"--no-deps"})
     if (python := scope.reading.clues.get("python")) and python.weight == INFERRED:
         # conda has a Python of its own, so the one from apt is not the one in use.
         del scope.reading.clues["python"]
@@ -58,14 +58,20 @@ def install_conda(scope: Scope, specs: list[Wanted]) -> None:
 
 
 def _specifier(operator: str, version: str) -> str:
-    """To conda, =2.1 means 2.1.*."""
+    """Translate a conda version to a specifier.
+
+    To conda, =2.1 means 2.1.*.
+    """
     if not version or version == "*" or not version[0].isdigit():
         return version.strip("*")
     is_prefix = version.endswith("*") or (operator != "==" and version.count(".") < 2)
-    return f"=={version.rstrip('.*')}" + ".*" * is_prefix
+    exact = f"=={version.rstrip('.*')}"
+    return f"{exact}.*" if is_prefix else exact
 
 
-def _install_pytorch(scope: Scope, found: dict[str, tuple[Wanted, str, str, str]], name: str) -> None:
+def _install_pytorch(
+    scope: Scope, found: dict[str, tuple[InstallArgument, str, str, str]], name: str
+) -> None:
     spec, operator, version, build = found[name]
     specifier = _specifier(operator, version)
     origin = spec.origin
@@ -91,7 +97,7 @@ def _install_pytorch(scope: Scope, found: dict[str, tuple[Wanted, str, str, str]
     scope.fresh = False
 
 
-def _suffix(found: dict[str, tuple[Wanted, str, str, str]], build: str, origin: str) -> Clue:
+def _suffix(found: dict[str, tuple[InstallArgument, str, str, str]], build: str, origin: str) -> Clue:
     remark = "conda's build today; envlock installs the wheel for the same CUDA"
     if "cpu" in build:
         return Clue("cpu", origin, "conda's CPU build")
@@ -106,8 +112,8 @@ def _suffix(found: dict[str, tuple[Wanted, str, str, str]], build: str, origin: 
 def read_environment_file(scope: Scope, file: Text, folder: str = "") -> None:
     entries = items(load_yaml(file).get("dependencies"))
     specs = [str(entry).strip() for entry in entries if not isinstance(entry, dict)]
-    install_conda(scope, [Wanted(spec, origin_of(file, spec)) for spec in specs])
-    request = Request()
+    install_conda(scope, [InstallArgument(spec, origin_of(file, spec)) for spec in specs])
+    request = InstallCommand()
     lines: list[Any] = [
         line for entry in entries if isinstance(entry, dict) for line in items(entry.get("pip"))
     ]
@@ -117,19 +123,21 @@ def read_environment_file(scope: Scope, file: Text, folder: str = "") -> None:
 
 
 def _read_spec_file(scope: Scope, file: Text) -> None:
-    """A spec a line, or in an explicit lock, a package's URL a line."""
+    """Read a file with a spec on each line or, in an explicit lock, a package's URL."""
     specs = []
     for number, line in enumerate(map(str.strip, file.text.split("\n")), 1):
         if line and not line.startswith(("#", "@")):
             archive = re.search(r"/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#|$)", line)
             specs.append(
-                Wanted("{}=={}={}".format(*archive.groups()) if archive else line, f"{file.name}:{number}")
+                InstallArgument(
+                    "{}=={}={}".format(*archive.groups()) if archive else line, f"{file.name}:{number}"
+                )
             )
     install_conda(scope, specs)
 
 
 def conda_command(scope: Scope, words: list[str], origin: str, certain: bool) -> None:
-    """`install`, `create`, `update` and their `env` forms; `words` follow the program's name."""
+    """Read conda's `install`, `create`, `update` and their `env` forms. `words` follow the program's name."""
     arguments = []
     files = []
     rest = iter(words)
@@ -137,7 +145,8 @@ def conda_command(scope: Scope, words: list[str], origin: str, certain: bool) ->
         option, _, value = word.partition("=")
         if option in ("-f", "--file", "-n", "--name", "-c", "--channel", "-p", "--prefix", "-r", "--solver"):
             value = value or next(rest, "")
-            files += [value] * (option in ("-f", "--file"))
+            if option in ("-f", "--file"):
+                files.append(value)
         elif not word.startswith("-"):
             arguments.append(word)
 
@@ -154,4 +163,6 @@ def conda_command(scope: Scope, words: list[str], origin: str, certain: bool) ->
             read_environment_file(scope, file, posixpath.dirname(name))
         else:
             _read_spec_file(scope, file)
-    install_conda(scope, [Wanted(spec, origin, certain) for spec in specs if verb != "update" and not is_env])
+    install_conda(
+        scope, [InstallArgument(spec, origin, certain) for spec in specs if verb != "update" and not is_env]
+    )

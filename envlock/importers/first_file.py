@@ -27,7 +27,7 @@ def first_file(name: str, pools: Sequence[DerivedPool], reading: Reading, base: 
         arch_list = arch_list._replace(value=parse_arch_list(arch_list.value))
 
     sections: list[Iterable[str]] = [
-        [_HEAD, *[_KEPT] * bool(clues.keys() - {"platform"} or reading.packages)],
+        [_HEAD, _KEPT] if clues.keys() - {"platform"} or reading.packages else [_HEAD],
         [f"format = {FORMAT}", _line("name", name, "the image's name")],
         *(map(_pool, pools) if pools else [_no_pool()]),
         [
@@ -73,7 +73,10 @@ def first_file(name: str, pools: Sequence[DerivedPool], reading: Reading, base: 
 
 
 def _section(lines: Iterable[str]) -> str:
-    """A table that holds only examples is itself a comment, so that one of its name can be added anywhere."""
+    """Return the lines of one table.
+
+    A table that holds only examples is itself a comment, so that one of its name can be added anywhere.
+    """
     first, *rest = list(lines) or [""]
     unused = first.startswith("[") and all(line.startswith("#") for line in rest)
     return "\n".join([f"# {first}" if unused else first, *rest])
@@ -115,7 +118,10 @@ def _key(key: str, clue: Clue | None, example: str, meaning: str) -> list[str]:
 
 
 def _packages(reading: Reading) -> list[str]:
-    """The key is there even when it is empty, so that `add` fills it in this place."""
+    """Return the lines of the `packages` key.
+
+    The key is there even when it is empty, so that `add` fills it in this place.
+    """
     if reading.packages:
         return _list("packages", reading.packages.values(), [], "")
     return [_line("packages", [], 'as pip reads them, such as "torchvision", "numpy>=2"')]
@@ -208,7 +214,8 @@ def _remarks(title: str, clues: Sequence[Clue]) -> Iterator[str]:
     by_reason: dict[tuple[str | None, str], list[Clue]] = {}
     for clue in clues:
         by_reason.setdefault((clue.remark, clue.origin.partition(":")[0]), []).append(clue)
-    yield from [f"# {title}"] * bool(clues)
+    if clues:
+        yield f"# {title}"
     for (reason, file), alike in by_reason.items():
         origin = alike[0].origin if len({clue.origin for clue in alike}) == 1 else file
         yield from _paragraph(f"{', '.join(str(clue.value) for clue in alike)} ({origin}): {reason}", "- ")

@@ -11,7 +11,7 @@ from envlock.fleet.environment import installed, read_environment, torch_among, 
 from envlock.fleet.pasted.values import platform_of, version_in
 from envlock.importers.bases import HOLDS_TORCH, start_from
 from envlock.importers.dockerfile.steps import ARCH_LIST, note_arch_list
-from envlock.importers.installs import Request, Wanted, install, release_clue, suffix_clue
+from envlock.importers.installs import InstallArgument, InstallCommand, install, release_clue, suffix_clue
 from envlock.importers.reading import SEEN, Clue, Scope, untold
 from envlock.model.packages import canonical_name
 from envlock.model.snapshot import Snapshot
@@ -34,12 +34,12 @@ def read_installed(scope: Scope, seen: Snapshot, origin: str, unindexed: Iterabl
     if seen.platform:
         reading.clues.setdefault("platform", Clue(seen.platform, origin))
 
-    request = Request(flags={"--no-deps"}, weight=SEEN)
+    request = InstallCommand(flags={"--no-deps"}, weight=SEEN)
     for name, version in seen.packages.items():
         if name in elsewhere and name != "torch":
             reading.leave_out(f"{name}=={version}", origin, _NOT_FROM_AN_INDEX)
         elif name != "torch":
-            request.wanted.append(Wanted(f"{name}=={version}", origin))
+            request.wanted.append(InstallArgument(f"{name}=={version}", origin))
 
     install(scope, request)
     if seen.torch:
@@ -56,7 +56,10 @@ def read_python_environment(scope: Scope, path: Path, folders: list[Path]) -> No
 
 
 def read_image(scope: Scope, name: str, engine: Engine | None) -> None:
-    """From its config and files where the engine has it, else from its name. No container is started."""
+    """Read an image's config and files where the engine has it, and else its name.
+
+    No container is started.
+    """
     start_from(scope, name, name)
     info = engine.inspect(name) if engine else None
     if not engine or not info:
@@ -83,7 +86,7 @@ def read_image(scope: Scope, name: str, engine: Engine | None) -> None:
 
 
 def _environment_in(stream: IO[bytes], search_path: str) -> tuple[Snapshot, set[str]]:
-    """Of an image's environments: one with torch, then the first on PATH, then the fullest."""
+    """Choose among an image's environments: one with torch, then the first on PATH, then the fullest."""
     sites: dict[str, dict[str, str]] = {}
     sources: dict[str, str] = {}
     unindexed: set[tuple[str, str]] = set()

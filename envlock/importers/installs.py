@@ -25,7 +25,7 @@ _WHEEL = re.compile(
 )
 
 
-class Wanted(NamedTuple):
+class InstallArgument(NamedTuple):
     text: str
     origin: str
     certain: bool = True
@@ -47,20 +47,20 @@ class Index(NamedTuple):
 
 
 @dataclass
-class Request:
+class InstallCommand:
     """One run of an installer."""
 
-    wanted: list[Wanted] = field(default_factory=list)
-    constraints: list[Wanted] = field(default_factory=list)
-    overrides: list[Wanted] = field(default_factory=list)
+    wanted: list[InstallArgument] = field(default_factory=list)
+    constraints: list[InstallArgument] = field(default_factory=list)
+    overrides: list[InstallArgument] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
-    unread: list[Wanted] = field(default_factory=list)
+    unread: list[InstallArgument] = field(default_factory=list)
     weight: int = STATED
 
 
-def install(scope: Scope, request: Request) -> None:
+def install(scope: Scope, request: InstallCommand) -> None:
     named = [pair for wanted in request.wanted if (pair := _parsed(scope, wanted, request))]
     torches = [(wanted, each) for wanted, each in named if each.name == "torch"]
     others = [(wanted, each) for wanted, each in named if each.name != "torch"]
@@ -91,7 +91,9 @@ def install(scope: Scope, request: Request) -> None:
             )
 
 
-def _parsed(scope: Scope, wanted: Wanted, request: Request) -> tuple[Wanted, Requirement] | None:
+def _parsed(
+    scope: Scope, wanted: InstallArgument, request: InstallCommand
+) -> tuple[InstallArgument, Requirement] | None:
     text = wanted.text
     wheel = _WHEEL.search(unquote(wanted.text.partition(";")[0].strip()))
     if wheel and wheel[1] in ("torch", *COMPANIONS):
@@ -116,7 +118,7 @@ def _parsed(scope: Scope, wanted: Wanted, request: Request) -> tuple[Wanted, Req
     return None if applies is False else (wanted, requirement)
 
 
-def _not_by_name(scope: Scope, wanted: Wanted) -> None:
+def _not_by_name(scope: Scope, wanted: InstallArgument) -> None:
     text = wanted.text
     reading = scope.reading
     if re.search(r"^torch(?:$|[=<>~ @$*])|(?:^|/)torch(?:\*|-[\d$*])|/pytorch/pytorch\b", text):
@@ -130,8 +132,11 @@ def _not_by_name(scope: Scope, wanted: Wanted) -> None:
         reading.leave_out(text, wanted.origin, "it is not a requirement that pip would accept")
 
 
-def _add_place(scope: Scope, wanted: Wanted) -> None:
-    """A URL stays as it is, less its credentials. A path becomes the one on this disk."""
+def _add_place(scope: Scope, wanted: InstallArgument) -> None:
+    """Add a package that is given by URL or path.
+
+    A URL stays as it is, less its credentials. A path becomes the one on this disk.
+    """
     reading = scope.reading
     text = without_credentials(wanted.text)
     path, bracket, extras = text.partition("[")
@@ -159,7 +164,9 @@ def _forget_torch(scope: Scope, clue: Clue) -> None:
     scope.fresh = False
 
 
-def _install_torch(scope: Scope, request: Request, torches: list[tuple[Wanted, Requirement]]) -> None:
+def _install_torch(
+    scope: Scope, request: InstallCommand, torches: list[tuple[InstallArgument, Requirement]]
+) -> None:
     clues = scope.reading.clues
     on_torch = (
         each for each in (*request.constraints, *request.overrides) if re.match(r"torch\s*[=<>~!]", each.text)
@@ -185,8 +192,11 @@ def is_exact(version: str | None) -> bool:
     return bool(version and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", version))
 
 
-def _already_met(scope: Scope, request: Request, specifier: SpecifierSet) -> bool:
-    """An installer leaves alone what satisfies it, whatever the index."""
+def _already_met(scope: Scope, request: InstallCommand, specifier: SpecifierSet) -> bool:
+    """Say whether the torch that is installed already meets a request.
+
+    An installer leaves alone what satisfies it, whatever the index.
+    """
     have = scope.reading.value("torch")
     suffix = scope.reading.value("suffix")
     pinned = any(each.operator == "==" for each in specifier)
@@ -197,8 +207,8 @@ def _already_met(scope: Scope, request: Request, specifier: SpecifierSet) -> boo
     return not pinned
 
 
-def _version(specifier: SpecifierSet, origin: str, request: Request) -> tuple[Clue, str]:
-    """The release, and the local part of its version."""
+def _version(specifier: SpecifierSet, origin: str, request: InstallCommand) -> tuple[Clue, str]:
+    """Return the release, and the local part of its version."""
     pins = sorted((each.version for each in specifier if each.operator in ("==", "===")), key=len)
     if pins and "*" not in pins[-1]:
         if not specifier.contains(pins[-1], prereleases=True):
@@ -234,7 +244,7 @@ def suffix_clue(local: str, origin: str, remark: str | None = None, weight: int 
     return untold(origin, f"`{shown(local)}` is not one of PyTorch's CUDA builds") if local else None
 
 
-def _suffix_by_index(scope: Scope, request: Request, origin: str) -> Clue:
+def _suffix_by_index(scope: Scope, request: InstallCommand, origin: str) -> Clue:
     version = scope.reading.value("torch")
     release = Dotted(version) if version and is_exact(version) else None
     sole = [index for index in request.indexes if index.sole][-1:]
@@ -271,7 +281,9 @@ def _pypi_suffix(scope: Scope, release: Dotted | None, origin: str) -> Clue:
     return untold(origin, f"it is the build that PyPI serves, and {cause}")
 
 
-def _torch_as_dependency(scope: Scope, request: Request, others: list[tuple[Wanted, Requirement]]) -> None:
+def _torch_as_dependency(
+    scope: Scope, request: InstallCommand, others: list[tuple[InstallArgument, Requirement]]
+) -> None:
     for wanted, requirement in others:
         if requirement.name not in _BRING_THEIR_TORCH or _is_there(scope, request, requirement):
             continue
@@ -284,7 +296,7 @@ def _torch_as_dependency(scope: Scope, request: Request, others: list[tuple[Want
             scope.reading.cannot_read(wanted.text, wanted.origin, "it requires a torch of its own choosing")
 
 
-def _is_there(scope: Scope, request: Request, requirement: Requirement) -> bool:
+def _is_there(scope: Scope, request: InstallCommand, requirement: Requirement) -> bool:
     unchanged = not request.flags & {"--upgrade", "--force-reinstall"} and "==" not in str(
         requirement.specifier
     )
@@ -292,7 +304,7 @@ def _is_there(scope: Scope, request: Request, requirement: Requirement) -> bool:
 
 
 def _matches_torch(scope: Scope, requirement: Requirement) -> bool:
-    """Whether it is pinned to the companion release of the torch that is there."""
+    """Say whether it is pinned to the companion release of the torch that is there."""
     version = scope.reading.value("torch")
     if not (version and is_exact(version) and requirement.name in COMPANIONS):
         return False
@@ -300,7 +312,9 @@ def _matches_torch(scope: Scope, requirement: Requirement) -> bool:
     return str(requirement.specifier).partition("+")[0] == f"=={own}"
 
 
-def _add_package(scope: Scope, request: Request, wanted: Wanted, requirement: Requirement) -> None:
+def _add_package(
+    scope: Scope, request: InstallCommand, wanted: InstallArgument, requirement: Requirement
+) -> None:
     reading = scope.reading
     name = requirement.name
     text = str(requirement)

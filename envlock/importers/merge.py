@@ -67,7 +67,10 @@ def merge(readings: Sequence[Reading]) -> tuple[Reading, list[Finding]]:
 
 
 def _counts(reading: Reading, key: str, merged: Reading) -> bool:
-    """A suffix belongs to its own source's release of torch, and says nothing of another's."""
+    """Say whether one source's value counts in the merged reading.
+
+    A suffix belongs to its own source's release of torch, and says nothing of another's.
+    """
     own = reading.value("torch")
     return key != "suffix" or not is_exact(own) or own == merged.value("torch")
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from envlock.importers.installs import Index, Request, Wanted
+from envlock.importers.installs import Index, InstallArgument, InstallCommand
 from envlock.importers.reading import Scope, Text
 from envlock.requirements.pip_files import logical_lines
 
@@ -58,7 +58,7 @@ _VARIABLES = {
 
 
 def options(words: list[str]) -> Iterator[tuple[str, str]]:
-    """(option, value) in order; an argument has the option "", and a flag the value ""."""
+    """Yield each (option, value) in order. An argument has the option "", and a flag the value ""."""
     rest = iter(words)
     for word in rest:
         if not word.startswith("-"):
@@ -74,9 +74,9 @@ def options(words: list[str]) -> Iterator[tuple[str, str]]:
         yield option, value or (next(rest, "") if has_value else "")
 
 
-def from_variables(scope: Scope, tool: str, variables: dict[str, str], origin: str) -> Request:
-    """The request as it is before any argument: pip and uv each read only their own variables."""
-    request = Request()
+def from_variables(scope: Scope, tool: str, variables: dict[str, str], origin: str) -> InstallCommand:
+    """Return the request as it is before any argument: pip and uv each read only their own variables."""
+    request = InstallCommand()
     for name, option in _VARIABLES[tool].items():
         for value in variables.get(name, "").split():
             # The base's own constraints are not in reach, and are no sign that anything was missed.
@@ -85,11 +85,16 @@ def from_variables(scope: Scope, tool: str, variables: dict[str, str], origin: s
     return request
 
 
-def add_arguments(scope: Scope, request: Request, words: list[str], origin: str, folder: str = "") -> None:
-    """`folder` is that of the requirements file that the words stand in."""
+def add_arguments(
+    scope: Scope, request: InstallCommand, words: list[str], origin: str, folder: str = ""
+) -> None:
+    """Add the arguments of a pip command, or of a line in a requirements file, to a request.
+
+    `folder` is that of the requirements file that the words stand in.
+    """
     for option, value in options(words):
         if option in ("", "--editable") and value:
-            request.wanted.append(Wanted(value, origin))
+            request.wanted.append(InstallArgument(value, origin))
         elif option in _INDEXES:
             url = re.sub(r"^\w+=", "", value)
             request.indexes.append(Index(url, origin, _INDEXES[option], is_page=option == "--find-links"))
@@ -103,13 +108,13 @@ def add_arguments(scope: Scope, request: Request, words: list[str], origin: str,
             request.flags.add(f"{option}={value}" if value else option)
 
 
-def _include(scope: Scope, request: Request, option: str, path: str, origin: str) -> None:
+def _include(scope: Scope, request: InstallCommand, option: str, path: str, origin: str) -> None:
     if path.endswith("pyproject.toml"):
-        request.wanted.append(Wanted(posixpath.dirname(path) or ".", origin))
+        request.wanted.append(InstallArgument(posixpath.dirname(path) or ".", origin))
         return
     file = scope.open(path)
     if file is None:
-        request.unread.append(Wanted(f"-{option[2]} {path}", origin))
+        request.unread.append(InstallArgument(f"-{option[2]} {path}", origin))
         return
 
     before = len(request.wanted)
@@ -120,7 +125,7 @@ def _include(scope: Scope, request: Request, option: str, path: str, origin: str
         del request.wanted[before:]
 
 
-def add_requirements(scope: Scope, request: Request, file: Text, folder: str = "") -> None:
+def add_requirements(scope: Scope, request: InstallCommand, file: Text, folder: str = "") -> None:
     if file.name in request.files:
         return
     request.files.add(file.name)
@@ -128,10 +133,10 @@ def add_requirements(scope: Scope, request: Request, file: Text, folder: str = "
         add_line(scope, request, line, f"{file.name}:{number}", folder)
 
 
-def add_line(scope: Scope, request: Request, line: str, origin: str, folder: str = "") -> None:
+def add_line(scope: Scope, request: InstallCommand, line: str, origin: str, folder: str = "") -> None:
     line = re.sub(r"\$\{(\w+)\}", lambda found: scope.variables.get(found[1], found[0]), line)
     if line.startswith("-"):
         add_arguments(scope, request, [word.strip("'\"") for word in line.split()], origin, folder)
     elif line:
         # pip ignores an index option that follows a requirement on its line.
-        request.wanted.append(Wanted(re.split(r"\s-", line, maxsplit=1)[0].strip(), origin))
+        request.wanted.append(InstallArgument(re.split(r"\s-", line, maxsplit=1)[0].strip(), origin))

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from envlock.importers.conda import python_clue
-from envlock.importers.installs import Index, Request, Wanted, install
+from envlock.importers.installs import Index, InstallArgument, InstallCommand, install
 from envlock.importers.reading import INFERRED, SEEN, Clue, Scope, Text, untold
 from envlock.importers.structured import items, load_toml, origin_of, table
 from envlock.model.errors import InputError
@@ -19,9 +19,12 @@ from envlock.requirements.poetry import place_in, required_by_poetry
 
 
 def add_project(
-    scope: Scope, request: Request, file: Text, extras: Collection[str], *, by_pip: bool = False
+    scope: Scope, request: InstallCommand, file: Text, extras: Collection[str], *, by_pip: bool = False
 ) -> None:
-    """pip reads a project's requirements, and not the indexes that uv or Poetry are told of."""
+    """Add a project's requirements to a request.
+
+    pip reads a project's requirements, and not the indexes that uv or Poetry are told of.
+    """
     data = load_toml(file)
     project = table(data, "project")
     poetry = table(data, "tool", "poetry")
@@ -29,10 +32,10 @@ def add_project(
     texts = items(project.get("dependencies")) + [
         text for name in extras for text in items(optional.get(name))
     ]
-    request.wanted += [Wanted(str(text), origin_of(file, str(text))) for text in texts]
+    request.wanted += [InstallArgument(str(text), origin_of(file, str(text))) for text in texts]
     for name, value in table(poetry, "dependencies").items():
         texts = [_without_extras(text, extras) for text in required_by_poetry(name, value)]
-        request.wanted += [Wanted(text, origin_of(file, name)) for text in texts]
+        request.wanted += [InstallArgument(text, origin_of(file, name)) for text in texts]
 
     if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
         add_built_project(request, Path(file.name), extras)
@@ -49,16 +52,16 @@ def add_project(
         )
 
 
-def add_built_project(request: Request, file: Path, extras: Collection[str]) -> None:
+def add_built_project(request: InstallCommand, file: Path, extras: Collection[str]) -> None:
     """Add the requirements of a project whose build would work them out, as far as its files show them."""
     try:
         metadata = read_metadata(file.parent, str(file))
     except InputError:
         metadata = None
     if metadata:
-        request.wanted += [Wanted(text, str(file)) for text in for_extras(metadata, extras)]
+        request.wanted += [InstallArgument(text, str(file)) for text in for_extras(metadata, extras)]
     if not (metadata and metadata.is_certain):
-        request.unread.append(Wanted(f"the requirements of {file}", str(file)))
+        request.unread.append(InstallArgument(f"the requirements of {file}", str(file)))
 
 
 def _is_torch(requirement: str) -> bool:
@@ -70,7 +73,7 @@ def _only_in_extras(file: Text, groups: list[str]) -> Clue:
 
 
 def _add_sources(
-    scope: Scope, request: Request, data: dict[str, Any], file: Text, extras: Collection[str]
+    scope: Scope, request: InstallCommand, data: dict[str, Any], file: Text, extras: Collection[str]
 ) -> None:
     uv = table(data, "tool", "uv")
     poetry = table(data, "tool", "poetry")
@@ -90,7 +93,9 @@ def _add_sources(
             continue
         if place := source.get("url") or source.get("path") or source.get("git"):
             request.wanted[:] = [each for each in request.wanted if not _is_torch(each.text)]
-            request.wanted.append(Wanted(f"torch @ {place}", origin_of(file, str(place)), bool(applies)))
+            request.wanted.append(
+                InstallArgument(f"torch @ {place}", origin_of(file, str(place)), bool(applies))
+            )
         elif url := urls.get(str(source.get("index") or source.get("source"))):
             beside = []
             sole = [url if applies else f"${{a marker}} {url}#"]
@@ -98,8 +103,10 @@ def _add_sources(
     request.indexes += [Index(str(url), origin_of(file, str(url)), True) for url in sole if url]
 
 
-def add_poetry_lock(scope: Scope, request: Request, file: Text, extras: Collection[str]) -> None:
-    """The locked versions of what is asked for, and of torch, which often comes as another's requirement."""
+def add_poetry_lock(scope: Scope, request: InstallCommand, file: Text, extras: Collection[str]) -> None:
+    """Add the locked versions of what is asked for, and of torch, which often comes as another's
+    requirement.
+    """
     asked = {canonical_name(re.split(r"[^\w.-]", each.text)[0]) for each in request.wanted} | {"torch"}
     for package in map(table, items(load_toml(file).get("package"))):
         name = str(package.get("name"))
@@ -110,11 +117,11 @@ def add_poetry_lock(scope: Scope, request: Request, file: Text, extras: Collecti
         applies = scope.applies(_without_extras(str(marker or ""), extras))
         if name in asked and is_indexed and applies is not False:
             origin = origin_of(file, f'name = "{name}"')
-            request.wanted.append(Wanted(f"{name}=={package.get('version')}", origin))
+            request.wanted.append(InstallArgument(f"{name}=={package.get('version')}", origin))
 
 
 def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
-    """Every package that the project needs on the image's platform, at its locked version."""
+    """Read every package that the project needs on the image's platform, at its locked version."""
     data = load_toml(file)
     if data.get("version") != 1:
         raise InputError(
@@ -122,7 +129,7 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
         )
 
     packages = [table(package) for package in items(data.get("package"))]
-    request = Request(flags={"--force-reinstall"}, weight=SEEN)
+    request = InstallCommand(flags={"--force-reinstall"}, weight=SEEN)
     needed = list(_needed(scope, packages, extras))
     names = [package.get("name") for package, _ in needed]
     for package, markers in needed:
@@ -132,11 +139,11 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
         is_alone = names.count(name) == 1
         if "registry" not in source:
             places = [str(place) for place in source.values() if place != "."]
-            request.wanted += [Wanted(_from_uv_source(name, source), origin)] if places else []
+            request.wanted += [InstallArgument(_from_uv_source(name, source), origin)] if places else []
             continue
         marker = " or ".join(f"({each})" for each in markers) if all(markers) and not is_alone else ""
         request.wanted.append(
-            Wanted(f"{name}=={package.get('version')}" + (marker and f"; {marker}"), origin)
+            InstallArgument(f"{name}=={package.get('version')}" + (marker and f"; {marker}"), origin)
         )
         if name == "torch":
             index = Index(str(source["registry"]), origin, True)
@@ -149,7 +156,10 @@ def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
 
 
 def _from_uv_source(name: str, source: dict[str, Any]) -> str:
-    """uv.lock writes a repository as URL?rev=NAME&subdirectory=FOLDER#COMMIT."""
+    """Return the requirement for a source in uv.lock.
+
+    uv.lock writes a repository as URL?rev=NAME&subdirectory=FOLDER#COMMIT.
+    """
     if "git" not in source:
         place = str(next(iter(source.values())))
         return f"{name} @ {place}" if "://" in place else f"./{place}"
@@ -167,7 +177,7 @@ def _roots(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _needed(
     scope: Scope, packages: list[dict[str, Any]], extras: Collection[str]
 ) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    """The packages in reach of the project, each with the markers of the ways that lead to it."""
+    """Return the packages in reach of the project, each with the markers of the ways that lead to it."""
     by_name: dict[str, list[int]] = {}
     for number, package in enumerate(packages):
         by_name.setdefault(str(package.get("name")), []).append(number)
@@ -195,7 +205,7 @@ def _needed(
 
 
 def _without_extras(marker: str, extras: Collection[str]) -> str:
-    """Settles each test of an extra: Poetry's `extra == "cpu"`, and uv's `extra == 'extra-3-app-cpu'`."""
+    """Settle each test of an extra: Poetry's `extra == "cpu"`, and uv's `extra == 'extra-3-app-cpu'`."""
 
     def settle(found: re.Match[str]) -> str:
         chosen = any(f"-{found[2]}".endswith(f"-{canonical_name(extra)}") for extra in extras)

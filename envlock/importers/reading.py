@@ -39,7 +39,7 @@ def untold(origin: str, why: str) -> Clue:
 
 
 def shown(text: str) -> str:
-    """A piece of a source, fit for a message or a comment."""
+    """Return a piece of a source, fit for a message or a comment."""
     line = one_line(redact(text))
     return line if len(line) <= 120 else line[:117] + "..."
 
@@ -151,7 +151,10 @@ class Scope:
         return (posixpath.dirname(found.name) or ".") if found else None
 
     def applies(self, marker: str | None) -> bool | None:
-        """A PEP 508 marker on the image's platform. None if it hangs on an unknown Python version."""
+        """Evaluate a PEP 508 marker on the image's platform.
+
+        None if it hangs on an unknown Python version.
+        """
         if not marker:
             return True
         known = self.reading.value("python")

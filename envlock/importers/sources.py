@@ -12,7 +12,7 @@ from envlock.importers.cog import read_cog
 from envlock.importers.conda import read_environment_file
 from envlock.importers.dockerfile.stages import BuildOptions, read_dockerfile
 from envlock.importers.installed import read_image, read_installed, read_python_environment
-from envlock.importers.installs import Request, install
+from envlock.importers.installs import InstallCommand, install
 from envlock.importers.pip import add_requirements
 from envlock.importers.projects import add_built_project, add_project, read_python_version, read_uv_lock
 from envlock.importers.reading import Clue, Reading, Scope, Text
@@ -44,7 +44,7 @@ _DOCKERFILE = re.compile(r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+F
 _REQUIREMENT = re.compile(r"-|[\w.-]+(?:\[.*\])?\s*(?:$|[=<>~!;@#])|\S*/\S*")
 
 
-class Importing(NamedTuple):
+class ImportOptions(NamedTuple):
     facts: Facts
     platform: Platform
     find_engine: Callable[[], Engine | None]
@@ -55,7 +55,7 @@ class Importing(NamedTuple):
         return Scope(self.facts, self.platform, folder=folder)
 
 
-def read_any(source: str, how: Importing) -> Iterator[Reading]:
+def read_any(source: str, options: ImportOptions) -> Iterator[Reading]:
     path = Path(source)
     try:
         exists = source == "-" or path.exists()
@@ -64,25 +64,28 @@ def read_any(source: str, how: Importing) -> Iterator[Reading]:
 
     is_interpreter = exists and bool(re.fullmatch(r"python[0-9.]*", path.name)) and path.is_file()
     if not exists:
-        yield _image(source, how)
+        yield _image(source, options)
     elif (is_interpreter or path.is_dir()) and (folders := site_folders(path)):
-        scope = how.scope()
+        scope = options.scope()
         read_python_environment(scope, path, folders)
         yield scope.reading
     elif not path.is_dir():
-        yield from _file(path, how)
+        yield from _file(path, options)
     elif files := [
         f for names in _PROJECT_FILES for f in [path / n for n in names if (path / n).is_file()][:1]
     ]:
         for file in files:
-            yield from _file(file, how)
-        yield own_project_in(path, how.extras)
+            yield from _file(file, options)
+        yield own_project_in(path, options.extras)
     else:
-        yield from _hosts(read_hosts([path], how.facts), source, how)
+        yield from _hosts(read_hosts([path], options.facts), source, options)
 
 
-def _image(source: str, how: Importing) -> Reading:
-    """A name with a tag or a digest, or one that the engine has. Any other is a misspelt file."""
+def _image(source: str, options: ImportOptions) -> Reading:
+    """Read a source as an image, if its name has a tag or a digest, or the engine has it.
+
+    Any other is a misspelt file.
+    """
     missing = InputError("there is no such file, folder or local image", KINDS, file=source)
     try:
         reference = Reference.parse(source)
@@ -90,20 +93,20 @@ def _image(source: str, how: Importing) -> Reading:
         raise missing from None
 
     looks_like_file = re.search(r"\.(?:txt|toml|lock|ya?ml|json|csv|xml|in|log)$", source)
-    engine = None if looks_like_file else how.find_engine()
+    engine = None if looks_like_file else options.find_engine()
     if not (reference.tag or reference.digest or (engine and engine.inspect(source))):
         raise missing
 
-    scope = how.scope()
+    scope = options.scope()
     read_image(scope, source, engine)
     return scope.reading
 
 
-def _file(path: Path, how: Importing) -> Iterator[Reading]:
+def _file(path: Path, options: ImportOptions) -> Iterator[Reading]:
     file = Text("standard input" if str(path) == "-" else str(path), read_source(path))
-    scope = how.scope(str(path.parent))
+    scope = options.scope(str(path.parent))
     try:
-        if reading := _declared(scope, file, path.name.lower(), how):
+        if reading := _declared(scope, file, path.name.lower(), options):
             yield reading
             return
     except RecursionError:
@@ -113,7 +116,7 @@ def _file(path: Path, how: Importing) -> Iterator[Reading]:
         raise
 
     if hosts := hosts_in(file.text, file.name):
-        yield from _hosts(list(map(GpuNames(how.facts).complete, hosts)), file.name, how)
+        yield from _hosts(list(map(GpuNames(options.facts).complete, hosts)), file.name, options)
         return
     lines = [line for line in map(str.strip, file.text.split("\n")) if line and not line.startswith("#")]
     if not lines or sum(bool(_REQUIREMENT.match(line)) for line in lines) < 0.8 * len(lines):
@@ -121,24 +124,24 @@ def _file(path: Path, how: Importing) -> Iterator[Reading]:
     yield _requirements(scope, file)
 
 
-def _declared(scope: Scope, file: Text, name: str, how: Importing) -> Reading | None:
-    """The kinds that a name or a first line gives away."""
+def _declared(scope: Scope, file: Text, name: str, options: ImportOptions) -> Reading | None:
+    """Read a file whose name or first line gives its kind away."""
     if re.search(r"(?:docker|container)file", name) or _DOCKERFILE.match(file.text):
-        return read_dockerfile(scope, file, how.build)
+        return read_dockerfile(scope, file, options.build)
     if name == "uv.lock" or re.match(r"version = \d+\n(?:revision|requires-python)", file.text):
         read_python_version(scope, "")
-        read_uv_lock(scope, file, how.extras)
+        read_uv_lock(scope, file, options.extras)
     elif name == "pyproject.toml" or re.search(r"(?m)^\[(?:project|tool\.poetry)\]", file.text):
         read_python_version(scope, "")
-        request = Request()
-        add_project(scope, request, file, how.extras)
+        request = InstallCommand()
+        add_project(scope, request, file, options.extras)
         install(scope, request)
-        _note_project(scope, file, how)
+        _note_project(scope, file, options)
     elif name in ("setup.py", "setup.cfg"):
-        request = Request()
-        add_built_project(request, Path(file.name), how.extras)
+        request = InstallCommand()
+        add_built_project(request, Path(file.name), options.extras)
         install(scope, request)
-        _note_project(scope, file, how)
+        _note_project(scope, file, options)
     elif name.startswith("cog.y") or re.search(
         r"(?m)^build:\s*\n(?:[ #].*\n|\n)*? +(?:gpu|python_\w+):", file.text
     ):
@@ -164,28 +167,28 @@ def own_project_in(folder: Path, extras: Sequence[str] = ()) -> Reading:
     return Reading(project=Clue(str(folder), origin), extras=list(extras)) if is_project else Reading()
 
 
-def _note_project(scope: Scope, file: Text, how: Importing) -> None:
+def _note_project(scope: Scope, file: Text, options: ImportOptions) -> None:
     if Path(file.name).name in ("pyproject.toml", "setup.py", "setup.cfg"):
-        found = own_project_in(Path(file.name).parent, how.extras)
+        found = own_project_in(Path(file.name).parent, options.extras)
         scope.reading.project = found.project
         scope.reading.extras = found.extras
 
 
 def _requirements(scope: Scope, file: Text) -> Reading:
-    request = Request()
+    request = InstallCommand()
     add_requirements(scope, request, file)
     install(scope, request)
     return scope.reading
 
 
-def _hosts(hosts: list[Snapshot], origin: str, how: Importing) -> Iterator[Reading]:
-    """All the hosts, then each distinct software stack among them, the commonest first."""
+def _hosts(hosts: list[Snapshot], origin: str, options: ImportOptions) -> Iterator[Reading]:
+    """Yield all the hosts, then each distinct software stack among them, the commonest first."""
     yield Reading(hosts=[(origin, host) for host in hosts])
     stacks: dict[object, list[Snapshot]] = {}
     for host in hosts:
         stacks.setdefault((host.torch, host.python, host.platform), []).append(host)
     for alike in sorted(stacks.values(), key=len, reverse=True):
-        scope = how.scope()
+        scope = options.scope()
         several = len(stacks) > 1 and alike[0].host
         read_installed(scope, alike[0], f"{origin} ({alike[0].host})" if several else origin)
         yield scope.reading

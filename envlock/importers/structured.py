@@ -20,7 +20,10 @@ def load_toml(file: Text) -> dict[str, Any]:
 
 
 def load_yaml(file: Text) -> dict[str, Any]:
-    """Every scalar stays text, so 3.10 is not 3.1, and no tag makes an object."""
+    """Load a YAML file.
+
+    Every scalar stays text, so 3.10 is not 3.1, and no tag makes an object.
+    """
     import yaml
 
     try:
@@ -40,11 +43,13 @@ def table(data: Any, *path: str) -> dict[str, Any]:
 
 
 def items(data: Any) -> list[Any]:
-    return data if isinstance(data, list) else [data] if data else []
+    if isinstance(data, list):
+        return data
+    return [data] if data else []
 
 
 def origin_of(file: Text, value: str) -> str:
-    """The file, with the first line that holds the value as a whole item or as a key."""
+    """Return the file, with the first line that holds the value as a whole item or as a key."""
     line = _lines_by_item(file.text).get(value.strip())
     return f"{file.name}:{line}" if line else file.name
 

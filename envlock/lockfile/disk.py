@@ -12,7 +12,7 @@ DEFAULT_FILE = "env.lock.toml"
 
 
 def read_text(path: Path) -> str:
-    """The file's exact text, BOM and line endings included."""
+    """Return the file's exact text, BOM and line endings included."""
     if not path.exists():
         raise InputError("no such file", "run `envlock init`, or name the file with -f", file=str(path))
     data = read_bytes(path, MAX_BYTES)

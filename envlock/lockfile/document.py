@@ -38,7 +38,7 @@ class Document(NamedTuple):
     parent: Any = None
 
     def where(self, *path: str | int) -> str:
-        """`env.lock.toml:5`."""
+        """Return where a key stands, as in `env.lock.toml:5`."""
         line = line_of(self.text, path)
         return f"{self.name}:{line}" if line else self.name
 
@@ -141,7 +141,10 @@ def _check_format(version: object) -> None:
 
 
 def _with_pools(data: dict[str, Any]) -> dict[str, Any]:
-    """An absent list counts as empty, so that a misspelt `[[pool]]` is reported before the lack of pools."""
+    """Return the data with a list of pools.
+
+    An absent list counts as empty, so that a misspelt `[[pool]]` is reported before the lack of pools.
+    """
     return data if any(key.lower() == "pools" for key in data) else {**data, "pools": []}
 
 
@@ -168,7 +171,10 @@ def _complete(spec: Spec) -> Spec:
 
 
 def _advice(problem: Invalid) -> str | None:
-    """A key that is unknown where it stands may belong elsewhere."""
+    """Return the fix for a bad key.
+
+    A key that is unknown where it stands may belong elsewhere.
+    """
     key = problem.path[-1] if isinstance(problem, UnknownKey) else None
     if key in Spec._fields and len(problem.path) > 1:
         return f"`{key}` is a top-level key or table: move it above the first [table]"

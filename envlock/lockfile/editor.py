@@ -22,7 +22,9 @@ _SECTIONS = ("image", "python", "torch", "build", "policy", "capabilities")
 
 
 def with_spec(document: Document, spec: Spec) -> Document:
-    """The file with its pools and the tables that the solver reads changed to `spec`'s, and no lock."""
+    """Return the file with its pools and the tables that the solver reads changed to `spec`'s, and
+    no lock.
+    """
     text = replace_table(document.text, "lock", "")
     if document.spec.pools != spec.pools:
         text = re.sub(r"(?im)^(\ufeff?[ \t]*)\[[ \t]*(pools)[ \t]*\]", r"\1[[\2]]", text)
@@ -93,7 +95,7 @@ def _edit_section(top: Table, name: str, old: Any, new: Any) -> None:
 
 
 def _torch_keys(wish: TorchSpec, table: Table, keys: dict[str, Any]) -> dict[str, Any]:
-    """An exact version as people write it: 2.11.0+cu130, unless the file has a key for the suffix."""
+    """Return an exact version as people write it: 2.11.0+cu130, unless the file has a key for the suffix."""
     exact = wish.version.removeprefix("==")
     if exact.count(".") != 2 or not exact.replace(".", "").isdigit():
         return keys
@@ -103,7 +105,10 @@ def _torch_keys(wish: TorchSpec, table: Table, keys: dict[str, Any]) -> dict[str
 
 
 def _edit_pools(top: Table, old: Sequence[Pool], new: Sequence[Pool]) -> None:
-    """`new` has the pools that stay in their old order, perhaps renamed, and then those that are added."""
+    """Edit the file's pools in place.
+
+    `new` has the pools that stay in their old order, perhaps renamed, and then those that are added.
+    """
     if old == new:
         return
     tables = top[_spelling(top, "pools")]
@@ -128,7 +133,10 @@ def _edit_pools(top: Table, old: Sequence[Pool], new: Sequence[Pool]) -> None:
 
 
 def _edit_pool(table: Table, old: Pool, new: Pool, place: int) -> None:
-    """A pool with no name of its own is named after its place, which may have changed."""
+    """Edit one pool in place.
+
+    A pool with no name of its own is named after its place, which may have changed.
+    """
     before = encode(old, defaults=False)
     if _spelling(table, "name") not in table:
         before["name"] = f"pool{place + 1}"

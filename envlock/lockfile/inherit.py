@@ -11,7 +11,10 @@ _ADDING_UP = ("packages", "apt")
 
 
 def inherited(child: Spec, typed: Mapping[str, Any], parent: Spec) -> Spec:
-    """`typed` is the child's own data, which tells the keys that it sets from those that it leaves."""
+    """Return the child's spec, laid over its parent's.
+
+    `typed` is the child's own data, which tells the keys that it sets from those that it leaves.
+    """
     assert child.extends
     parent = _moved(parent, posixpath.dirname(child.extends))
     if parent.torch and child.torch and "+" in child.torch.version:

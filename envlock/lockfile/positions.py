@@ -24,7 +24,7 @@ class Statement(NamedTuple):
 
 
 def statements(text: str) -> Iterator[Statement]:
-    """The statements of a text that is known to be valid TOML."""
+    """Yield the statements of a text that is known to be valid TOML."""
     table: KeyPath = ()
     counts: dict[KeyPath, int] = {}
     for start, end, tokens, items in _logical_lines(text):
@@ -82,7 +82,7 @@ def _keys(tokens: list[str]) -> list[str]:
 
 
 def line_of(text: str, path: KeyPath) -> int | None:
-    """The line of a key, or of the nearest table or list item around it."""
+    """Return the line of a key, or of the nearest table or list item around it."""
     wanted = _folded(path)
     best = 0
     offset = None
@@ -101,7 +101,7 @@ def line_of(text: str, path: KeyPath) -> int | None:
 
 
 def _folded(path: KeyPath) -> KeyPath:
-    """Keys as the codec matches them. `[pools]` stands for the first of `[[pools]]`."""
+    """Return keys as the codec matches them. `[pools]` stands for the first of `[[pools]]`."""
     folded = tuple(part.lower().replace("-", "_") if isinstance(part, str) else part for part in path)
     if folded[:1] == ("pools",) and len(folded) > 1 and not isinstance(folded[1], int):
         return ("pools", 0, *folded[1:])

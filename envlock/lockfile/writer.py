@@ -16,7 +16,10 @@ def toml_value(value: Any) -> str:
 
 
 def toml_table(name: str, data: dict[str, Any], comment: str) -> str:
-    """A table whose own tables become sections, as do tables of records in those. The rest is inline."""
+    """Return a table whose own tables become sections, as do tables of records in those.
+
+    The rest is inline.
+    """
     sections = {key: value for key, value in data.items() if isinstance(value, dict)}
     lines = [f"[{name}]  # {comment}", *_pairs({k: v for k, v in data.items() if k not in sections})]
     for key, section in sections.items():

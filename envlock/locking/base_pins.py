@@ -11,8 +11,8 @@ from envlock.model.findings import Finding, note, warning
 from envlock.model.lock import Lock
 from envlock.model.spec.image import ImageSpec
 from envlock.project import Project
-from envlock.solver.search import Keep
-from envlock.solver.wishes import declared_base, names, platform_of
+from envlock.solver.search import HeldElements
+from envlock.solver.wishes import declared_base, is_name_of, platform_of
 
 
 def is_pinned(base: Base) -> bool:
@@ -32,7 +32,7 @@ class BasePins:
     def was_read(self, base: Base) -> bool:
         return base.image in self._read
 
-    def read_own_images(self, facts: Catalog, previous: Lock | None) -> Keep:
+    def read_own_images(self, facts: Catalog, previous: Lock | None) -> HeldElements:
         """Read the images that the file names. They come first, since the rest must suit them."""
         spec = self._project.spec
         stays = previous and previous.platform == self._platform and not self._options.frees("image")
@@ -43,11 +43,11 @@ class BasePins:
         if spec.build.builder:
             wish = ImageSpec(cuda=base.cuda if base else spec.image.cuda, variant="devel")
             builder = self._own(spec.build.builder, wish, held.builder if held else None, facts)
-        return Keep(base=base, builder=builder)
+        return HeldElements(base=base, builder=builder)
 
     def _own(self, name: str, wish: ImageSpec, locked: Base | None, facts: Catalog) -> Base:
         declared = declared_base(name, wish, self._platform, facts)
-        if locked and names(name, locked) and is_pinned(locked):
+        if locked and is_name_of(name, locked) and is_pinned(locked):
             unstated = [key for key in ("cuda", "variant", "distro") if not getattr(locked, key)]
             return locked._replace(**{key: getattr(declared, key) for key in unstated})
         return self.read(declared, facts, own=True)

@@ -23,7 +23,7 @@ __all__ = ["base_from_config", "base_health", "base_life", "read_base", "read_lo
 def read_base(
     base: Base, platform: Platform, facts: Facts, settings: Settings, progress: Progress = silent
 ) -> Base:
-    """The base pinned, with its real facts; with the status `missing` if its registry has no such tag.
+    """Return the base pinned, with its real facts; with the status `missing` if its registry has no such tag.
 
     A base of the user's own that only the engine has is pinned by its id, and no registry is asked.
     """
@@ -58,7 +58,9 @@ def read_base(
 def read_local_base(
     base: Base, platform: Platform, facts: Facts, settings: Settings, progress: Progress = silent
 ) -> Base | None:
-    """The base as the engine has it, pinned by its id unless it was pulled; None if the engine lacks it."""
+    """Return the base as the engine has it, pinned by its id unless it was pulled; None if the engine lacks
+    it.
+    """
     local = find_local(base.image, settings)
     if local is None:
         return None
@@ -70,7 +72,10 @@ def read_local_base(
 
 
 def _never_shared(image: str, info: ImageInfo) -> bool:
-    """Docker has no digest for such an image; Podman has one, under the name localhost/."""
+    """Say whether an image was never pulled or pushed.
+
+    Docker has no digest for such an image; Podman has one, under the name localhost/.
+    """
     elsewhere = tuple(entry for entry in info.repo_digests if not entry.startswith("localhost/"))
     return not info._replace(repo_digests=elsewhere).digests_in(image)
 
@@ -85,7 +90,7 @@ def _from_engine(
 
 
 def base_health(lock: Lock, facts: Facts, settings: Settings) -> tuple[Finding, ...]:
-    """Whether the tag of the base or of the builder has moved, vanished or reached its end of life."""
+    """Say whether the tag of the base or of the builder has moved, vanished or reached its end of life."""
     findings = list(base_life(lock, facts))
     for base in filter(None, (lock.base_facts, lock.builder)):
         try:
@@ -97,7 +102,10 @@ def base_health(lock: Lock, facts: Facts, settings: Settings) -> tuple[Finding, 
 
 
 def base_life(lock: Lock, facts: Facts) -> tuple[Finding, ...]:
-    """Images that the catalog has come to list as ended since they were locked. The rules report the rest."""
+    """Return images that the catalog has come to list as ended since they were locked.
+
+    The rules report the rest.
+    """
     return tuple(
         warning(
             "image-eol",

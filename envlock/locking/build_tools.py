@@ -97,7 +97,10 @@ def _still_holds(
 def _earlier_sources(
     extension: Extension, needs: Sequence[str], earlier: Sequence[Source], gathered: Gathered
 ) -> list[str]:
-    """A build may import the sources that it requires, and an extension those that are listed before it."""
+    """Return the earlier sources that one source's build can import.
+
+    A build may import the sources that it requires, and an extension those that are listed before it.
+    """
     wanted = {
         *map(requirement_name, needs),
         *(gathered.extensions if extension.name in gathered.extensions else ()),

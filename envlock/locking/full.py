@@ -25,7 +25,7 @@ from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.system import Addition
 from envlock.packages.family import FAMILY
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.rules.judge import findings_of
 
 
@@ -90,7 +90,7 @@ def _choose(
 ) -> tuple[PackageChoice, list[Source], StackSearch]:
     """Choose the packages and pin their images. Each image is read once, so this comes to an end."""
     while True:
-        job = Job(
+        job = PackageJob(
             spec=search.spec,
             wanted=gathered.wanted,
             facts=search.facts,
@@ -128,7 +128,10 @@ def _without(replaced: Mapping[str, str], packages: Mapping[str, LockedPackage])
 def _download_again(
     choice: PackageChoice, gathered: Gathered, previous: Lock | None, options: SolveOptions
 ) -> None:
-    """A failed hash advises `--upgrade NAME`. If that gives the same file, the file itself is hashed."""
+    """Download the freed packages whose locked file did not change.
+
+    A failed hash advises `--upgrade NAME`. If that gives the same file, the file itself is hashed.
+    """
     for name in options.upgrade.difference(FAMILY) & choice.files.keys():
         before = previous and previous.packages.get(name)
         now = choice.files[name]

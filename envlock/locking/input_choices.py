@@ -2,7 +2,7 @@
 
 from envlock.containers.engine import Engine
 from envlock.image.base.config import is_stock
-from envlock.image.base.contents import Contents
+from envlock.image.base.contents import BaseContents
 from envlock.image.base.fetch import contents_of, engine_name
 from envlock.image.inputs.apt import resolve_apt
 from envlock.image.inputs.pythons import fetch_python, find_python
@@ -33,7 +33,7 @@ def _key(lock: Lock, wishes: Wishes) -> str:
 
 def read_contents(
     base: Base, lock: Lock, settings: Settings, progress: Progress, *, offline: bool
-) -> tuple[Contents, SurroundingsError | None]:
+) -> tuple[BaseContents, SurroundingsError | None]:
     """Return what an image holds or, with the reason why it cannot be read, what it is presumed to."""
     if is_stock(base):
         return presumed_contents(base), None
@@ -44,7 +44,7 @@ def read_contents(
 
 
 def kept_inputs(previous: Lock | None, lock: Lock, upgrade: frozenset[str]) -> BuildInputs:
-    """The earlier inputs, less those that are freed or that were for another image."""
+    """Return the earlier inputs, less those that are freed or that were for another image."""
     if previous is None or "all" in upgrade or previous.platform != lock.platform:
         return BuildInputs()
     kept = previous.build._replace(uv=None) if "uv" in upgrade else previous.build

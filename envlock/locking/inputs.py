@@ -22,7 +22,7 @@ from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.model.wording import listed
 from envlock.project import Project
-from envlock.system.downloads import verified
+from envlock.system.downloads import verify_file
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
@@ -30,7 +30,7 @@ Locked = tuple[Lock, tuple[Finding, ...]]
 
 
 def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, options: SolveOptions) -> Locked:
-    """The lock with `build` filled in. What cannot be pinned from here is left pending.
+    """Return the lock with `build` filled in. What cannot be pinned from here is left pending.
 
     What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python or uv.
     """
@@ -46,7 +46,10 @@ def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, optio
 
 
 def pin_the_rest(project: Project, settings: Settings, progress: Progress = silent) -> Locked:
-    """The lock with all pinned that `solve` had to leave open. If that is nothing, nothing is contacted."""
+    """Return the lock with all pinned that `solve` had to leave open.
+
+    If that is nothing, nothing is contacted.
+    """
     before = project.full_lock
     lock = before.with_base(_pinned(before.base_facts, before, project.facts, settings, progress))
     if lock.builder:
@@ -75,7 +78,7 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
 def pinned_project(
     project: Project, settings: Settings, progress: Progress = silent
 ) -> tuple[Project, tuple[Finding, ...]]:
-    """The project after `pin_the_rest`, whose pins are written into its file."""
+    """Return the project after `pin_the_rest`, whose pins are written into its file."""
     lock, findings = pin_the_rest(project, settings, progress)
     document = project.document.with_lock(lock)
     replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project))
@@ -87,7 +90,9 @@ def fetch_build_inputs(
 ) -> dict[str, Path]:
     """Return where each of `lock.build.files` is on this disk, once it is verified."""
     if bundle:
-        return {path: verified(bundle / path, sha256, "image") for path, sha256 in lock.build.files.items()}
+        return {
+            path: verify_file(bundle / path, sha256, "image") for path, sha256 in lock.build.files.items()
+        }
     return dict(_downloads(lock, settings, progress))
 
 

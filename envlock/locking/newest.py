@@ -5,10 +5,10 @@ from typing import NamedTuple
 from envlock.locking.options import SolveOptions
 from envlock.locking.wanted import gather
 from envlock.model.packages import release_of
-from envlock.packages.attempt import Attempt
+from envlock.packages.attempt import PackageAttempt
 from envlock.packages.family import FAMILY, family_files
 from envlock.packages.index.settings import PYPI
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution
 from envlock.packages.releases import by_release
 from envlock.packages.targets import target_of
@@ -34,8 +34,10 @@ def newest_versions(project: Project, settings: Settings) -> dict[str, Newest]:
     stack = lock.stack(spec)
     indexes = gathered.sources.indexes.for_suffix(lock.suffix)
     torch = lock.packages.get("torch")
-    job = Job(spec=spec, wanted=gathered.wanted, facts=facts, indexes=indexes, upgrade=frozenset(FAMILY))
-    outcome = Attempt(job, stack, torch.index if torch else PYPI).run()
+    job = PackageJob(
+        spec=spec, wanted=gathered.wanted, facts=facts, indexes=indexes, upgrade=frozenset(FAMILY)
+    )
+    outcome = PackageAttempt(job, stack, torch.index if torch else PYPI).run()
     if isinstance(outcome, Misfit | NoResolution):
         raise outcome.refusal
 

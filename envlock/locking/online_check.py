@@ -22,7 +22,7 @@ from envlock.system.settings import Settings
 def read_packages(
     requirements: Iterable[str], stack: Stack, facts: Catalog, settings: Settings
 ) -> tuple[Stack, Catalog, list[Finding]]:
-    """The stack as the index shows it, the facts with its listing of wheels, and what it lacks."""
+    """Return the stack as the index shows it, the facts with its listing of wheels, and what it lacks."""
     indexes = Indexes(settings)
     absent: dict[str, tuple[Finding, ...]] = {}
 

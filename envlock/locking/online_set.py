@@ -12,7 +12,7 @@ from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.packages.audit.run import audit
 from envlock.packages.index.client import Indexes
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.packages.resolvers.files import choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
 from envlock.packages.targets import ANY_GLIBC, target_of
@@ -30,7 +30,10 @@ class ResolvedSet(NamedTuple):
 
 
 def resolve_set(requirements: Sequence[str], stack: Stack, facts: Facts, indexes: Indexes) -> ResolvedSet:
-    """A conflict is an error. A set that cannot be resolved for any other reason is undecided."""
+    """Resolve the requirements together for a stack.
+
+    A conflict is an error. A set that cannot be resolved for any other reason is undecided.
+    """
     if not (stack.glibc_in_use or stack.base):
         stack = stack._replace(glibc=ANY_GLIBC)
     problems: list[Finding] = []
@@ -51,7 +54,7 @@ def _brought_by(
     requirements: Sequence[str], stack: Stack, facts: Facts, indexes: Indexes
 ) -> tuple[PackageFacts, ...]:
     wanted = Wanted(tuple(requirements), constraints=_held_by_torch(stack, facts, indexes))
-    job = Job(spec=Spec(pools=()), wanted=wanted, facts=facts, indexes=indexes)
+    job = PackageJob(spec=Spec(pools=()), wanted=wanted, facts=facts, indexes=indexes)
     request = job.request_for(stack)
     wheels = choose_files(job.resolve_without_torch(stack), request, indexes, {})
     audited = audit(wheels, job.requested, stack._replace(packages=()), request.target, indexes, facts)
@@ -59,7 +62,10 @@ def _brought_by(
 
 
 def _held_by_torch(stack: Stack, facts: Facts, indexes: Indexes) -> tuple[str, ...]:
-    """Where PyPI's build of the release requires NVIDIA's bindings, every build takes those of its CUDA."""
+    """Return the constraints that torch's own build puts on other packages.
+
+    Where PyPI's build of the release requires NVIDIA's bindings, every build takes those of its CUDA.
+    """
     torch = stack.torch
     if not (torch and torch.version and torch.cuda):
         return ()

@@ -16,9 +16,9 @@ from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.wording import listed
 from envlock.packages.alternatives import with_tried_fix
-from envlock.packages.cache import remembered
+from envlock.packages.cache import recall_or_learn
 from envlock.packages.choice import Chooser
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.packages.outcomes import Fitting
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.targets import target_of
@@ -55,7 +55,7 @@ class _Failed(NamedTuple):
         return Refusal(self.chooser.no_wheel())
 
 
-def choose_packages(search: StackSearch, job: Job) -> PackageChoice:
+def choose_packages(search: StackSearch, job: PackageJob) -> PackageChoice:
     """Return the best stack for which the packages resolve and pass the audit, or raise `Refusal`."""
     choice = _first_fitting(search.all(), job)
     unbuilt = [] if isinstance(choice, _Failed) else unbuilt_among(choice.packages, choice.stack, job)
@@ -80,7 +80,7 @@ def choose_packages(search: StackSearch, job: Job) -> PackageChoice:
     return _with_wheels_instead(choice, unbuilt, job) if unbuilt else choice
 
 
-def _first_fitting(candidates: Iterable[Stack], job: Job) -> PackageChoice | _Failed:
+def _first_fitting(candidates: Iterable[Stack], job: PackageJob) -> PackageChoice | _Failed:
     stacks = iter(candidates)
     first = next(stacks)
     chooser = Chooser(job)
@@ -93,11 +93,11 @@ def _first_fitting(candidates: Iterable[Stack], job: Job) -> PackageChoice | _Fa
     )
 
 
-def _was_locked(unbuilt: Unbuilt, job: Job) -> bool:
+def _was_locked(unbuilt: Unbuilt, job: PackageJob) -> bool:
     return unbuilt.name in job.kept and not job.kept[unbuilt.name].is_wheel
 
 
-def _on_another_python(tried: Stack, search: StackSearch, job: Job) -> PackageChoice | None:
+def _on_another_python(tried: Stack, search: StackSearch, job: PackageJob) -> PackageChoice | None:
     for python in pythons_with_wheels(tried, job):
         narrowed = search.holding(search.fixed._replace(python=python))
         if next(narrowed.possible(), None) and isinstance(
@@ -109,7 +109,7 @@ def _on_another_python(tried: Stack, search: StackSearch, job: Job) -> PackageCh
     return None
 
 
-def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: Job) -> PackageChoice:
+def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: PackageJob) -> PackageChoice:
     """Take another release of each package that has no wheel here, where one with a wheel is allowed."""
     target = target_of(choice.stack, job.facts)
     told = []
@@ -139,7 +139,7 @@ def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: Job
     return choice._replace(findings=(*choice.findings, *told))
 
 
-def with_needed_wheels(choice: PackageChoice, job: Job) -> PackageChoice:
+def with_needed_wheels(choice: PackageChoice, job: PackageJob) -> PackageChoice:
     """Add the wheels that the chosen packages need at run time, and move as little else as may be."""
     needed = wheels_to_add(job.spec, choice.stack, choice.packages, job.facts)
     unmet = [text for text in needed if not _is_met(text, choice.packages)]
@@ -176,15 +176,20 @@ def _is_met(requirement: str, packages: Mapping[str, LockedPackage]) -> bool:
     return name in packages and admits(requirement.removeprefix(name), packages[name].version)
 
 
-def _with_torch_read(outcome: Fitting, job: Job) -> Stack:
-    """The wheel tells what the catalog does not know of it."""
+def _with_torch_read(outcome: Fitting, job: PackageJob) -> Stack:
+    """Return the stack with the facts of its torch wheel.
+
+    The wheel tells what the catalog does not know of it.
+    """
     torch = outcome.stack.torch
     if torch is None or (torch.sass is not None and torch.ptx is not None):
         return outcome.stack
     file = outcome.files["torch"].file
     job.progress(f"reading the arch list of {file.name}")
     try:
-        read = remembered(TorchBuild, str(file.sha256), lambda: read_torch_build(file.url, job.indexes.http))
+        read = recall_or_learn(
+            TorchBuild, str(file.sha256), lambda: read_torch_build(file.url, job.indexes.http)
+        )
     except InputError:
         return outcome.stack
 

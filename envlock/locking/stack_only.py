@@ -8,7 +8,10 @@ from envlock.model.spec.pools import Pool
 
 
 def lock_stack(search: StackSearch) -> tuple[Lock, list[Finding]]:
-    """Locked packages survive a change of the pools that moves nothing else."""
+    """Lock the stack alone.
+
+    Locked packages survive a change of the pools that moves nothing else.
+    """
     lock = search.lock_of(search.best())._replace(stack_only=True)
     previous = search.previous
     if previous is None or previous.stack_only or search.project.document.lock is None:

@@ -21,7 +21,7 @@ from envlock.project import Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
 from envlock.solver.keeping import candidates
-from envlock.solver.search import Keep
+from envlock.solver.search import HeldElements
 from envlock.solver.wishes import platform_of
 
 
@@ -36,14 +36,14 @@ class StackSearch(NamedTuple):
     facts: Catalog
     previous: Lock | None
     upgrade: frozenset[str]
-    fixed: Keep
+    fixed: HeldElements
     narrowed_by: tuple[str, ...] = ()
 
     @property
     def platform(self) -> Platform:
         return platform_of(self.spec, self.project.hosts)
 
-    def holding(self, fixed: Keep) -> "StackSearch":
+    def holding(self, fixed: HeldElements) -> "StackSearch":
         return self._replace(fixed=fixed)
 
     def possible(self) -> Iterator[Stack]:

@@ -18,7 +18,10 @@ class Narrowed(NamedTuple):
 
 
 def narrow_torch(spec: Spec, stated: Stated, facts: Facts) -> Narrowed:
-    """Pins of torch among the packages then spare the resolver the builds that they rule out."""
+    """Narrow the file's wish for torch by the pins among its requirements.
+
+    Pins of torch among the packages then spare the resolver the builds that they rule out.
+    """
     wish = spec.torch
     if not wish:
         return Narrowed(spec)

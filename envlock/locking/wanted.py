@@ -17,7 +17,7 @@ from envlock.packages.index.client import Indexes
 from envlock.packages.prebuilt import read_listings
 from envlock.packages.releases import by_release
 from envlock.packages.sources.store import Sources
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.packages.wanted import Places, Wanted
 from envlock.project import Project
 from envlock.rules.packages.bundled import bundled_library
@@ -40,7 +40,7 @@ def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Ga
     stated = project.all_stated
     sources = sources_of(project, options.settings)
     python = spec.python.version or (previous and previous.python) or DEFAULT_PYTHON
-    target = Target(python, platform_of(spec, project.hosts))
+    target = InstallTarget(python, platform_of(spec, project.hosts))
     places = Places(sources, kept_packages(previous, options), target)
 
     def by_name(text: str, *path: str | int) -> str | None:
@@ -95,7 +95,10 @@ def kept_packages(previous: Lock | None, options: SolveOptions) -> Mapping[str, 
 
 
 def _from_first_release(lock: Lock) -> dict[str, LockedPackage]:
-    """The first release gave an extension no line among the packages."""
+    """Return the extensions of an unsealed lock as locked packages.
+
+    The first release gave an extension no line among the packages.
+    """
     return {
         source.name: LockedPackage(
             version=source.version or "0",
@@ -110,7 +113,10 @@ def _from_first_release(lock: Lock) -> dict[str, LockedPackage]:
 
 
 def _without_suffix(text: str) -> str:
-    """The suffix of torch's family is the stack's, and PyPI's wheels do not carry it in their version."""
+    """Return the requirement without a CUDA suffix.
+
+    The suffix of torch's family is the stack's, and PyPI's wheels do not carry it in their version.
+    """
     return re.sub(r"\+cu[0-9]+", "", text) if requirement_name(text) in FAMILY else text
 
 

@@ -19,7 +19,7 @@ class Arch(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Arch":
-        """From 8.6, 86, sm_86, compute_90a or 10.0f."""
+        """Read 8.6, 86, sm_86, compute_90a or 10.0f."""
         if arch := cls.match(text):
             return arch
         raise InputError(f"{text!r} is not a GPU architecture", 'use a form such as "8.6" or "sm_86"')

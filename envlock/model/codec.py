@@ -58,7 +58,7 @@ def is_union(kind: Any) -> bool:
 
 
 def encode(value: Any, *, defaults: bool = True) -> Any:
-    """Plain JSON data. With `defaults=False`, fields that hold their default are left out."""
+    """Return plain JSON data. With `defaults=False`, fields that hold their default are left out."""
     if value is None or isinstance(value, str | int | float):
         return value
     if is_record(type(value)):
@@ -76,7 +76,7 @@ def encode(value: Any, *, defaults: bool = True) -> Any:
 
 
 def decode(kind: type[T], data: object, path: KeyPath = ()) -> T:
-    """The typed value for plain data, or `Invalid`."""
+    """Return the typed value for plain data, or `Invalid`."""
     value: T = _decode(kind, data, path, None)
     return value
 
@@ -109,7 +109,7 @@ def _decode(kind: Any, data: Any, path: KeyPath, parse: Callable[[str], object] 
 
 
 def _member(members: tuple[Any, ...], data: object) -> Any:
-    """The member of a union that the data's shape asks for."""
+    """Return the member of a union that the data's shape asks for."""
     given = [member for member in members if member is not NoneType]
     for member in given:
         if member is type(data) or (isinstance(data, bool) and get_args(member) == (data,)):

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from envlock.model.assignments import assignments
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.paths import parse_relative_path
@@ -55,7 +56,7 @@ def parse_direct(text: str) -> Direct:
         place = place[: trailing.start()]
 
     place, _, fragment = place.partition("#")
-    options = dict(option.partition("=")[::2] for option in fragment.split("&"))
+    options = assignments(fragment.split("&"))
     name = name or options.get("egg")
     kept = [f"#{key}={options[key]}" for key in ("subdirectory", "sha256") if options.get(key)]
     return Direct(

@@ -71,7 +71,7 @@ class CannotTell(EnvlockError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A fix for a misspelt word: the nearest choice, or all of them."""
+    """Return a fix for a misspelt word: the nearest choice, or all of them."""
     from difflib import get_close_matches
 
     known = {choice.casefold(): choice for choice in choices}

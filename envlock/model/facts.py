@@ -70,21 +70,21 @@ class Facts(Hashable, Protocol):
 
     @property
     def torch_builds(self) -> Sequence[TorchBuild]:
-        """Newest first."""
+        """The builds of torch, newest first."""
 
     @property
     def arch_parsers(self) -> Mapping[Dotted, ArchParser]: ...
 
     @property
     def driver_branches(self) -> Sequence[DriverBranch]:
-        """Oldest first."""
+        """The driver branches, oldest first."""
 
     @property
     def cuda_floors(self) -> Mapping[int, CudaFloor]: ...
 
     @property
     def toolkits(self) -> Mapping[Dotted, Toolkit]:
-        """By major.minor."""
+        """The toolkits, by major.minor."""
 
     @property
     def forward_compat(self) -> Mapping[Dotted, ForwardCompat]: ...
@@ -99,10 +99,10 @@ class Facts(Hashable, Protocol):
     def gpus(self) -> Sequence[Gpu]: ...
 
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
-        """The nvidia/cuda images whose version starts with `cuda`."""
+        """Return the nvidia/cuda images whose version starts with `cuda`."""
 
     def table(self, kind: type[T]) -> Sequence[T]:
-        """The rows of one of the tables under `envlock.model.tables`."""
+        """Return the rows of one of the tables under `envlock.model.tables`."""
 
     def about(self, package: str, kind: type[T]) -> Sequence[T]:
-        """The rows of such a table that name a package."""
+        """Return the rows of such a table that name a package."""

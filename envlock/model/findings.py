@@ -39,7 +39,7 @@ def note(code: str, layer: Layer, message: str, fix: str | None = None) -> Findi
 
 
 def gap(code: str, layer: Layer, message: str, fix: str | None = None) -> Finding:
-    """A fact is missing, so the verdict cannot be "works"."""
+    """Return a finding that says a fact is missing, so that the verdict cannot be "works"."""
     return Finding(code=code, severity="warning", layer=layer, message=message, fix=fix, undecided=True)
 
 
@@ -54,11 +54,11 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 
 
 def strict_verdict(findings: Iterable[Finding]) -> Verdict:
-    """Warnings fail too."""
+    """Return the verdict with warnings counted as failures."""
     return "fails" if any(finding.severity != "note" for finding in findings) else "works"
 
 
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Without repeats, and the gravest first."""
+    """Return the findings without repeats, the gravest first."""
     rank = {"error": 0, "warning": 1, "note": 2}
     return tuple(sorted(dict.fromkeys(findings), key=lambda f: (rank[f.severity], not f.undecided)))

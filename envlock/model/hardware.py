@@ -45,6 +45,9 @@ class Host(NamedTuple):
 
 
 def implied_platform(hosts: Iterable[Host]) -> Platform:
-    """Arm is inferred only if every GPU comes with an Arm CPU: the others sit in either kind of host."""
+    """Return the platform that the hosts' GPUs imply.
+
+    Arm is inferred only if every GPU comes with an Arm CPU: the others sit in either kind of host.
+    """
     implied = {host.gpu.platform for host in hosts if host.gpu}
     return (implied.pop() if len(implied) == 1 else None) or DEFAULT_PLATFORM

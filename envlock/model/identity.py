@@ -79,7 +79,7 @@ def _python_meaning(python: PythonSpec) -> PythonSpec:
 
 
 def _solved_image(image: ImageSpec) -> ImageSpec:
-    """Without the team's own layers, which change the image and need no new solve."""
+    """Return the image's keys without the team's own layers, which need no new solve."""
     return ImageSpec(
         platform=image.platform,
         cuda=image.cuda,
@@ -94,7 +94,10 @@ def _solved_image(image: ImageSpec) -> ImageSpec:
 
 
 def _as_first_read(spec: Spec) -> Spec:
-    """To the first release, `torch_compile = false` was the same as leaving the key out."""
+    """Return the spec as the first release read it.
+
+    To the first release, `torch_compile = false` was the same as leaving the key out.
+    """
     return spec._replace(build=spec.build._replace(torch_compile=spec.build.torch_compile or None))
 
 
@@ -104,10 +107,10 @@ def _pool_meaning(pool: Pool) -> Pool:
 
 
 def image_manifest(spec: Spec, lock: Lock) -> str:
-    """The lock as the image carries it: all that decides the image's contents.
+    """Return the lock as the image carries it: all that decides the image's contents.
 
-    The pools and the wishes that only steered the solver are left out, so a driver upgrade that moves
-    nothing else keeps the image.
+    The pools and the wishes that only steered the solver are left out, so a driver upgrade that moves nothing
+    else keeps the image.
     """
     spec = spec if lock.seal else _as_first_read(spec)
     image = spec.image._replace(platform=None, cuda=None, variant=None, cudnn=None, distro=None, base=None)
@@ -120,5 +123,5 @@ def image_manifest(spec: Spec, lock: Lock) -> str:
 
 
 def lock_id(spec: Spec, lock: Lock) -> str:
-    """The lock's identity, as image labels and validation records name it."""
+    """Return the lock's identity, as image labels and validation records name it."""
     return digest_of(image_manifest(spec, lock))

@@ -100,7 +100,7 @@ class Lock(NamedTuple):
         return self._replace(torch=build.version, suffix=build.suffix, wheel=facts)
 
     def stack(self, spec: Spec) -> Stack:
-        """The locked stack on the locked hosts. Replace `hosts` to judge it on others."""
+        """Return the locked stack on the locked hosts. Replace `hosts` to judge it on others."""
         return Stack(
             hosts=self.hosts,
             platform=self.platform,

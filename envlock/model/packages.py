@@ -119,7 +119,7 @@ class PackageFacts(NamedTuple):
 
 
 def release_of(version: str) -> tuple[int, ...]:
-    """The numbers of a version, without trailing zeros: (2,) for 2.0.0rc1 and for 2.0+cu118."""
+    """Return the numbers of a version, without trailing zeros: (2,) for 2.0.0rc1 and for 2.0+cu118."""
     found = re.match(r"(?:[0-9]+!)?([0-9]+(?:\.[0-9]+)*)", version)
     numbers = [int(part) for part in found[1].split(".")] if found else []
     while numbers and not numbers[-1]:
@@ -129,7 +129,10 @@ def release_of(version: str) -> tuple[int, ...]:
 
 @lru_cache(maxsize=4096)
 def admits(specifier: str, version: str) -> bool:
-    """Whether a version, its local part aside, meets a specifier. A bare version means exactly that one."""
+    """Say whether a version, its local part aside, meets a specifier.
+
+    A bare version means exactly that one.
+    """
     bare = re.sub(r"\+[^,]*", "", specifier)
     public = version.partition("+")[0]
     bare = f"=={bare}" if bare[:1].isdigit() else bare

@@ -6,7 +6,7 @@ from envlock.model.errors import InputError
 
 
 def parse_relative_path(text: str) -> str:
-    """A path from the lock file's folder, in one spelling: `ops` for `./ops/`."""
+    """Read a path from the lock file's folder, in one spelling: `ops` for `./ops/`."""
     if not re.fullmatch(r"[\w.][\w .,+@=()/-]{0,1024}", text):
         raise InputError(
             f"{text!r} is not a plain relative path", 'give it from the lock file\'s folder, such as "./src"'

@@ -22,7 +22,7 @@ def requirement_name(requirement: str) -> str:
 
 
 def parse_requirement(text: str) -> str:
-    """A PEP 508 requirement by name, in one spelling. Options, paths and URLs are refused."""
+    """Read a PEP 508 requirement by name, in one spelling. Options, paths and URLs are refused."""
     # The common forms are read here because importing packaging's parser is a third of a `check`.
     if plain := re.fullmatch(rf"({NAME})({CLAUSE})?", text):
         return canonical_name(plain[1]) + (plain[2] or "")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
-from envlock.model.archs import Arch
+from envlock.model.archs import Arch, RunMode
 from envlock.model.codec import EMPTY, Key
 from envlock.model.findings import Finding, Layer, Verdict
 from envlock.model.versions import Dotted
@@ -51,6 +51,18 @@ class Workload(NamedTuple):
     driver: Dotted | None = None
 
 
+class ReadCode(NamedTuple):
+    """How one of the image's files runs on one pool's GPU. `running` of its `fatbins` do."""
+
+    path: str
+    pool: str | None
+    gpu: str
+    mode: RunMode
+    target: Arch | None
+    running: int
+    fatbins: int
+
+
 class SeenGpu(NamedTuple):
     name: str
     compute_capability: Arch
@@ -95,6 +107,7 @@ class ValidationRecord(NamedTuple):
     kernels: Annotated[tuple[str, ...], Key("The kernels that the profiler saw.")] = ()
     workload: Workload | None = None
     seconds: float = 0.0
+    gpu_code: Annotated[tuple[ReadCode, ...], Key("The GPU code of the packages beside torch.")] = ()
 
     @property
     def passed(self) -> bool:

@@ -41,13 +41,17 @@ class Dotted(tuple[int, ...]):
     @property
     def series(self) -> "Dotted":
         """The first two numbers: 12.6 for 12.6.3."""
-        return self if len(self) == 2 else _series(self[0], self[1] if len(self) > 1 else 0)
+        if len(self) == 2:
+            return self
+        return _series(self[0], self[1] if len(self) > 1 else 0)
 
     def starts_with(self, prefix: "Dotted") -> bool:
         return self[: len(prefix)] == prefix
 
     def reaches(self, floor: "Dotted") -> bool:
-        """At or above `floor`, as far as this version is spelt out: the branch 525 reaches 525.60.13."""
+        """Say whether this is at or above `floor`, as far as it is spelt out: the branch 525 reaches
+        525.60.13.
+        """
         return self >= floor[: len(self)]
 
 
@@ -57,7 +61,7 @@ def _series(major: int, minor: int) -> Dotted:
 
 
 def parse_driver(text: str) -> Dotted:
-    """A driver version or branch: 535.104.05, 535 or R535."""
+    """Read a driver version or branch: 535.104.05, 535 or R535."""
     bare = re.sub(r"^(?:>=\s*)?[rv]?|(?:\.[x*]+)+$", "", text.strip().lower())
     if _DOTTED.fullmatch(bare) and 100 <= (driver := Dotted(bare)).major <= 9999:
         return driver
@@ -69,7 +73,7 @@ def parse_driver(text: str) -> Dotted:
 
 
 def parse_python(text: str) -> Dotted:
-    """A Python version: 3.12 or 3.12.4."""
+    """Read a Python version: 3.12 or 3.12.4."""
     bare = re.sub(r"^(?:c?python)\s*", "", text.strip().lower())
     if not re.fullmatch(r"[23]\.[0-9]{1,2}(?:\.[0-9]{1,3})?", bare):
         raise InputError(f"{text!r} is not a Python version", 'use a version such as "3.12"')
@@ -77,7 +81,7 @@ def parse_python(text: str) -> Dotted:
 
 
 def parse_cuda(text: str) -> Dotted:
-    """A CUDA version: 12, 12.6, 12.6.3 or cu126."""
+    """Read a CUDA version: 12, 12.6, 12.6.3 or cu126."""
     bare = re.sub(r"^cuda\s*", "", text.strip().lower())
     if re.fullmatch(r"cu[0-9]{2,3}", bare):
         return Dotted(f"{bare[2:-1]}.{bare[-1]}")
@@ -88,7 +92,7 @@ def parse_cuda(text: str) -> Dotted:
 
 @cache
 def parse_suffix(text: str) -> str:
-    """A wheel suffix in its one spelling: cu126 for +CU126, 12.6 or 126. `cpu` stays."""
+    """Read a wheel suffix in its one spelling: cu126 for +CU126, 12.6 or 126. `cpu` stays."""
     bare = text.strip().lower().removeprefix("+")
     if bare == "cpu":
         return bare
@@ -100,7 +104,7 @@ def parse_suffix(text: str) -> str:
 
 @cache
 def cuda_of_suffix(suffix: str) -> Dotted | None:
-    """12.6 for cu126; None for a CPU build."""
+    """Return 12.6 for cu126; None for a CPU build."""
     return None if suffix == "cpu" else parse_cuda(suffix)
 
 

@@ -27,3 +27,17 @@ def size_in_words(size: int) -> str:
             amount = size / unit_size
             return f"{amount:.1f} {unit}" if amount < 10 else f"{amount:.0f} {unit}"
     return f"{size} B"
+
+
+def count_of(number: int, noun: str) -> str:
+    """Return `1 day` or `2 days`."""
+    return f"{number} {plural(noun, number)}"
+
+
+def plural(noun: str, number: int) -> str:
+    return noun if number == 1 else f"{noun}s"
+
+
+def all_of(names: Sequence[str]) -> str:
+    """Return `a, b and c`, however many there are."""
+    return listed(names, most=len(names))

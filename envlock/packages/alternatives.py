@@ -11,7 +11,7 @@ from envlock.model.stack import Stack
 from envlock.model.wording import listed
 from envlock.packages.choice import Chooser
 from envlock.packages.failures import Failures, label_of
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.packages.outcomes import Fitting
 from envlock.solver.search import solutions
 
@@ -19,7 +19,7 @@ _MINORS_IN_A_MAJOR = 20
 
 
 def with_tried_fix(chooser: Chooser, stack: Stack) -> Refusal:
-    """The first refusal, with other packages for this torch and another torch for these packages."""
+    """Return the first refusal, with other packages for this torch and another torch for these packages."""
     refusal = chooser.failures.refusal
     assert refusal
     if chooser.failures.only_hope:
@@ -46,7 +46,7 @@ def _tried(chooser: Chooser, stack: Stack) -> Fitting | None:
 
 
 def _other_packages(chooser: Chooser, stack: Stack) -> str | None:
-    """jax[cuda13] for jax[cuda12], or a pinned package at whichever release fits."""
+    """Suggest packages that fit: jax[cuda13] for jax[cuda12], or another release of a pinned one."""
     job = chooser.job
     runtime = stack.torch or stack.base
     if not (chooser.failures.misfits and runtime and runtime.cuda):
@@ -96,7 +96,10 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
 
 
 def _two_images(chooser: Chooser, stack: Stack) -> str | None:
-    """Where only some pools cannot run a package, the others can have an image with it."""
+    """Suggest a second image.
+
+    Where only some pools cannot run a package, the others can have an image with it.
+    """
     refusal = chooser.failures.refusal
     names = list(chooser.failures.misfits)
     lost = {finding.pool for finding in refusal.findings if finding.severity == "error"} if refusal else set()
@@ -109,7 +112,7 @@ def _two_images(chooser: Chooser, stack: Stack) -> str | None:
     return f"use two images: move {listed(names)}, and the pool {pools}, to a file that `extends` this one"
 
 
-def _nearest_first(stack: Stack, job: Job) -> Iterator[Stack]:
+def _nearest_first(stack: Stack, job: PackageJob) -> Iterator[Stack]:
     def position(each: Stack) -> float:
         """Place releases on one line, where a minor release is one step and a patch a tenth of one."""
         major, minor, patch = (*release_of(str(each.torch.version if each.torch else "")), 0, 0, 0)[:3]

@@ -11,7 +11,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.packages.audit.run import Audit, audit, brought_by_torch, errors_of
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.job import Job, with_fullest_base
+from envlock.packages.job import PackageJob, with_fullest_base
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, WantsOlderTorch
 from envlock.packages.releases import by_release, read_package
 from envlock.packages.resolvers.files import choose_files, run
@@ -19,7 +19,7 @@ from envlock.packages.resolvers.resolution import Resolution, Resolved, Unresolv
 from envlock.packages.targets import target_of
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, sorted_releases
 from envlock.rules.packages.gpus import ceilings
-from envlock.rules.packages.known import COMPANIONS, eras, from_labels
+from envlock.rules.packages.known import COMPANIONS, from_labels, library_ranges
 from envlock.system.parallel import in_parallel
 
 MOST_REPAIRS = 40
@@ -27,10 +27,10 @@ _ROUNDS_BEFORE_READING_AHEAD = 2
 _READ_AHEAD = 10
 
 
-class Attempt:
+class PackageAttempt:
     """`index` is where torch comes from. With `discover`, the packages may ask for an older torch."""
 
-    def __init__(self, job: Job, stack: Stack, index: str = PYPI) -> None:
+    def __init__(self, job: PackageJob, stack: Stack, index: str = PYPI) -> None:
         self.job = job
         self.stack = stack
         self.index = index
@@ -128,7 +128,10 @@ class Attempt:
         return WantsOlderTorch(version, tuple(asking))
 
     def _matched_audio(self, resolution: Resolution) -> Iterable[Finding]:
-        """torchaudio no longer pins its torch, so an installer would take a later one than envlock does."""
+        """Explain a torchaudio that is older than the newest.
+
+        torchaudio no longer pins its torch, so an installer would take a later one than envlock does.
+        """
         torch = self.stack.torch
         audio = resolution.packages.get("torchaudio")
         is_new_choice = "torchaudio" not in self.job.kept and "==" not in self.job.requested.get(
@@ -175,7 +178,10 @@ class Attempt:
     def _placed(
         self, name: str, package: LockedPackage, torch: TorchBuild, torchs: set[str]
     ) -> LockedPackage:
-        """A wheelhouse's wheels are locked under the index that they would come from elsewhere."""
+        """Return a locked package with its index and its tie to torch.
+
+        A wheelhouse's wheels are locked under the index that they would come from elsewhere.
+        """
         package = package._replace(via_torch=name in torchs or name in COMPANIONS)
         old = self.job.kept.get(name)
         if self.indexes.wheelhouse is None or name not in FAMILY or (old and old.file == package.file):
@@ -188,7 +194,7 @@ class Attempt:
         facts = self.job.facts
         if any(ceilings(name, self.stack, facts)):
             return True
-        known = eras(name, facts)
+        known = library_ranges(name, facts)
         hopeless = known and all(errors_of(release, self.judged, facts) for release in known)
         return not (hopeless or from_labels(PackageFacts(name)).cuda)
 
@@ -212,7 +218,7 @@ class Attempt:
             fitting, failing = sorted_releases(PackageFacts(name), self.judged, self.job.facts)
             known = [
                 release.version
-                for release in (*fitting, *failing, *eras(name, self.job.facts))
+                for release in (*fitting, *failing, *library_ranges(name, self.job.facts))
                 if release.version
             ]
             self._ruled_out += [f"{name}!={release.version}" for release in failing if release.version]

@@ -27,14 +27,17 @@ def _path(kind: type, key: str) -> Path:
 
 
 def recall(kind: type[T], key: str) -> T | None:
-    """A damaged entry counts as absent."""
+    """Return a value from the cache, or None.
+
+    A damaged entry counts as absent.
+    """
     try:
         return decode(kind, json.loads(_path(kind, key).read_bytes()))
     except (OSError, ValueError, EnvlockError):
         return None
 
 
-def remembered(kind: type[T], key: str, learn: Callable[[], T]) -> T:
+def recall_or_learn(kind: type[T], key: str, learn: Callable[[], T]) -> T:
     if (known := recall(kind, key)) is not None:
         return known
     value = learn()
@@ -48,9 +51,9 @@ def remember(kind: type[T], key: str, value: T) -> None:
 
 
 def hash_of(path: Path) -> str:
-    """A file's SHA-256, computed again only when the file has been touched."""
+    """Return a file's SHA-256, computed again only when the file has been touched."""
     stat = path.stat()
     if stat.st_size < 2**22:
         return hash_file(path)
     key = f"{path} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    return remembered(str, key, lambda: hash_file(path))
+    return recall_or_learn(str, key, lambda: hash_file(path))

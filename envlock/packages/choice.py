@@ -9,13 +9,13 @@ from envlock.model.findings import Finding, error
 from envlock.model.packages import release_of
 from envlock.model.stack import Stack
 from envlock.model.wording import listed, some_of
-from envlock.packages.attempt import Attempt
+from envlock.packages.attempt import PackageAttempt
 from envlock.packages.audit.run import errors_of
 from envlock.packages.failures import Failures, label_of
 from envlock.packages.family import FAMILY, torch_file
 from envlock.packages.index.client import IndexUnreachable
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.job import Job, with_fullest_base
+from envlock.packages.job import PackageJob, with_fullest_base
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, TorchAbsent, WantsOlderTorch
 from envlock.packages.prebuilt import pages_for_stack
 from envlock.packages.releases import read_package
@@ -28,7 +28,7 @@ from envlock.rules.packages.known import is_exact
 class Chooser:
     """Tries stacks in turn. With `discover`, the first resolution is free to ask for an older torch."""
 
-    def __init__(self, job: Job, *, discover: bool = True, failures: Failures | None = None) -> None:
+    def __init__(self, job: PackageJob, *, discover: bool = True, failures: Failures | None = None) -> None:
         self.job = job
         self.failures = failures or Failures(job)
         self._discovering = discover
@@ -36,7 +36,10 @@ class Chooser:
         self._pypi_is_partial = False
 
     def first_fitting(self, candidates: Iterable[Stack]) -> Fitting | None:
-        """Those whose torch is newer than the packages want, or has no prebuilt wheel, are tried last."""
+        """Try the stacks in turn, and return the first for which the packages fit.
+
+        Those whose torch is newer than the packages want, or has no prebuilt wheel, are tried last.
+        """
         stacks = iter(candidates)
         postponed: list[Stack] = []
         for stack in stacks:
@@ -77,7 +80,7 @@ class Chooser:
             return TorchAbsent()
         self.failures.attempts += 1
         self.job.progress(f"resolving packages for {label_of(stack)}")
-        outcome = Attempt(self.job, stack, index).run(discover=self._discovering)
+        outcome = PackageAttempt(self.job, stack, index).run(discover=self._discovering)
 
         lacks_torch = isinstance(outcome, WantsOlderTorch | NoResolution) and stack.torch
         if lacks_torch and index == PYPI and not self._has(stack, PYPI):
@@ -110,7 +113,7 @@ class Chooser:
             self.failures.passed_over = {cause: labels, **self.failures.passed_over}
 
     def _source(self, stack: Stack) -> str | None:
-        """The index to take torch from. PyPI is trusted to have its builds until it has lacked one."""
+        """Return the index to take torch from. PyPI is trusted to have its builds until it has lacked one."""
         job = self.job
         torch = stack.torch
         if not torch:

@@ -7,22 +7,24 @@ from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
 from envlock.packages.audit.run import errors_of
-from envlock.packages.job import Job, with_fullest_base
+from envlock.packages.job import PackageJob, with_fullest_base
 from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.fit import sorted_releases
-from envlock.rules.packages.known import eras, is_exact
+from envlock.rules.packages.known import is_exact, library_ranges
 
 MOST_ATTEMPTS = 12
 
 
 def label_of(stack: Stack) -> str:
-    return f"torch {stack.torch.label}" if stack.torch else f"CUDA {stack.base.cuda if stack.base else ''}"
+    if stack.torch:
+        return f"torch {stack.torch.label}"
+    return f"CUDA {stack.base.cuda if stack.base else ''}"
 
 
 class Failures:
     """`refusal` is what to tell the user if no stack is found. `passed_over` lists stacks by their cause."""
 
-    def __init__(self, job: Job, misfits: Mapping[str, list[PackageFacts]] | None = None) -> None:
+    def __init__(self, job: PackageJob, misfits: Mapping[str, list[PackageFacts]] | None = None) -> None:
         self.refusal: Refusal | None = None
         self.passed_over: dict[str, list[str]] = {}
         self.misfits = dict(misfits or {})
@@ -85,7 +87,7 @@ class Failures:
             return None
 
         others = [] if is_fixed else sorted_releases(allowed, judged, facts)[0]
-        for era in eras(name, facts):
+        for era in library_ranges(name, facts):
             if not errors_of(era, judged, facts) and admits(allowed.version or "", era.version or ""):
                 others.append(era)
 
@@ -103,6 +105,9 @@ def _release(stack: Stack) -> tuple[int, ...]:
 
 
 def _kind(stack: Stack) -> tuple[object, ...]:
-    """Stacks of one kind draw on the same torch files, so one discovery answers for all the older ones."""
+    """Return what makes stacks alike to the resolver.
+
+    Stacks of one kind draw on the same torch files, so one discovery answers for all the older ones.
+    """
     torch = stack.torch or TorchBuild()
     return stack.python, torch.on_pypi or torch.suffix

@@ -13,7 +13,7 @@ from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.rules.packages.known import COMPANIONS
 
 FAMILY = ("torch", *COMPANIONS)
@@ -24,9 +24,9 @@ def local_part(version: str) -> str:
 
 
 def family_files(
-    name: str, build: TorchBuild, index: str, target: Target, indexes: Indexes
+    name: str, build: TorchBuild, index: str, target: InstallTarget, indexes: Indexes
 ) -> list[IndexFile]:
-    """The wheels of `name` on one index that suit the target and carry the build's suffix, or none."""
+    """Return the wheels of `name` on one index that suit the target and carry the build's suffix, or none."""
     files = [file for file in indexes.files(name, index) if target.rank(file.name) is not None]
     labelled = [file for file in files if local_part(file.version) == build.suffix]
     bare = [file for file in files if not local_part(file.version)]
@@ -41,7 +41,7 @@ def family_files(
     return labelled + [f for f in bare if "aarch64" in f.name and release_of(f.version) not in taken]
 
 
-def torch_file(build: TorchBuild, index: str, target: Target, indexes: Indexes) -> IndexFile | None:
+def torch_file(build: TorchBuild, index: str, target: InstallTarget, indexes: Indexes) -> IndexFile | None:
     files = [
         f
         for f in family_files("torch", build, index, target, indexes)
@@ -52,8 +52,10 @@ def torch_file(build: TorchBuild, index: str, target: Target, indexes: Indexes) 
     return target.best([file for file in files if local_part(file.version)] or files)
 
 
-def pages_for(build: TorchBuild, index: str, target: Target, indexes: Indexes) -> dict[str, list[IndexFile]]:
-    """What the resolver may see of the family. On PyPI it needs no such list."""
+def pages_for(
+    build: TorchBuild, index: str, target: InstallTarget, indexes: Indexes
+) -> dict[str, list[IndexFile]]:
+    """Return what the resolver may see of the family. On PyPI it needs no such list."""
     if index != PYTORCH and indexes.wheelhouse is None:
         return {}
     pages = {name: family_files(name, build, index, target, indexes) for name in FAMILY}
@@ -61,7 +63,7 @@ def pages_for(build: TorchBuild, index: str, target: Target, indexes: Indexes) -
 
 
 def with_locked_libraries(build: TorchBuild, versions: Mapping[str, str], own: Iterable[str]) -> TorchBuild:
-    """The cuDNN and NCCL that torch really requires, in place of the catalog's."""
+    """Return the cuDNN and NCCL that torch really requires, in place of the catalog's."""
     for name in own:
         if name.startswith("nvidia-cudnn-cu"):
             build = build._replace(cudnn=versions[name])
@@ -71,7 +73,7 @@ def with_locked_libraries(build: TorchBuild, versions: Mapping[str, str], own: I
 
 
 def _built_for(file: IndexFile) -> str | None:
-    """The suffix of a torch wheel on disk whose name has none."""
+    """Return the suffix of a torch wheel on disk whose name has none."""
     return _stated_suffix(file.url, Path(file.url).stat().st_mtime_ns)
 
 
@@ -83,4 +85,6 @@ def _stated_suffix(path: str, _written: int) -> str | None:
         except InputError:
             return None
     found = re.search(r"""(?m)^cuda\b[^=\n]*= *(?:None|['"]([0-9]{1,2}\.[0-9])['"])""", text)
-    return None if not found else suffix_of_cuda(Dotted(found[1])) if found[1] else "cpu"
+    if not found:
+        return None
+    return suffix_of_cuda(Dotted(found[1])) if found[1] else "cpu"

@@ -19,7 +19,7 @@ from envlock.packages.wanted import Wanted
 from envlock.system.progress import Progress, silent
 
 
-class Job(NamedTuple):
+class PackageJob(NamedTuple):
     """`kept` are the locked packages that are not to be upgraded."""
 
     spec: Spec
@@ -70,7 +70,9 @@ class Job(NamedTuple):
 
 
 def with_fullest_base(spec: Spec, stack: Stack) -> Stack:
-    """The stack with the fullest base that the file allows: the solver takes it if a package needs it."""
+    """Return the stack with the fullest base that the file allows: the solver takes it if a package
+    needs it.
+    """
     base = stack.base
     image = spec.image
     if base and not image.base:

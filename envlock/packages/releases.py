@@ -15,7 +15,7 @@ from envlock.packages.audit.facts import facts_of_wheel, measured
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.targets import ANY_GLIBC, Target, target_of
+from envlock.packages.targets import ANY_GLIBC, InstallTarget, target_of
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.known import COMPANIONS, is_exact, release_rows
@@ -26,7 +26,7 @@ _PYTHONS = [Dotted(f"3.{minor}") for minor in (12, 11, 13, 10, 14, 9, 15, 8, 7)]
 
 
 def by_release(files: Iterable[IndexFile], specifier: str = "") -> dict[str, list[IndexFile]]:
-    """Newest first. Pre-releases and yanked files count only for an exact version."""
+    """Group files by release, newest first. Pre-releases and yanked files count only for an exact version."""
     exact = is_exact(PackageFacts("", specifier))
     releases: dict[str, list[IndexFile]] = {}
     for file in files:
@@ -44,14 +44,14 @@ def by_release(files: Iterable[IndexFile], specifier: str = "") -> dict[str, lis
     return {text: releases[text] for text in sorted(versions, key=versions.__getitem__, reverse=True)}
 
 
-def any_wheel(files: list[IndexFile], target: Target) -> IndexFile | None:
-    """The target's wheel, else one for another Python or glibc: they are built alike."""
-    others = (Target(python, target.platform, ANY_GLIBC) for python in (target.python, *_PYTHONS))
+def any_wheel(files: list[IndexFile], target: InstallTarget) -> IndexFile | None:
+    """Return the target's wheel, else one for another Python or glibc: they are built alike."""
+    others = (InstallTarget(python, target.platform, ANY_GLIBC) for python in (target.python, *_PYTHONS))
     return target.best(files) or next(filter(None, (other.best(files) for other in others)), None)
 
 
 def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts) -> PackageFacts:
-    """The facts of the newest admitted release that installs. One with no wheel stays as described."""
+    """Return the facts of the newest admitted release that installs. One with no wheel stays as described."""
     described = describe_package(requirement, facts)
     name = described.name
     version = described.version or ""
@@ -85,7 +85,7 @@ def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts)
 def _newest_that_installs(
     package: PackageFacts, releases: dict[str, list[IndexFile]], stack: Stack, facts: Facts
 ) -> str:
-    """If none does, the newest of all."""
+    """Return the newest release that installs, or the newest of all if none does."""
     for version, files in releases.items():
         if not any(
             obstacle(package, row, stack, facts) for row in wheel_rows(package.name, {version: files})

@@ -21,7 +21,7 @@ _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
 OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
-class Target(NamedTuple):
+class InstallTarget(NamedTuple):
     python: Dotted
     platform: Platform = DEFAULT_PLATFORM
     glibc: Dotted = ASSUMED_GLIBC
@@ -31,7 +31,10 @@ class Target(NamedTuple):
 
     @property
     def uv_platform(self) -> str:
-        """uv knows only some glibc versions: the nearest that is not newer."""
+        """The platform by uv's name for it.
+
+        uv knows only some glibc versions: the nearest that is not newer.
+        """
         minor = max((m for m in _UV_GLIBC_MINORS if m <= self.glibc.series[1]), default=_UV_GLIBC_MINORS[0])
         return f"{MACHINES[self.platform]}-manylinux_2_{minor}"
 
@@ -52,7 +55,7 @@ class Target(NamedTuple):
         }
 
     def rank(self, file: str) -> int | None:
-        """0 for the most specific wheel that installs here, None for a file that does not."""
+        """Return 0 for the most specific wheel that installs here, None for a file that does not."""
         parts = file.removesuffix(".whl").split("-")
         if len(parts) < 5 or not file.endswith(".whl"):
             return None
@@ -65,7 +68,7 @@ class Target(NamedTuple):
         return (10**6 if platforms == ["any"] else 0) + min(first) * len(machines) + min(second)
 
     def takes(self, file: IndexFile) -> bool:
-        """By its tags, and by the Python that its page says it requires."""
+        """Say whether a file installs here, by its tags and by the Python that its page says it requires."""
         if self.rank(file.name) is None:
             return False
         try:
@@ -74,7 +77,7 @@ class Target(NamedTuple):
             return True
 
     def best(self, files: Iterable[IndexFile]) -> IndexFile | None:
-        """Among one release's files, the one that an installer would take."""
+        """Return the file of one release that an installer would take."""
         ranked = [
             (-rank, file.build, file.name, file)
             for file in files
@@ -83,17 +86,19 @@ class Target(NamedTuple):
         return max(ranked, key=lambda entry: entry[:3])[3] if ranked else None
 
 
-def target_of(stack: Stack, facts: Facts) -> Target:
+def target_of(stack: Stack, facts: Facts) -> InstallTarget:
     assert stack.python, "packages are resolved for a stack with a Python"
     base = stack.base
     distro = facts.distros.get(base.distro or "") if base else None
     glibc = stack.glibc_in_use or (distro.glibc if distro else None)
-    return Target(stack.python, stack.platform, glibc or ASSUMED_GLIBC)
+    return InstallTarget(stack.python, stack.platform, glibc or ASSUMED_GLIBC)
 
 
 @cache
-def _ranks(target: Target) -> tuple[Mapping[tuple[str, str], int], Mapping[str, int]]:
-    """The (interpreter, ABI) pairs and the platforms that install, in the order in which pip prefers them."""
+def _ranks(target: InstallTarget) -> tuple[Mapping[tuple[str, str], int], Mapping[str, int]]:
+    """Return the (interpreter, ABI) pairs and the platforms that install, in the order in which pip prefers
+    them.
+    """
     machine = MACHINES[target.platform]
     version = target.python.series
     platforms = []

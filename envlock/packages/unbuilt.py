@@ -10,10 +10,10 @@ from envlock.model.packages import LockedPackage
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.job import Job
+from envlock.packages.job import PackageJob
 from envlock.packages.releases import by_release
 from envlock.packages.resolvers.resolution import Resolution
-from envlock.packages.targets import Target, target_of
+from envlock.packages.targets import InstallTarget, target_of
 from envlock.system.parallel import in_parallel
 
 # The Pythons to fall back on, by their distance from the default.
@@ -29,7 +29,7 @@ class Unbuilt(NamedTuple):
     oldest_with_wheel: str | None
 
 
-def unbuilt_among(packages: Mapping[str, LockedPackage], stack: Stack, job: Job) -> list[Unbuilt]:
+def unbuilt_among(packages: Mapping[str, LockedPackage], stack: Stack, job: PackageJob) -> list[Unbuilt]:
     target = target_of(stack, job.facts)
     sdists = [name for name, each in packages.items() if not (each.is_wheel or each.url)]
 
@@ -52,7 +52,7 @@ def unbuilt_among(packages: Mapping[str, LockedPackage], stack: Stack, job: Job)
     return list(filter(None, found.values()))
 
 
-def pythons_with_wheels(stack: Stack, job: Job) -> Iterator[Dotted]:
+def pythons_with_wheels(stack: Stack, job: PackageJob) -> Iterator[Dotted]:
     """Yield the other Pythons on which the packages resolve, and every one that has wheels gets one."""
     for python in (Dotted(f"3.{minor}") for minor in _MINORS):
         if python == stack.python:
@@ -67,7 +67,7 @@ def pythons_with_wheels(stack: Stack, job: Job) -> Iterator[Dotted]:
             yield python
 
 
-def _lacks_wheels(resolution: Resolution, target: Target, job: Job) -> bool:
+def _lacks_wheels(resolution: Resolution, target: InstallTarget, job: PackageJob) -> bool:
     for name, release in resolution.packages.items():
         if release.files and not target.best(release.files) and name not in job.wanted.from_source:
             files = by_release(job.indexes.files(name, release.index), release.version).values()
@@ -76,5 +76,5 @@ def _lacks_wheels(resolution: Resolution, target: Target, job: Job) -> bool:
     return False
 
 
-def _is_compiled(file: IndexFile, target: Target) -> bool:
+def _is_compiled(file: IndexFile, target: InstallTarget) -> bool:
     return bool(re.search(rf"-[\w.]*manylinux[\w.]*{MACHINES[target.platform]}[\w.]*\.whl$", file.name))

@@ -13,7 +13,7 @@ from envlock.model.requirement import requirement_name
 from envlock.packages.prebuilt import Listed
 from envlock.packages.sources.direct import UNKNOWN_VERSION, Pinned, pin
 from envlock.packages.sources.store import Sources
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 
 
 class Wanted(NamedTuple):
@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
 class Places:
     """Pins each path and URL that it is given. `target` decides which of them apply."""
 
-    def __init__(self, sources: Sources, kept: Mapping[str, LockedPackage], target: Target) -> None:
+    def __init__(self, sources: Sources, kept: Mapping[str, LockedPackage], target: InstallTarget) -> None:
         self.pinned: dict[str, Pinned] = {}
         self._sources = sources
         self._kept = kept
@@ -78,7 +78,10 @@ class Places:
         return name
 
     def _inner(self, text: str, extras: list[str]) -> str | None:
-        """A package's own requirement of a place gives way to the file's, and may not name a path."""
+        """Return a requirement that one package has of another.
+
+        A package's own requirement of a place gives way to the file's, and may not name a path.
+        """
         if not is_direct(text):
             return text
         direct = parse_direct(text)

@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 
-from .plan import MARKER, Plan, command_for
+from .plan import MARKER, ProbePlan, command_for
 
-plan = Plan(**{key: json.loads(value) for key, _, value in (word.partition("=") for word in sys.argv[1:])})
+plan = ProbePlan(
+    **{key: json.loads(value) for key, _, value in (word.partition("=") for word in sys.argv[1:])}
+)
 printed = subprocess.run(
     command_for(plan, sys.executable), stdout=subprocess.PIPE, text=True, check=True
 ).stdout

@@ -24,7 +24,7 @@ _MAX_METRICS = 200
 
 
 def _lines(command: str) -> Iterator[str]:
-    """What a command prints, run in the project's folder; `Failed` unless it succeeds."""
+    """Yield what a command prints, run in the project's folder; `Failed` unless it succeeds."""
     folder = os.environ.get("ENVLOCK_PROJECT")
     if folder and not os.access(folder, os.R_OK | os.X_OK):
         print(f"the project's folder is closed to the image's user ({os.getuid()})", flush=True)
@@ -41,7 +41,10 @@ def _lines(command: str) -> Iterator[str]:
 
 
 def smoke(command: str) -> Data:
-    """Its output goes straight to the log, so a server that it leaves behind does not hold the step."""
+    """Run a smoke command.
+
+    Its output goes straight to the log, so a server that it leaves behind does not hold the step.
+    """
     if code := subprocess.call(["/bin/sh", "-c", command]):
         raise Failed(ending(code))
     return {}
@@ -69,7 +72,7 @@ def measured(metrics: dict[str, float], steps: list[float]) -> Data:
 
 
 def numbers_in(line: str) -> Iterator[tuple[str, float]]:
-    """From a JSON object, or from pairs such as `loss=0.3` and `loss: 0.3`."""
+    """Yield the numbers in a JSON object, or in pairs such as `loss=0.3` and `loss: 0.3`."""
     try:
         data = json.loads(line)
     except ValueError:

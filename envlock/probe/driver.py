@@ -75,7 +75,7 @@ KERNEL = b"""
 
 
 def expected(thread: int) -> dict[str, int]:
-    """What the kernel stores for one thread, in order."""
+    """Return what the kernel stores for one thread, in order."""
     warp = range(thread // 32 * 32, thread // 32 * 32 + 32)
     return {
         "warp shuffle": sum(other * other + 7 for other in warp),
@@ -126,7 +126,7 @@ def describe() -> Data:
 
 
 def driver_started() -> bool:
-    """Whether this process has called cuInit, before which the driver answers nothing."""
+    """Say whether this process has called cuInit, before which the driver answers nothing."""
     try:
         loaded = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     except OSError:

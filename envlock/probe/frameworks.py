@@ -1,4 +1,4 @@
-"""One checked result on the GPU from each framework. To add one, write a function and list it in `plan.py`.
+"""One checked result on the GPU from each framework. To add one, write a function under `@trial`.
 
 Each imports what it needs itself, and raises `Failed` if the work was quietly done on the CPU.
 """
@@ -9,7 +9,7 @@ import os
 import runpy
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable, NamedTuple
 
 from .workers import Data, Failed
 
@@ -24,6 +24,27 @@ def triple(source, target, SIZE: tl.constexpr):
 """
 
 
+class Framework(NamedTuple):
+    """`package` is a pattern for the names of the packages that bring it. `run` takes the device."""
+
+    package: str
+    uses_torch: bool
+    run: Callable[[str], Data]
+
+
+FRAMEWORKS: dict[str, Framework] = {}
+
+
+def trial(*, package: str, uses_torch: bool) -> Callable[[Callable[[str], Data]], Callable[[str], Data]]:
+    """Have `validate` run a function wherever the package is locked. Its row is named after the function."""
+
+    def register(run: Callable[[str], Data]) -> Callable[[str], Data]:
+        FRAMEWORKS[run.__name__.replace("_", "-")] = Framework(package, uses_torch, run)
+        return run
+
+    return register
+
+
 def _tripled(what: str, got: Any, *, on_gpu: bool = True) -> Data:
     """Hold a result against 0, 3, 6 and so on."""
     if not on_gpu:
@@ -34,6 +55,7 @@ def _tripled(what: str, got: Any, *, on_gpu: bool = True) -> Data:
     return {"detail": f"{what} is exact"}
 
 
+@trial(package="(?:pytorch-)?triton", uses_torch=True)
 def triton(device: str) -> Data:
     import torch
 
@@ -48,6 +70,7 @@ def triton(device: str) -> Data:
         return _tripled("a Triton kernel", target.tolist())
 
 
+@trial(package="torchvision", uses_torch=True)
 def torchvision(device: str) -> Data:
     import torch
     from torchvision.ops import nms
@@ -60,7 +83,10 @@ def torchvision(device: str) -> Data:
 
 
 def _attention(what: str, attend: Any, device: str) -> Data:
-    """`attend` takes tensors of the shape (batch, length, heads, width)."""
+    """Check one library's attention against the plain formula.
+
+    `attend` takes tensors of the shape (batch, length, heads, width).
+    """
     from .torch_checks import agreed, compare, fast_type, plain_attention, randoms
 
     inputs = [randoms(2, 128, 4, 64).to(fast_type(device)) for _ in range(3)]
@@ -68,18 +94,21 @@ def _attention(what: str, attend: Any, device: str) -> Data:
     return agreed(compare(what, attend(*(tensor.to(device) for tensor in inputs)), wanted))
 
 
+@trial(package="flash-attn", uses_torch=True)
 def flash_attn(device: str) -> Data:
     from flash_attn import flash_attn_func
 
     return _attention("flash_attn_func", flash_attn_func, device)
 
 
+@trial(package="xformers", uses_torch=True)
 def xformers(device: str) -> Data:
     from xformers.ops import memory_efficient_attention
 
     return _attention("memory_efficient_attention", memory_efficient_attention, device)
 
 
+@trial(package="bitsandbytes", uses_torch=True)
 def bitsandbytes(device: str) -> Data:
     from bitsandbytes.functional import dequantize_blockwise, quantize_blockwise
 
@@ -90,6 +119,7 @@ def bitsandbytes(device: str) -> Data:
     return agreed(compare("a quantised tensor", back, values, 0.05), note="8 bits and back")
 
 
+@trial(package=r"jax-cuda\d+-plugin", uses_torch=False)
 def jax(device: str) -> Data:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
@@ -98,6 +128,7 @@ def jax(device: str) -> Data:
     return _tripled("a JAX kernel", got.tolist(), on_gpu=jax.default_backend() != "cpu")
 
 
+@trial(package=r"cupy(?:-cuda\d+x?)?", uses_torch=False)
 def cupy(device: str) -> Data:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CUPY_CACHE_DIR"] = folder
@@ -106,6 +137,7 @@ def cupy(device: str) -> Data:
         return _tripled("a CuPy kernel", (cupy.arange(64.0) * 3).tolist())
 
 
+@trial(package="numba-cuda", uses_torch=False)
 def numba(device: str) -> Data:
     import numpy
     from numba import cuda
@@ -118,6 +150,7 @@ def numba(device: str) -> Data:
     return _tripled("a Numba kernel", values.copy_to_host())
 
 
+@trial(package="tensorflow", uses_torch=False)
 def tensorflow(device: str) -> Data:
     os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
     import tensorflow as tf
@@ -126,6 +159,7 @@ def tensorflow(device: str) -> Data:
     return _tripled("a TensorFlow matmul", got.numpy().ravel(), on_gpu="GPU" in got.device)
 
 
+@trial(package="onnxruntime-gpu", uses_torch=False)
 def onnxruntime(device: str) -> Data:
     import numpy
     import onnxruntime

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from .plan import Plan
+from .plan import ProbePlan
 from .workers import Data
 
 HASHED_UP_TO = 2**20
@@ -31,7 +31,7 @@ class Distribution(NamedTuple):
     info: Path
 
     def files(self) -> Iterator[tuple[str, str, str]]:
-        """RECORD's rows: a path below the site folder, a hash and a size."""
+        """Yield RECORD's rows: a path below the site folder, a hash and a size."""
         try:
             lines = (self.info / "RECORD").read_text(encoding="utf-8", errors="replace").splitlines()
         except OSError:
@@ -40,7 +40,7 @@ class Distribution(NamedTuple):
 
 
 def distributions() -> Iterator[Distribution]:
-    """In the order in which imports would find them."""
+    """Yield the installed packages, in the order in which imports would find them."""
     for folder in dict.fromkeys(Path(entry).resolve() for entry in sys.path):
         for info in sorted(folder.glob("*.*-info")) if folder.is_dir() else ():
             head = head_of(next((f for f in (info / "METADATA", info / "PKG-INFO") if f.is_file()), info))
@@ -56,7 +56,7 @@ def head_of(path: Path) -> str:
         return ""
 
 
-def describe(plan: Plan) -> Data:
+def describe(plan: ProbePlan) -> Data:
     try:
         lock_id = "sha256:" + hashlib.sha256(Path(plan.manifest).read_bytes()).hexdigest()
     except OSError:
@@ -65,8 +65,8 @@ def describe(plan: Plan) -> Data:
     return {"lock_id": lock_id, "python": platform.python_version(), "packages": packages}
 
 
-def verify(plan: Plan) -> Data:
-    """The files that differ from RECORD. A file that two packages install may be either's."""
+def verify(plan: ProbePlan) -> Data:
+    """Return the files that differ from RECORD. A file that two packages install may be either's."""
     rows = [
         (dist.name, name, f"{dist.info.parent}/{name}", digest, size)
         for dist in distributions()
@@ -110,7 +110,7 @@ def _matches(path: str, digest: str, size: str, deep: bool) -> bool:
 
 
 def holders_of_gpu_code() -> Data:
-    """The top-level files and folders that hold GPU code, each with its package."""
+    """Return the top-level files and folders that hold GPU code, each with its package."""
     holders = {}
     for dist in distributions():
         for name, _, _ in () if _TORCHS_OWN.fullmatch(dist.name) else dist.files():
@@ -120,7 +120,7 @@ def holders_of_gpu_code() -> Data:
 
 
 def _embeds_gpu_code(path: Path) -> bool:
-    """Whether a 64-bit ELF file's table of section names has one for fatbins."""
+    """Say whether a 64-bit ELF file's table of section names has one for fatbins."""
     try:
         with path.open("rb") as stream:
             magic, sections, entry_size, names_index = struct.unpack("<5s35xQ10xH2xH", stream.read(64))

@@ -10,7 +10,7 @@ _ONLY_ALONE = ("cuda", "cudart", "nccl")
 
 
 def family(path: str) -> str | None:
-    """cudnn for libcudnn_ops.so.9; None for a library that is not watched."""
+    """Return cudnn for libcudnn_ops.so.9; None for a library that is not watched."""
     name = path.rpartition("/")[2]
     found = _LIBRARY.fullmatch(name)
     return None if not found or (found[1] in _ONLY_ALONE and "_" in name) else found[1]

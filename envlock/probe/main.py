@@ -20,8 +20,9 @@ from importlib import import_module
 from typing import Any, Callable
 
 from . import commands, installed
-from .plan import FRAMEWORKS, MARKER, Plan
-from .workers import Data, Results, Step, run_lanes
+from .frameworks import FRAMEWORKS
+from .plan import MARKER, ProbePlan
+from .workers import Data, ProbeStep, Results, run_lanes
 
 TORCH_LANES = (
     ("launch", "matmul", "attention"),
@@ -31,7 +32,7 @@ TORCH_LANES = (
 
 
 def main(request: Data) -> None:
-    plan = Plan(**request)
+    plan = ProbePlan(**request)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # a container's first process has no default
     started = time.monotonic()
     with contextlib.ExitStack() as stack:
@@ -45,21 +46,26 @@ def main(request: Data) -> None:
 
 
 def _module(name: str) -> Any:
-    """Imported by the worker that needs it, so that a missing ctypes or a broken torch fails one step."""
+    """Import one of the probe's modules.
+
+    Imported by the worker that needs it, so that a missing ctypes or a broken torch fails one step.
+    """
     return import_module(f"{__package__}.{name}")
 
 
-def _lanes(plan: Plan) -> list[list[Step]]:
+def _lanes(plan: ProbePlan) -> list[list[ProbeStep]]:
     image = [
-        Step("image", lambda _: installed.describe(plan), plan.timeout),
-        Step("requirements", lambda _: _module("packages").requirements(), plan.timeout),
-        Step("system", lambda _: _module("packages").libraries(plan.libraries), plan.timeout),
+        ProbeStep("image", lambda _: installed.describe(plan), plan.timeout),
+        ProbeStep("requirements", lambda _: _module("packages").requirements(), plan.timeout),
+        ProbeStep("system", lambda _: _module("packages").libraries(plan.libraries), plan.timeout),
     ]
-    driver = [Step("driver", lambda _: _module("driver").describe(), plan.timeout)]
+    driver = [ProbeStep("driver", lambda _: _module("driver").describe(), plan.timeout)]
     if plan.checks:
-        image.append(Step("files", lambda _: installed.verify(plan), plan.command_timeout))
-        image.append(Step("gpu-code", lambda _: installed.holders_of_gpu_code(), plan.timeout))
-        driver.append(Step("ptx", lambda _: _module("driver").run_kernel(), plan.timeout, needs=["driver"]))
+        image.append(ProbeStep("files", lambda _: installed.verify(plan), plan.command_timeout))
+        image.append(ProbeStep("gpu-code", lambda _: installed.holders_of_gpu_code(), plan.timeout))
+        driver.append(
+            ProbeStep("ptx", lambda _: _module("driver").run_kernel(), plan.timeout, needs=["driver"])
+        )
     if plan.device != "cuda":
         driver = []
 
@@ -69,15 +75,15 @@ def _lanes(plan: Plan) -> list[list[Step]]:
         # Timed steps wait for a quiet machine; checks only for the GPU, which may take one process at a time.
         earlier = _names(driver, image if plan.repeats else [])
         torch = [
-            Step("import", lambda _: _module("torch_checks").describe(), plan.timeout),
+            ProbeStep("import", lambda _: _module("torch_checks").describe(), plan.timeout),
             # If this fails the lane gets a clean process, and each of its workers imports torch for itself.
-            Step(
+            ProbeStep(
                 name="forkable",
                 run=lambda _: _module("torch_checks").forkable(),
                 timeout=plan.timeout,
                 needs=["import"],
             ),
-            Step(
+            ProbeStep(
                 name="with-torch",
                 run=lambda known: _with_torch(plan, known),
                 timeout=plan.time_limit,
@@ -88,7 +94,7 @@ def _lanes(plan: Plan) -> list[list[Step]]:
 
     imports = _import_lanes(plan, with_torch=False)
     # One at a time, and after torch, since the GPU may take one process only.
-    others: list[list[Step]] = []
+    others: list[list[ProbeStep]] = []
     for step in _framework_steps(plan, with_torch=False):
         others.append([step._replace(needs=gpu, after=_names(driver, torch, *others))])
 
@@ -97,11 +103,14 @@ def _lanes(plan: Plan) -> list[list[Step]]:
     return [torch, driver, image, *imports, *others, own]
 
 
-def _import_lanes(plan: Plan, *, with_torch: bool) -> list[list[Step]]:
-    """Each package gets a process of its own, and as many run at once as there are cores."""
+def _import_lanes(plan: ProbePlan, *, with_torch: bool) -> list[list[ProbeStep]]:
+    """Return the steps that import the packages.
 
-    def step(name: str) -> Step:
-        return Step(
+    Each package gets a process of its own, and as many run at once as there are cores.
+    """
+
+    def step(name: str) -> ProbeStep:
+        return ProbeStep(
             f"import {name}",
             lambda _: _module("packages").import_package(name, plan.imports[name]),
             plan.timeout,
@@ -114,12 +123,11 @@ def _import_lanes(plan: Plan, *, with_torch: bool) -> list[list[Step]]:
     ]
 
 
-def _framework_steps(plan: Plan, *, with_torch: bool) -> list[Step]:
-    def step(name: str) -> Step:
-        function = name.replace("-", "_")
-        return Step(
+def _framework_steps(plan: ProbePlan, *, with_torch: bool) -> list[ProbeStep]:
+    def step(name: str) -> ProbeStep:
+        return ProbeStep(
             f"run {name}",
-            lambda _: getattr(_module("frameworks"), function)(plan.device),
+            lambda _: FRAMEWORKS[name].run(plan.device),
             plan.command_timeout,
         )
 
@@ -127,13 +135,13 @@ def _framework_steps(plan: Plan, *, with_torch: bool) -> list[Step]:
     return [step(name) for name in wanted if FRAMEWORKS[name].uses_torch == with_torch]
 
 
-def _names(*lanes: list[Step]) -> list[str]:
+def _names(*lanes: list[ProbeStep]) -> list[str]:
     return [step.name for lane in lanes for step in lane]
 
 
-def _command_steps(plan: Plan) -> list[Step]:
-    def step(name: str, run: Callable[[str], Data], command: str, timeout: float) -> Step:
-        return Step(name, lambda _: run(command), timeout)
+def _command_steps(plan: ProbePlan) -> list[ProbeStep]:
+    def step(name: str, run: Callable[[str], Data], command: str, timeout: float) -> ProbeStep:
+        return ProbeStep(name, lambda _: run(command), timeout)
 
     steps = [step(name, commands.smoke, command, plan.command_timeout) for name, command in plan.commands]
     for number in range(1, plan.repeats + 1) if plan.workload else ():
@@ -143,19 +151,19 @@ def _command_steps(plan: Plan) -> list[Step]:
     return steps if plan.device != "none" else []
 
 
-def _torch_lanes(plan: Plan, ranks: int = 1) -> list[list[Step]]:
-    def step(name: str, find: Callable[[], Callable[[str], Data]], timeout: float) -> Step:
+def _torch_lanes(plan: ProbePlan, ranks: int = 1) -> list[list[ProbeStep]]:
+    def step(name: str, find: Callable[[], Callable[[str], Data]], timeout: float) -> ProbeStep:
         def run(_: Results) -> Data:
             if plan.device != "none":
                 _module("torch_checks").prepare()
             return find()(plan.device)
 
-        return Step(name, run, timeout)
+        return ProbeStep(name, run, timeout)
 
-    def check(name: str) -> Step:
+    def check(name: str) -> ProbeStep:
         return step(name, lambda: getattr(_module("torch_checks"), name), plan.timeout)
 
-    def trial(name: str) -> Step:
+    def trial(name: str) -> ProbeStep:
         return step(f"try {name}", lambda: _module("trials").TRIALS[name], plan.command_timeout)
 
     imports = _import_lanes(plan, with_torch=True)
@@ -175,7 +183,7 @@ def _torch_lanes(plan: Plan, ranks: int = 1) -> list[list[Step]]:
     return lanes
 
 
-def _with_torch(plan: Plan, known: Results) -> Data:
+def _with_torch(plan: ProbePlan, known: Results) -> Data:
     gpus = known["driver"]["data"]["gpus"] if plan.device == "cuda" else []
     lanes = _torch_lanes(plan, len(gpus) or plan.ranks)
     if gpus and not gpus[0]["shared"]:
@@ -183,8 +191,8 @@ def _with_torch(plan: Plan, known: Results) -> Data:
     return run_lanes(lanes)
 
 
-def _unfolded(plan: Plan, outcome: Data | None) -> Results:
-    """The results of torch's steps; if they never ran, each gets the reason."""
+def _unfolded(plan: ProbePlan, outcome: Data | None) -> Results:
+    """Return the results of torch's steps; if they never ran, each gets the reason."""
     if outcome is None:
         return {}
     if outcome["status"] == "ok":

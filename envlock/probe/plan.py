@@ -8,28 +8,7 @@ MARKER = "ENVLOCK-REPORT "
 TRIALS = ("tf32", "fp16", "bf16", "fp8", "fp4", "sparsity", "flash-attention", "torch.compile")
 
 
-class Framework(NamedTuple):
-    """`package` is a pattern for the package that brings it. Its function is in `frameworks.py`."""
-
-    package: str
-    uses_torch: bool
-
-
-FRAMEWORKS = {
-    "triton": Framework("(?:pytorch-)?triton", True),
-    "torchvision": Framework("torchvision", True),
-    "flash-attn": Framework("flash-attn", True),
-    "xformers": Framework("xformers", True),
-    "bitsandbytes": Framework("bitsandbytes", True),
-    "jax": Framework(r"jax-cuda\d+-plugin", False),
-    "cupy": Framework(r"cupy(?:-cuda\d+x?)?", False),
-    "numba": Framework("numba-cuda", False),
-    "tensorflow": Framework("tensorflow", False),
-    "onnxruntime": Framework("onnxruntime-gpu", False),
-}
-
-
-class Plan(NamedTuple):
+class ProbePlan(NamedTuple):
     """`device` is cuda, none, or cpu (the torch checks on the CPU, which is how they are tested).
 
     `commands` are pairs of a step's name and a shell command. A `workload` of None is the built-in one.
@@ -57,13 +36,13 @@ class Plan(NamedTuple):
 
     @property
     def time_limit(self) -> float:
-        """No run of this plan takes longer, even if every step hangs."""
+        """The most seconds that a run can take, even if every step hangs."""
         own = self.command_timeout * (1 + len(self.trials) + len(self.commands) + len(self.frameworks))
         return self.timeout * (20 + len(self.imports)) + own + self.workload_timeout * self.repeats
 
 
-def command_for(plan: Plan, python: str) -> list[str]:
-    """The whole probe as arguments. They hold no `$`, which Kubernetes would expand."""
+def command_for(plan: ProbePlan, python: str) -> list[str]:
+    """Return the whole probe as arguments. They hold no `$`, which Kubernetes would expand."""
     import base64
     import json
     import zlib

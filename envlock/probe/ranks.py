@@ -16,7 +16,10 @@ from .workers import Data, Failed, ending
 
 
 def all_reduce(device: str, ranks: int) -> Data:
-    """This process has not started CUDA, so it can fork the ranks. NCCL's log tells the transport."""
+    """Check an all-reduce over several processes.
+
+    This process has not started CUDA, so it can fork the ranks. NCCL's log tells the transport.
+    """
     forking = multiprocessing.get_context("fork")
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=f"{folder}/nccl.%p")
@@ -48,7 +51,10 @@ def transport_in(log: str) -> str:
 
 
 def _reduce(device: str, rank: int, ranks: int, folder: str) -> None:
-    """Over one rank a sum moves nothing, so a gather, which must copy, follows it."""
+    """Run one rank of the all-reduce.
+
+    Over one rank a sum moves nothing, so a gather, which must copy, follows it.
+    """
     if device == "cuda":
         torch.cuda.set_device(rank)
     store: Any = dist.FileStore(f"{folder}/store", ranks)

@@ -22,7 +22,10 @@ _MAX_KERNELS = 60
 
 
 def describe() -> Data:
-    """Plain attributes only: even asking torch for its archs bars CUDA in the processes forked afterwards."""
+    """Describe the torch that imports.
+
+    Plain attributes only: even asking torch for its archs bars CUDA in the processes forked afterwards.
+    """
     seen = {"version": getattr(torch, "__version__", None), "file": os.path.realpath(torch.__file__)}
     if hasattr(getattr(torch, "version", None), "cuda"):
         seen["cuda"] = torch.version.cuda
@@ -30,12 +33,14 @@ def describe() -> Data:
 
 
 def _native(function: str) -> Any:
-    """The result of a function of torch._C; None in a build that lacks it."""
+    """Return the result of a function of torch._C; None in a build that lacks it."""
     return getattr(getattr(torch, "_C", None), function, lambda: None)()
 
 
 def forkable() -> Data:
-    """`Failed` if something in the image started CUDA on import, which no forked process could then use."""
+    """Raise `Failed` if something in the image started CUDA on import, which no forked process could then
+    use.
+    """
     child = os.fork()
     if not child:
         os._exit(bool(_native("_cuda_isInBadFork")))
@@ -45,7 +50,10 @@ def forkable() -> Data:
 
 
 def archs(device: str) -> Data:
-    """torch.cuda.get_arch_list() would be empty with no GPU."""
+    """Return the archs that torch was compiled for.
+
+    torch.cuda.get_arch_list() would be empty with no GPU.
+    """
     return {"archs": (_native("_cuda_getArchFlags") or "").split()}
 
 
@@ -54,7 +62,7 @@ def randoms(*shape: int) -> Any:
 
 
 def compare(what: str, got: Any, wanted: Any, tolerance: float = TOLERANCE) -> float:
-    """The relative error, or `Failed`."""
+    """Return the relative error, or `Failed`."""
     got = got.detach().cpu().double()
     wanted = wanted.detach().double()
     error = float((got - wanted).abs().max() / wanted.abs().max()) if got.shape == wanted.shape else math.inf
@@ -68,7 +76,7 @@ def agreed(*errors: float, note: str = "") -> Data:
 
 
 def fast_type(device: str) -> Any:
-    """Half precision, where the GPU has tensor cores for it."""
+    """Return half precision, where the GPU has tensor cores for it."""
     return (
         torch.float16 if device == "cuda" and torch.cuda.get_device_capability() >= (7, 0) else torch.float32
     )
@@ -80,7 +88,10 @@ def prepare() -> None:
 
 
 def launch(device: str) -> Data:
-    """One of torch's own kernels. The driver's cache starts empty, so what lands there was compiled now."""
+    """Check one of torch's own kernels.
+
+    The driver's cache starts empty, so what lands there was compiled now.
+    """
     cache = _fresh_cache()
     values = torch.arange(1024, dtype=torch.float32)
     there = values.to(device)
@@ -137,7 +148,10 @@ def convolution(device: str) -> Data:
 
 
 def cudnn(device: str) -> Data:
-    """Asking loads cuDNN's parts, GPU or not. torch raises if they are older than it was built with."""
+    """Return cuDNN's version.
+
+    Asking loads cuDNN's parts, GPU or not. torch raises if they are older than it was built with.
+    """
     number = torch.backends.cudnn.version() if hasattr(torch, "backends") else None
     if not number:
         return {}
@@ -150,7 +164,7 @@ def plain_attention(query: Any, key: Any, value: Any) -> Any:
 
 
 def attend(query: Any, key: Any, value: Any) -> Any:
-    """Fused from torch 2.0."""
+    """Compute attention, fused from torch 2.0 on."""
     return getattr(torch.nn.functional, "scaled_dot_product_attention", plain_attention)(query, key, value)
 
 
@@ -161,7 +175,10 @@ def attention(device: str) -> Data:
 
 
 def bmm(device: str) -> Data:
-    """From torch 2.13 an outer product goes to Triton, which needs a C compiler."""
+    """Check a batch of outer products.
+
+    From torch 2.13 an outer product goes to Triton, which needs a C compiler.
+    """
     left = randoms(8, 64, 1)
     right = randoms(8, 1, 64)
     got = torch.bmm(left.to(device), right.to(device))
@@ -169,7 +186,10 @@ def bmm(device: str) -> Data:
 
 
 def loader(device: str) -> Data:
-    """Workers hand their batches over in /dev/shm."""
+    """Check that a DataLoader's workers deliver every batch.
+
+    Workers hand their batches over in /dev/shm.
+    """
     from torch.utils.data import DataLoader
 
     values = randoms(16, 3, 224, 224)
@@ -179,15 +199,18 @@ def loader(device: str) -> Data:
 
 
 def kernels(device: str) -> Data:
-    """First the kernel of a large matmul, which shows what cuBLAS is tuned for; then a convolution's."""
+    """Return the names of the kernels that torch launches.
+
+    First the kernel of a large matmul, which shows what cuBLAS is tuned for; then a convolution's.
+    """
     square = torch.ones(2048 if device == "cuda" else 64, device=device, dtype=fast_type(device)).diag()
     square[0, 0].item()
     # torch.profiler wraps this class, and takes seconds to import the compiler.
     profile = torch.autograd.profiler.profile
     older = "use_cuda" in inspect.signature(profile).parameters
-    options = (
-        {"use_cuda": device == "cuda"} if older else {"use_device": "cuda" if device == "cuda" else None}
-    )
+    options: dict[str, Any] = {"use_device": "cuda" if device == "cuda" else None}
+    if older:
+        options = {"use_cuda": device == "cuda"}
     with profile(use_kineto=True, **options) as profiler:
         (square @ square)[0, 0].item()
         convolution(device)

@@ -21,7 +21,9 @@ _RATE = 0.02
 
 
 def _noise(seed: int, *shape: int) -> Any:
-    """Mean 0 and variance 1, from a formula: torch's own generators may change between releases."""
+    """Return noise of mean 0 and variance 1, from a formula: torch's generators may change between
+    releases.
+    """
     index = torch.arange(math.prod(shape), dtype=torch.float64)
     uniform = ((index * 12.9898 + seed * 78.233).sin() * 43758.5453).remainder(1)
     return ((uniform - 0.5) * math.sqrt(12)).float().reshape(shape)
@@ -40,7 +42,10 @@ def _loss(weights: list[Any], images: Any, labels: Any) -> Any:
 
 
 def train(device: str) -> Data:
-    """On a GPU the step is large enough that its time is the GPU's, not Python's."""
+    """Run the built-in training workload.
+
+    On a GPU the step is large enough that its time is the GPU's, not Python's.
+    """
     batch, width = (64, 512) if device == "cuda" else (4, 32)
     shapes = [(width, 3, 4, 4), (3 * width, width), (4 * width, width), (width, 4 * width), (_CLASSES, width)]
     weights = [

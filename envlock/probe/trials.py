@@ -14,7 +14,10 @@ _E2M1 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
 def tf32(device: str) -> Data:
-    """TF32 keeps 10 bits of mantissa, so a result that is as exact as fp32's did not use it."""
+    """Check that a matmul uses TF32.
+
+    TF32 keeps 10 bits of mantissa, so a result that is as exact as fp32's did not use it.
+    """
     before = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("high")
     error = product(device, torch.float32, 512)
@@ -25,7 +28,7 @@ def tf32(device: str) -> Data:
 
 
 def _scaled(left: Any, right: Any, scale: Any, device: str) -> Any:
-    """left @ right.T. Until torch 2.4 the product came in a pair."""
+    """Return left @ right.T. Until torch 2.4 the product came in a pair."""
     scale = scale.to(device)
     got = torch._scaled_mm(left, right.t(), scale_a=scale, scale_b=scale, out_dtype=torch.bfloat16)
     return got[0] if isinstance(got, tuple) else got
@@ -38,7 +41,10 @@ def fp8(device: str) -> Data:
 
 
 def fp4(device: str) -> Data:
-    """Two values a byte, and a scale for each 16. With every scale 1, their layout does not matter."""
+    """Check an fp4 matmul.
+
+    Two values a byte, and a scale for each 16. With every scale 1, their layout does not matter.
+    """
     packed = [torch.randint(256, (128, 64), dtype=torch.uint8) for _ in range(2)]
     table = torch.tensor([*_E2M1, *(-value for value in _E2M1)])
     left, right = (table[torch.cat([codes % 16, codes // 16], 1).long()] for codes in packed)
@@ -78,7 +84,10 @@ def flash_attention(device: str) -> Data:
 
 
 def compiled(device: str) -> Data:
-    """The caches start empty, so the compiler really runs."""
+    """Check a function under torch.compile.
+
+    The caches start empty, so the compiler really runs.
+    """
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     if scratch := os.environ.get("ENVLOCK_PROBE_SCRATCH"):
         os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{scratch}/inductor", TRITON_CACHE_DIR=f"{scratch}/triton")

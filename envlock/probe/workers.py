@@ -32,7 +32,7 @@ class Failed(Exception):
         self.data = data
 
 
-class Step(NamedTuple):
+class ProbeStep(NamedTuple):
     """`run` gets the results so far. It waits for the steps in `after`, and for those in `needs` to pass."""
 
     name: str
@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 
 class Lane:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[ProbeStep]) -> None:
         self.steps = list(steps)
         self.pid = 0
         self.started: float | None = None
@@ -67,7 +67,7 @@ class Lane:
         os.close(their_log)
 
     def poll(self) -> Data | None:
-        """The running step's result, once it has one."""
+        """Return the running step's result, once it has one."""
         assert self.started is not None
         self.output = (self.output + _waiting(self.log))[-_KEPT_OUTPUT:]
         self.reply += _waiting(self.channel.fileno())
@@ -109,15 +109,17 @@ class Lane:
 
 
 def ending(code: int) -> str:
-    """How a process ended, from a code as `subprocess` gives it."""
+    """Return how a process ended, from a code as `subprocess` gives it."""
     if code >= 0:
         return f"exit status {code}"
     names = {number.value: number.name for number in signal.Signals}
     return f"killed by {names.get(-code, -code)}"
 
 
-def run_lanes(plan: Sequence[Sequence[Step]], known: Results | None = None) -> Results:
-    """Every step's result: its `status` (ok, failed, crashed, hung or blocked), `seconds` and `data`."""
+def run_lanes(plan: Sequence[Sequence[ProbeStep]], known: Results | None = None) -> Results:
+    """Run the lanes, and return each step's `status` (ok, failed, crashed, hung or blocked), `seconds` and
+    `data`.
+    """
     results = dict(known or {})
     lanes = [Lane(steps) for steps in plan]
     try:
@@ -163,7 +165,7 @@ def _waiting(descriptor: int) -> bytes:
         return b""
 
 
-def _serve(steps: Sequence[Step], channel: socket.socket, log: int) -> NoReturn:
+def _serve(steps: Sequence[ProbeStep], channel: socket.socket, log: int) -> NoReturn:
     try:
         os.setsid()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -187,7 +189,7 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
-def _attempt(step: Step, results: Results) -> Data:
+def _attempt(step: ProbeStep, results: Results) -> Data:
     try:
         return {"status": "ok", "data": step.run(results)}
     except Failed as problem:

@@ -180,7 +180,10 @@ def _normalised(version: str | None) -> str | None:
 
 
 def _flattened(sections: Sections) -> list[str]:
-    """A section's name is `extra`, `:marker` or `extra:marker`, as in setuptools."""
+    """Return the requirements of all sections, each with its marker.
+
+    A section's name is `extra`, `:marker` or `extra:marker`, as in setuptools.
+    """
     lines = []
     for section, requirements in sections.items():
         extra, _, shared = section.partition(":")
@@ -202,7 +205,10 @@ def _from_requires_txt(text: str) -> Iterator[str]:
 
 
 def _readable(requirements: Iterable[str]) -> Iterator[str]:
-    """Old releases have lines such as `six>=1.*`, which installers read as `six>=1`."""
+    """Yield the requirements in their one spelling.
+
+    Old releases have lines such as `six>=1.*`, which installers read as `six>=1`.
+    """
     for text in requirements:
         try:
             yield parse_package(re.sub(r"([<>]=?\s*[0-9.]*[0-9])\.\*", r"\1", text.strip()))

@@ -23,7 +23,10 @@ _EXTRA_TEST = r"""extra\s*==\s*['"]([^'"]+)['"]"""
 
 
 def read_own_project(python: PythonSpec, home: Path) -> Stated:
-    """`home` is the lock file's folder."""
+    """Read what the team's own project requires.
+
+    `home` is the lock file's folder.
+    """
     assert python.project
     folder = home / python.project
     metadata = read_metadata(folder, python.project)
@@ -49,7 +52,10 @@ def read_own_project(python: PythonSpec, home: Path) -> Stated:
 
 
 def is_installable(metadata: Metadata) -> bool:
-    """As with uv, a project that names no way to build it is only a list of dependencies."""
+    """Say whether a project is itself installed.
+
+    As with uv, a project that names no way to build it is only a list of dependencies.
+    """
     pyproject = tomllib.loads(metadata.scripts.get("pyproject.toml", ""))
     tools = pyproject.get("tool", {})
     choice = tools.get("uv", {}).get("package", tools.get("poetry", {}).get("package-mode"))
@@ -75,7 +81,10 @@ def for_extras(metadata: Metadata, extras: Iterable[str]) -> Iterator[str]:
 
 
 def _without_itself(text: str, metadata: Metadata, seen: frozenset[str] = frozenset()) -> Iterator[str]:
-    """An extra may ask for the project itself with other extras, as `all = ["app[a,b]"]` does."""
+    """Yield a requirement, or what it stands for if it names the project itself.
+
+    An extra may ask for the project itself with other extras, as `all = ["app[a,b]"]` does.
+    """
     if requirement_name(text) != metadata.name:
         yield text
     elif text not in seen and not is_direct(text):

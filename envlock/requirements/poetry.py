@@ -57,7 +57,9 @@ def _requirement(name: str, details: Mapping[str, Any]) -> str:
 def _clause(text: str) -> str:
     found = re.fullmatch(r"([~^])\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+\w+)?", text)
     if not found:
-        return "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
+        if text == "*":
+            return ""
+        return f"=={text}" if text[:1].isdigit() else text
     numbers = [int(number) for number in found[2].split(".")]
     kept = 1 if found[1] == "~" else next((n for n, number in enumerate(numbers) if number), len(numbers))
     *start, last = numbers[: kept + 1]

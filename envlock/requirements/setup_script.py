@@ -56,7 +56,10 @@ def _setup_keywords(tree: ast.Module) -> Iterator[ast.keyword]:
 
 
 def _imports(statements: list[ast.stmt]) -> Iterator[str]:
-    """An import under `try`, under `if` or in a function may never run, and is left out."""
+    """Return the modules that a setup script always imports.
+
+    An import under `try`, under `if` or in a function may never run, and is left out.
+    """
     for node in statements:
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

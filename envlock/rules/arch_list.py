@@ -9,7 +9,10 @@ from envlock.model.versions import Dotted
 
 @lru_cache(maxsize=256)
 def parser_of(torch: Dotted | None, facts: Facts) -> ArchParser:
-    """The parser of this release or the last before it. With no release, one that takes what any takes."""
+    """Return the parser of this release or the last before it.
+
+    With no release, one that takes what any takes.
+    """
     parsers = facts.arch_parsers
     if torch is None:
         values = frozenset(value for parser in parsers.values() for value in parser.values)
@@ -25,13 +28,16 @@ def _pieces(text: str, parser: ArchParser) -> list[str]:
 
 
 def rejected(text: str, torch: Dotted | None, facts: Facts) -> list[str]:
-    """The pieces for which torch raises "Unknown CUDA arch"."""
+    """Return the pieces for which torch raises "Unknown CUDA arch"."""
     parser = parser_of(torch, facts)
     return [piece for piece in _pieces(text, parser) if piece.removesuffix("+PTX") not in parser.values]
 
 
 def expand(text: str, torch: Dotted | None, facts: Facts) -> GpuCode:
-    """The code that the list asks for. Pieces that are no architecture are left out; see `rejected`."""
+    """Return the code that the list asks for.
+
+    Pieces that are no architecture are left out; see `rejected`.
+    """
     sass = set()
     ptx = set()
     for piece in _pieces(text, parser_of(torch, facts)):
@@ -52,5 +58,5 @@ def gencode_flags(code: GpuCode) -> str:
 
 
 def cmake_architectures(code: GpuCode) -> str:
-    """CMAKE_CUDA_ARCHITECTURES, where a bare number means both machine code and PTX."""
+    """Return CMAKE_CUDA_ARCHITECTURES, where a bare number means both machine code and PTX."""
     return ";".join(arch.sm.removeprefix("sm_") + ("" if arch in code.ptx else "-real") for arch in code.sass)

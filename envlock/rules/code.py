@@ -17,7 +17,7 @@ def _current(arch: Arch) -> Arch:
 
 
 def sass_runs(target: Arch, gpu: Arch, cuda: Dotted | None = None) -> bool:
-    """Whether machine code for `target`, made by the toolkit `cuda`, runs on `gpu`."""
+    """Say whether machine code for `target`, made by the toolkit `cuda`, runs on `gpu`."""
     target = _current(target)
     gpu = _current(gpu)
     if target.capability == gpu:
@@ -28,27 +28,32 @@ def sass_runs(target: Arch, gpu: Arch, cuda: Dotted | None = None) -> bool:
 
 
 def ptx_serves(target: Arch, gpu: Arch) -> bool:
-    """Plain PTX compiles for any later GPU; `a` and `f` PTX only for those that such machine code serves."""
+    """Say whether PTX for a target runs on a GPU.
+
+    Plain PTX compiles for any later GPU; `a` and `f` PTX only for those that such machine code serves.
+    """
     return sass_runs(target, gpu) if target.kind else target <= gpu or _current(target) == _current(gpu)
 
 
 def how_it_runs(code: GpuCode, gpu: Arch, driver: Dotted | None, facts: Facts) -> Run:
-    """One module's code on one GPU. With no driver given, PTX is taken to compile."""
+    """Return how one module's code runs on one GPU. With no driver given, PTX is taken to compile."""
     if fitting := [target for target in code.sass if sass_runs(target, gpu, code.cuda)]:
         best = max(fitting, key=_current)
         return Run("native" if _current(best).capability == _current(gpu) else "earlier-minor", best)
     if not (fitting := [target for target in code.ptx if ptx_serves(target, gpu)]):
         return Run("none")
     compiles = True if driver is None else compiles_ptx(driver, code, facts)
-    return Run("unknown" if compiles is None else "ptx" if compiles else "ptx-too-new", max(fitting))
+    if compiles is None:
+        return Run("unknown", max(fitting))
+    return Run("ptx" if compiles else "ptx-too-new", max(fitting))
 
 
 def listing(code: GpuCode) -> str:
-    """`sm_80 sm_90 compute_90`."""
+    """List the code's targets, as in `sm_80 sm_90 compute_90`."""
     return " ".join([*(arch.sm for arch in code.sass), *(arch.compute for arch in code.ptx)]) or "no GPU"
 
 
 def predates(cuda: Dotted, gpu: Arch, facts: Facts) -> bool:
-    """Whether a CUDA is older than the GPU's whole major, and so cannot make machine code for it."""
+    """Say whether a CUDA is older than the GPU's whole major, and so cannot make machine code for it."""
     firsts = [known.first_toolkit for arch, known in facts.generations.items() if arch.major == gpu.major]
     return bool(firsts and all(first and cuda < first for first in firsts))

@@ -16,7 +16,10 @@ __all__ = ["check_runtimes", "driver_floor", "max_cuda", "runtimes"]
 
 
 def runtimes(stack: Stack) -> dict[str, Dotted]:
-    """The CUDA versions that the driver must run, by who needs them. The base's counts only if alone."""
+    """Return the CUDA versions that the driver must run, by who needs them.
+
+    The base's counts only if alone.
+    """
     needs = {package.name: package.cuda for package in stack.packages if package.cuda}
     if stack.torch and stack.torch.cuda:
         needs = {_name_of(stack.torch): stack.torch.cuda, **needs}
@@ -28,7 +31,7 @@ def runtimes(stack: Stack) -> dict[str, Dotted]:
 
 
 def driver_floor(stack: Stack, facts: Facts) -> Dotted | None:
-    """The oldest driver that runs all of the image's CUDA, under the stack's policy.
+    """Return the oldest driver that runs all of the image's CUDA, under the stack's policy.
 
     Where the policy lets a host lean on the base's compat driver, that is the branch of the oldest such host.
     """
@@ -47,7 +50,10 @@ def _floor(cuda: Dotted, stack: Stack, facts: Facts) -> Dotted | None:
 
 
 def check_runtimes(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """A driver that runs the newest of them runs them all."""
+    """Judge the driver against the CUDA versions in the image.
+
+    A driver that runs the newest of them runs them all.
+    """
     if not (needs := runtimes(stack)):
         return
     who, cuda = max(needs.items(), key=lambda need: need[1].series)
@@ -79,7 +85,9 @@ def _check_runtime(who: str, cuda: Dotted, stack: Stack, host: Host, facts: Fact
     elif not runs:
         floor = facts.cuda_floors.get(cuda.major)
         branch = first_branch_for(cuda, facts) or facts.driver_branches[-1].branch + 1
-        wanted = (floor.driver if floor.exact else floor.driver.major) if floor else branch
+        wanted: Dotted | int | None = branch
+        if floor:
+            wanted = floor.driver if floor.exact else floor.driver.major
         level = cuda.major if floor else cuda.series
         problem = f"{who} needs CUDA {level}, which needs driver {wanted} or later, not {driver}"
         if runs_major(working_driver(stack, host, facts) or driver, cuda, facts):

@@ -9,13 +9,15 @@ from envlock.model.versions import Dotted
 
 @lru_cache(maxsize=256)
 def max_cuda(driver: Dotted, facts: Facts) -> Dotted | None:
-    """The CUDA version that the driver reports; for a branch that the catalog lacks, the least it can."""
+    """Return the CUDA version that the driver reports; for a branch that the catalog lacks, the
+    least it can.
+    """
     known = [branch.max_cuda for branch in facts.driver_branches if branch.branch <= driver.major]
     return known[-1] if known else None
 
 
 def first_branch_for(cuda: Dotted, facts: Facts) -> int | None:
-    """The first driver branch that reports this CUDA version or a later one."""
+    """Return the first driver branch that reports this CUDA version or a later one."""
     series = cuda.series
     return next((branch.branch for branch in facts.driver_branches if branch.max_cuda >= series), None)
 
@@ -25,7 +27,7 @@ def beyond_catalog(driver: Dotted, facts: Facts) -> bool:
 
 
 def reports_at_least(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
-    """Whether the driver is as new as the toolkit."""
+    """Say whether the driver is as new as the toolkit."""
     reported = max_cuda(driver, facts)
     if reported is None:
         return False if cuda.series >= facts.driver_branches[0].max_cuda else None
@@ -34,7 +36,7 @@ def reports_at_least(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
 
 @lru_cache(maxsize=256)
 def runs_major(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
-    """Whether the driver runs the toolkit's machine code, if need be by minor-version compatibility."""
+    """Say whether the driver runs the toolkit's machine code, if need be by minor-version compatibility."""
     floor = facts.cuda_floors.get(cuda.major)
     if floor is None or cuda.series == (cuda.major, 0):
         return reports_at_least(driver, Dotted(f"{cuda.major}.0") if cuda.major > 10 else cuda, facts)
@@ -42,7 +44,7 @@ def runs_major(driver: Dotted, cuda: Dotted, facts: Facts) -> bool | None:
 
 
 def compiles_ptx(driver: Dotted, code: GpuCode, facts: Facts) -> bool | None:
-    """Whether the driver knows the PTX version of the toolkit that wrote the code."""
+    """Say whether the driver knows the PTX version of the toolkit that wrote the code."""
     writer = facts.toolkits.get(code.cuda.series) if code.cuda else None
     isa = code.ptx_isa or (writer.ptx_isa if writer else None)
     reported = max_cuda(driver, facts)

@@ -18,7 +18,7 @@ class Forward(NamedTuple):
 
 
 def forward_driver(stack: Stack, host: Host, facts: Facts) -> Forward | None:
-    """The compat driver that the container would load on this host, if any."""
+    """Return the compat driver that the container would load on this host, if any."""
     base = stack.base
     if not (base and base.compat and base.cuda and host.driver):
         return None
@@ -45,6 +45,8 @@ def forward_driver(stack: Stack, host: Host, facts: Facts) -> Forward | None:
 
 
 def working_driver(stack: Stack, host: Host, facts: Facts) -> Dotted | None:
-    """The driver to judge the image's code by: the compat one only where the policy lets us count on it."""
+    """Return the driver to judge the image's code by: the compat one only where the policy lets us count on
+    it.
+    """
     forward = forward_driver(stack, host, facts) if stack.compat == "forward" else None
     return forward.driver if forward and forward.state == "serves" else host.driver

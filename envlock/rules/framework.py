@@ -15,7 +15,7 @@ from envlock.rules.names.torch import published_builds
 
 
 def _meant(torch: TorchBuild, facts: Facts) -> list[TorchBuild]:
-    """The build itself; for a bare suffix, every release that has it."""
+    """Return the build itself; for a bare suffix, every release that has it."""
     if torch.version:
         return [torch]
     return [build for build in published_builds(torch.platform, facts) if build.suffix == torch.suffix]
@@ -45,7 +45,7 @@ def check_published(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def check_installable(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """Python and the C library against the wheel's tags."""
+    """Judge Python and the C library against the wheel's tags."""
     if not stack.torch or not (builds := _meant(stack.torch, facts)):
         return
     name = f"torch {stack.torch.label}"
@@ -67,7 +67,10 @@ def check_installable(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def torch_run(stack: Stack, host: Host, facts: Facts) -> Run | None:
-    """How torch's kernels run on the host's GPU. For a bare suffix: how they do in all of its releases."""
+    """Return how torch's kernels run on the host's GPU.
+
+    For a bare suffix: how they do in all of its releases.
+    """
     torch = stack.torch
     gpu = host.gpu.capability if host.gpu else None
     if not (torch and gpu):
@@ -110,7 +113,10 @@ def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     code = next((build.code for build in _meant(torch, facts) if build.code), None)
     if run.mode == "none":
         dropped = gpu < min(code.sass, default=gpu) if code else _dropped(torch, gpu, facts)
-        kind = "gpu-dropped" if dropped else "gpu-not-covered" if gpu in JETSONS else "gpu-too-new"
+        if dropped:
+            kind = "gpu-dropped"
+        else:
+            kind = "gpu-not-covered" if gpu in JETSONS else "gpu-too-new"
         message = f"{name} has no code for {where}" + (f"; it has {listing(code)}" if code else "")
         yield error(kind, "framework", message, f"use a build that has code for {gpu.sm}")
     elif run.mode == "ptx-too-new":
@@ -134,7 +140,7 @@ def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
 
 
 def check_faults(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """Builds that hold code for a GPU, and fail on it all the same."""
+    """Refuse the builds that hold code for a GPU, and fail on it all the same."""
     if not ((torch := stack.torch) and host.gpu and (gpu := host.gpu.capability)):
         return
     for row in facts.table(TorchFault):

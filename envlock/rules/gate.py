@@ -33,7 +33,10 @@ class GateHost(NamedTuple):
 
 
 def admits(expression: str, host: GateHost) -> bool:
-    """Spaces separate alternatives, commas join conditions, and both stop as soon as they are decided."""
+    """Say whether a host meets an NVIDIA_REQUIRE_CUDA expression.
+
+    Spaces separate alternatives, commas join conditions, and both stop as soon as they are decided.
+    """
     alternatives = [piece for piece in expression.split(" ") if piece]
     return not alternatives or any(
         all(_holds(condition, host) for condition in alternative.split(",") if condition)

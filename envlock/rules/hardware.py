@@ -24,7 +24,10 @@ def check_gpu(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
 
 
 def check_driver_range(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """A new GPU has a first driver, and an old one has a last."""
+    """Judge the driver against the branches that know the GPU.
+
+    A new GPU has a first driver, and an old one has a last.
+    """
     gpu = host.gpu
     driver = host.driver
     if not (gpu and gpu.capability and driver) or not (generation := facts.generations.get(gpu.capability)):

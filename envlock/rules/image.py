@@ -40,7 +40,10 @@ def check_images(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def _later_patch(base: Base, stack: Stack, facts: Facts) -> Dotted | None:
-    """NVIDIA keeps only the last patch of a release for long."""
+    """Return a later patch release of the base's CUDA, if there is one.
+
+    NVIDIA keeps only the last patch of a release for long.
+    """
     if not (base.cuda and base.status == "supported" and base.image.startswith(f"{NVIDIA_CUDA}:")):
         return None
     flavour = base.image.partition("-")[2]
@@ -68,7 +71,7 @@ def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """NVIDIA_REQUIRE_CUDA: the legacy container hook enforces it, and CDI does not."""
+    """Judge the host by NVIDIA_REQUIRE_CUDA, which the legacy container hook enforces and CDI does not."""
     base = stack.base
     driver = host.driver
     if not (base and driver):
@@ -101,7 +104,7 @@ def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
 
 
 def _gate_outcomes(gates: tuple[str, ...], host: Host, driver: Dotted, facts: Facts) -> set[bool]:
-    """Whether the image starts, for each brand that the GPU may report."""
+    """Say whether the image starts, for each brand that the GPU may report."""
     cuda = max_cuda(driver, facts) or Dotted("0")
     arch, brands = (host.gpu.capability, host.gpu.brands) if host.gpu else (None, ())
     hosts = [GateHost(cuda=cuda, driver=driver, arch=arch, brand=brand) for brand in brands or _ANY_BRAND]
@@ -109,7 +112,10 @@ def _gate_outcomes(gates: tuple[str, ...], host: Host, driver: Dotted, facts: Fa
 
 
 def check_base_libraries(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """With no wheel to bring others, the base's own CUDA libraries must know the GPU."""
+    """Judge the base's own CUDA libraries against the GPU.
+
+    With no wheel to bring others, the base's own CUDA libraries must know the GPU.
+    """
     base = stack.base
     gpu = host.gpu.capability if host.gpu else None
     if stack.torch or any(package.cuda for package in stack.packages) or not (base and base.cuda):
@@ -126,7 +132,10 @@ def check_base_libraries(stack: Stack, host: Host, facts: Facts) -> Iterator[Fin
 
 
 def check_compat_driver(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
-    """A compat driver that is newer than the host's gets loaded, whether or not it can serve the GPU."""
+    """Judge the base's compat driver against the host.
+
+    A compat driver that is newer than the host's gets loaded, whether or not it can serve the GPU.
+    """
     forward = forward_driver(stack, host, facts)
     if not (forward and stack.base and stack.base.cuda and host.driver and host.gpu):
         return

@@ -56,7 +56,7 @@ class Judgement(NamedTuple):
 
 
 def findings_of(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """Lazily, so that a search can stop at the first error."""
+    """Yield every rule's findings, lazily, so that a search can stop at the first error."""
     asked = stack
     stack = packages.installed(stack, facts)
     for host in stack.hosts:

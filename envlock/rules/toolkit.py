@@ -21,7 +21,10 @@ _CLAMPS_FROM = (1, 8)
 
 
 def nvcc_of(stack: Stack) -> Dotted | None:
-    """An image known only by its CUDA version is taken to hold that toolkit when something is compiled."""
+    """Return the version of the nvcc that compiles the stack's extensions.
+
+    An image known only by its CUDA version is taken to hold that toolkit when something is compiled.
+    """
     image = stack.builder or stack.base
     if stack.toolkit or image is None:
         return stack.toolkit
@@ -36,7 +39,7 @@ def gcc_of(stack: Stack, facts: Facts) -> Dotted | None:
 
 
 def _explicit_list(stack: Stack, facts: Facts) -> str | None:
-    """The arch list, unless it leaves the choice to the visible GPUs."""
+    """Return the arch list, unless it leaves the choice to the visible GPUs."""
     version = stack.torch.version if stack.torch else None
     native = stack.arch_list == "native" and parser_of(version, facts).accepts_native
     return None if native else stack.arch_list or None
@@ -49,7 +52,7 @@ def extension_code(stack: Stack, facts: Facts) -> GpuCode | None:
 
 
 def _compiler(stack: Stack) -> Dotted | None:
-    """The nvcc that the arch list is meant for."""
+    """Return the nvcc that the arch list is meant for."""
     return nvcc_of(stack) if stack.builds_extension else stack.toolkit
 
 
@@ -91,7 +94,7 @@ def check_gcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
 
 
 def check_headers(stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """System headers that nvcc accepts by their version, and then cannot compile."""
+    """Refuse the system headers that nvcc accepts by their version, and then cannot compile."""
     if not (stack.builds_extension and (nvcc := nvcc_of(stack))):
         return
     glibc = stack.glibc or (stack.builder.glibc if stack.builder else stack.glibc_in_use)

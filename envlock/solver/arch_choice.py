@@ -10,7 +10,9 @@ from envlock.rules.toolkit import nvcc_of
 
 
 def choose_arch_list(wish: BuildSpec, stack: Stack, facts: Facts) -> str | None:
-    """The user's list with its names spelt out, else the nearest target that can be built for each GPU."""
+    """Return the user's list with its names spelt out, else the nearest target that can be built for each
+    GPU.
+    """
     torch = stack.torch.version if stack.torch else None
     if text := ";".join(wish.arch_list):
         return text if rejected(text, torch, facts) else torch_arch_list(expand(text, torch, facts))
@@ -35,9 +37,14 @@ def choose_arch_list(wish: BuildSpec, stack: Stack, facts: Facts) -> str | None:
 
 
 def _targets(stack: Stack, facts: Facts) -> list[Arch]:
-    """What both torch's parser and the nvcc accept. With nothing compiled, the wheel's own nvcc stands in."""
+    """Return what both torch's parser and the nvcc accept.
+
+    With nothing compiled, the wheel's own nvcc stands in.
+    """
     torch = stack.torch
-    cuda = nvcc_of(stack) if stack.builds_extension else torch.cuda if torch else None
+    cuda = torch.cuda if torch else None
+    if stack.builds_extension:
+        cuda = nvcc_of(stack)
     toolkit = facts.toolkits.get(cuda.series) if cuda else None
     accepted = map(Arch.parse, parser_of(torch.version if torch else None, facts).values)
     return [arch for arch in accepted if not arch.kind and (toolkit is None or arch in toolkit.targets)]

@@ -14,7 +14,7 @@ from envlock.solver.wishes import base_fits, declared_base
 
 
 def wanted_cuda(stack: Stack, facts: Facts) -> Dotted:
-    """The CUDA to be near: the wheel's, else the packages', else what the oldest driver reports."""
+    """Return the CUDA to be near: the wheel's, else the packages', else what the oldest driver reports."""
     if stack.torch and stack.torch.cuda:
         return stack.torch.cuda
     if built := [package.cuda for package in stack.packages if package.cuda]:
@@ -27,7 +27,7 @@ def wanted_cuda(stack: Stack, facts: Facts) -> Dotted:
 
 
 def bases_for(spec: Spec, stack: Stack, facts: Facts, major: int | None) -> list[Base]:
-    """NVIDIA's images of one CUDA major, or of any, in the smallest variant that suffices."""
+    """Return NVIDIA's images of one CUDA major, or of any, in the smallest variant that suffices."""
     wish = spec.image
     needs = base_needs(stack.packages)
     cudnn = needs.cudnn if wish.cudnn is None else wish.cudnn
@@ -37,7 +37,9 @@ def bases_for(spec: Spec, stack: Stack, facts: Facts, major: int | None) -> list
 
 
 def builders_for(spec: Spec, stack: Stack, facts: Facts) -> list[Base]:
-    """Where extensions could be compiled: on the base's distro, so that they need no newer C library."""
+    """Return where extensions could be compiled: on the base's distro, so that they need no newer C
+    library.
+    """
     base = stack.base
     assert base
     if spec.build.builder:
@@ -69,9 +71,16 @@ def _ranked(wish: ImageSpec, stack: Stack, facts: Facts, major: int | None) -> l
 
 
 def _remoteness(base: Base, target: Dotted) -> tuple[object, ...]:
-    """Sighted images follow listed ones. Of two minors equally far off, the older asks less of a driver."""
+    """Return the key that sorts bases, the nearest to the target first.
+
+    Sighted images follow listed ones. Of two minors equally far off, the older asks less of a driver.
+    """
     assert base.cuda
     major, minor = base.cuda.series
-    distance = abs(minor - target[1]) if major == target.major else minor if major > target.major else -minor
+    if major == target.major:
+        distance = abs(minor - target[1])
+    else:
+        # In another major, the nearest minor is the first of a later one, or the last of an earlier one.
+        distance = minor if major > target.major else -minor
     nearness = abs(major - target.major), major, base.status == "unknown", distance, minor
     return *nearness, base.status == "eol"

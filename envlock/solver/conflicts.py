@@ -89,7 +89,10 @@ def _needed(problem: Problem, doubted: list[_Constraint], others: list[_Constrai
 
 
 def _with_files(fix: Fix, document: Document) -> Fix:
-    """Each further image is a file beside this one, which takes over some of its pools."""
+    """Add the text of a file for each further image of a fix.
+
+    Each further image is a file beside this one, which takes over some of its pools.
+    """
     drivers = {pool.name: pool.driver and str(pool.driver) for pool in document.spec.pools}
     drivers |= {edit.pool: edit.value for edit in fix.edits if edit.pool}
     files = []
@@ -103,7 +106,7 @@ def _with_files(fix: Fix, document: Document) -> Fix:
 
 
 def _advice(problem: Problem) -> str | None:
-    """For what no edit mends: a pool whose GPUs have no driver in common."""
+    """Return advice for what no edit mends: a pool whose GPUs have no driver in common."""
     for pool, (first, last) in driver_ranges(problem).items():
         if last and first > last:
             return (
@@ -113,7 +116,7 @@ def _advice(problem: Problem) -> str | None:
 
 
 def _only(problem: Problem, constraints: Sequence[_Constraint]) -> Problem:
-    """The problem without its other constraints, on the same platform."""
+    """Return the problem without its other constraints, on the same platform."""
     keys = {each.key for each in constraints}
     given = set(constraints)
     hosts = tuple(
@@ -138,12 +141,12 @@ def _summary(core: Sequence[_Constraint], reduced: Problem) -> str:
     subject = "no torch build" if about_torch else "no image"
     if not pools:
         return f"{subject} satisfies {' and '.join(keys)}"
-    where = f"pool {pools[0]}" if len(pools) == 1 else "both pools" if len(pools) == 2 else "all these pools"
+    where = {1: f"pool {pools[0]}", 2: "both pools"}.get(len(pools), "all these pools")
     return f"{subject} runs on {where}" + (f" and satisfies {' and '.join(keys)}" if keys else "")
 
 
 def _causes(reduced: Problem) -> tuple[Finding, ...]:
-    """What the rules say of the nearest misses: each stack that lacks just one of the constraints."""
+    """Return what the rules say of the nearest misses: each stack that lacks just one of the constraints."""
     spec = reduced.spec
     facts = reduced.facts
     start = Stack(reduced.hosts, platform_of(spec, reduced.hosts), compat=spec.policy.compat)
@@ -193,14 +196,14 @@ def _clash(
 
 
 def _tells_more(cause: Finding, constraint: _Constraint) -> bool:
-    """Whether the rule's own words say more of this constraint than what it is."""
+    """Say whether the rule's own words say more of this constraint than what it is."""
     if constraint.kind == "driver":
         return cause.layer in ("driver", "image") and cause.subject != "torch"
     return cause.layer in ("hardware", "code") or cause.code.startswith("capability")
 
 
 def _offer(key: str, problem: Problem) -> str:
-    """What a wish leaves to choose from."""
+    """Return what a wish leaves to choose from."""
     spec = problem.spec
     platform = platform_of(problem.spec, problem.hosts)
     builds = published_builds(platform, problem.facts)
@@ -243,7 +246,7 @@ def _gpu_reason(host: Host, problem: Problem, by_version: bool, alone: bool) -> 
 
 
 def _last(able: Sequence[TorchBuild]) -> str:
-    """The newest build, and where a later CUDA stopped earlier, that too."""
+    """Return the newest build, and where a later CUDA stopped earlier, that too."""
     top = max(able, key=lambda build: (build.cuda or (), build.version or ()))
     later = next((b for b in able if (b.cuda or ()) > (able[0].cuda or ())), top)
     return able[0].label + (f" ({later.label} for a later CUDA)" if later.suffix != able[0].suffix else "")

@@ -9,7 +9,7 @@ from envlock.model.hardware import Host
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.solver.search import Keep, solutions
+from envlock.solver.search import HeldElements, solutions
 
 _OWN_BASE = ("image.cuda", "image.distro", "image.variant", "image.cudnn")
 _WISHES = (
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     spec: Spec
     hosts: tuple[Host, ...]
     facts: Facts
-    fixed: Keep
+    fixed: HeldElements
 
     def best(self, *, doubtful: bool = False) -> Stack | None:
         return next(solutions(self.spec, self.hosts, self.facts, self.fixed, doubtful=doubtful), None)
@@ -41,7 +41,10 @@ class Problem(NamedTuple):
         return getattr(getattr(self.spec, table), name)
 
     def wishes(self) -> list[str]:
-        """The keys that narrow the choice. Beside `image.base`, the others of its table only describe it."""
+        """Return the keys that narrow the choice.
+
+        Beside `image.base`, the others of its table only describe it.
+        """
         default = self._replace(spec=Spec(()))
         return [
             key
@@ -69,12 +72,8 @@ class Problem(NamedTuple):
         return self._replace(spec=spec, hosts=hosts, fixed=fixed)
 
     def shown(self, key: str) -> str:
-        """The key's value, for a message."""
+        """Return the key's value, for a message."""
         value = encode(self.value(key))
-        return (
-            ", ".join(value)
-            if isinstance(value, list)
-            else str(value).lower()
-            if value is True
-            else str(value)
-        )
+        if isinstance(value, list):
+            return ", ".join(value)
+        return "true" if value is True else str(value)

@@ -29,7 +29,7 @@ class Fix(NamedTuple):
 
 
 def find_fixes(problem: Problem) -> tuple[Fix, ...]:
-    """Those that make one kind of change; if there is none, the least combination."""
+    """Return the fixes that make one kind of change or, if there is none, the least combination."""
     wishes = problem.wishes()
     relaxed = [[key] for key in wishes]
     if {"torch.version", "torch.suffix"} <= set(wishes):
@@ -57,7 +57,7 @@ def _arm_for_all(problem: Problem) -> list[Edit] | None:
 
 
 def _in_place_of(problem: Problem, keys: Sequence[str]) -> list[Edit] | None:
-    """The values that the solver would choose for these keys if they were left out."""
+    """Return the values that the solver would choose for these keys if they were left out."""
     stack = problem.edited([Edit(key) for key in keys]).best()
     if stack is None:
         return None
@@ -78,7 +78,7 @@ def _in_place_of(problem: Problem, keys: Sequence[str]) -> list[Edit] | None:
 
 
 def _driver_changes(problem: Problem, *, split: bool = False) -> Iterator[list[Edit]]:
-    """For each branch in turn, the pools that must move to reach it, as far as their GPUs allow."""
+    """Yield, for each branch in turn, the pools that must move to reach it, as far as their GPUs allow."""
     tried: list[list[Edit]] = [[]]
     branches = problem.facts.driver_branches
     if not _parts(problem.edited(_moves_to(branches[-1].branch, problem)), split):
@@ -92,7 +92,7 @@ def _driver_changes(problem: Problem, *, split: bool = False) -> Iterator[list[E
 
 
 def driver_ranges(problem: Problem) -> dict[str, tuple[int, int | None]]:
-    """For each pool, the first and the last branch that know all of its GPUs."""
+    """Return each pool's first and last branch that know all of its GPUs."""
     ranges: dict[str, tuple[int, int | None]] = {}
     for host in problem.hosts:
         first, last = ranges.get(host.pool or "", (0, None))
@@ -129,7 +129,7 @@ def _combined(problem: Problem) -> Fix | None:
 
 
 def _parts(problem: Problem, split: bool) -> list[Stack]:
-    """A solution for all hosts, or if `split`, one for each of a few groups of them; else empty."""
+    """Return a solution for all hosts, or if `split`, one for each of a few groups of them; else empty."""
     if whole := problem.best():
         return [whole]
     if not split:
@@ -147,7 +147,8 @@ def _fix(problem: Problem, edits: Sequence[Edit] | None, *, split: bool = False)
         outcome = "" if _pins_torch(edits) else f": that gives {_gets(parts[0])}"
         return Fix(", ".join(words) + outcome, tuple(edits), parts)
     shares = [_share(part, parts) for part in parts]
-    words.append(f"use {_COUNTS.get(len(parts), len(parts))} images: {', '.join(shares)}")
+    separator = "; " if any(", " in share or " and " in share for share in shares) else ", "
+    words.append(f"use {_COUNTS.get(len(parts), len(parts))} images: {separator.join(shares)}")
     return Fix(", and ".join(words), tuple(edits), parts)
 
 
@@ -164,7 +165,10 @@ def _gets(part: Part) -> str:
 
 
 def _share(part: Part, parts: Sequence[Part]) -> str:
-    """A pool that is itself split is named by its GPUs."""
+    """Say which pools get one image of a fix.
+
+    A pool that is itself split is named by its GPUs.
+    """
     names = []
     for pool, gpus in part.gpus.items():
         divided = sum(pool in other.gpus for other in parts) > 1

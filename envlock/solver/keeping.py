@@ -2,20 +2,22 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
+from typing import TypeVar
 
-from envlock.model.bases import Base
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.solver.search import DEFAULT_PYTHON, Keep, solutions
+from envlock.solver.search import DEFAULT_PYTHON, HeldElements, solutions
 from envlock.solver.wishes import platform_of
 
+T = TypeVar("T")
 
-def keeps(lock: Lock | None, upgrade: Collection[str], fixed: Keep) -> list[Keep]:
-    """What to hold, most first. torch is the last to give way, as the most depends on it.
+
+def keeps(lock: Lock | None, upgrade: Collection[str], fixed: HeldElements) -> list[HeldElements]:
+    """Return what to hold, most first. torch is the last to give way, as the most depends on it.
 
     `fixed` holds what is not the solver's to choose, such as a team's own base.
     """
@@ -25,14 +27,20 @@ def keeps(lock: Lock | None, upgrade: Collection[str], fixed: Keep) -> list[Keep
     def held(element: str) -> bool:
         return element not in upgrade and "all" not in upgrade
 
-    def images(own: Base | None, locked: Base | None) -> list[Base | None]:
-        return [own] if own else [locked, None] if locked and held("image") else [None]
+    def choices_for(element: str, own: T | None, locked: T | None) -> list[T | None]:
+        """Return the values to hold an element at, in turn. None leaves it free."""
+        if own:
+            return [own]
+        return [locked, None] if locked and held(element) else [None]
 
     torch = lock.torch_build
-    torches = [fixed.torch] if fixed.torch else [torch, None] if torch and held("torch") else [None]
+    torches = choices_for("torch", fixed.torch, torch)
     pythons = [fixed.python] if fixed.python else _pythons(lock, upgrade)
     choices = product(
-        torches, pythons, images(fixed.base, lock.base_facts), images(fixed.builder, lock.builder)
+        torches,
+        pythons,
+        choices_for("image", fixed.base, lock.base_facts),
+        choices_for("image", fixed.builder, lock.builder),
     )
     return [
         fixed._replace(torch=torch, python=python, base=base, builder=builder)
@@ -49,9 +57,14 @@ def _pythons(lock: Lock, upgrade: Collection[str]) -> list[Dotted | None]:
 
 
 def candidates(
-    spec: Spec, hosts: Sequence[Host], facts: Facts, lock: Lock | None, upgrade: Collection[str], fixed: Keep
+    spec: Spec,
+    hosts: Sequence[Host],
+    facts: Facts,
+    lock: Lock | None,
+    upgrade: Collection[str],
+    fixed: HeldElements,
 ) -> Iterator[Stack]:
-    """The solutions, those nearest to the lock first, and one only for each set of wheels."""
+    """Yield the solutions, those nearest to the lock first, and one only for each set of wheels."""
     if lock and lock.platform != platform_of(spec, hosts):
         lock = None
     seen = set()

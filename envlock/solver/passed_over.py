@@ -9,7 +9,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.rules.judge import findings_of
 from envlock.rules.names.torch import published_builds
 from envlock.rules.policy import policy_findings
-from envlock.solver.search import Keep, distinct_hosts, solutions
+from envlock.solver.search import HeldElements, distinct_hosts, solutions
 from envlock.solver.wishes import torch_objection
 
 
@@ -21,7 +21,10 @@ class PassedOver(NamedTuple):
 
 
 def passed_over(spec: Spec, chosen: Stack, facts: Facts, otherwise: str) -> tuple[PassedOver, ...]:
-    """`otherwise` is the reason for builds that neither the file nor the rules stand against."""
+    """Return the newer builds of torch, grouped by why they were not chosen.
+
+    `otherwise` is the reason for builds that neither the file nor the rules stand against.
+    """
     if not (chosen.torch and chosen.torch.version):
         return ()
     chosen = chosen._replace(hosts=distinct_hosts(chosen.hosts), packages=())
@@ -53,7 +56,7 @@ def _obstacle(spec: Spec, build: TorchBuild, chosen: Stack, facts: Facts) -> tup
             pool = f" in the pool {finding.pool}" if finding.pool else ""
             return (finding.code, finding.pool), finding.message + pool
 
-    best = next(solutions(spec, chosen.hosts, facts, Keep(torch=build, base=base)), None)
+    best = next(solutions(spec, chosen.hosts, facts, HeldElements(torch=build, base=base)), None)
     cuda = best.base.cuda if best and best.base else None
     if cuda and build.cuda and cuda.major != build.cuda.major:
         return "image", f"[image] asks for a base of CUDA {cuda.major}"

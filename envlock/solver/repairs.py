@@ -48,7 +48,7 @@ _Mends = Iterator[tuple[FlagChange, Stack]]
 
 
 def repairs(stack: Stack, facts: Facts) -> tuple[Repair, ...]:
-    """Single changes after which the stack has no error; if there is none, a series of changes."""
+    """Return single changes after which the stack has no error; if there is none, a series of changes."""
     errors, doubts = _faults(stack, facts)
     found = []
     for family in _families(errors):
@@ -65,7 +65,7 @@ def _faults(stack: Stack, facts: Facts) -> tuple[list[Finding], set[str]]:
 
 
 def _clean(stack: Stack, facts: Facts, doubts: set[str]) -> bool:
-    """No error, and no doubt that the stack did not have before."""
+    """Say whether a stack has no error, and no doubt that it did not have before."""
     findings = findings_of(stack._replace(is_trial=True), facts)
     return not any(f.severity == "error" or (f.undecided and f.code not in doubts) for f in findings)
 
@@ -110,7 +110,7 @@ def _repair(changes: Sequence[FlagChange]) -> Repair:
 
 
 def _torches(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
-    """The same release first, then later ones, then earlier ones, nearest first."""
+    """Yield other builds of torch: the same release, then later ones, then earlier ones, nearest first."""
     if not (torch := stack.torch):
         return
     builds = published_builds(stack.platform, facts)
@@ -172,7 +172,7 @@ def _toolkits_near(target: Dotted, facts: Facts) -> list[Dotted]:
 
 
 def _arch_lists(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
-    """The list's usable part, with what the GPUs need."""
+    """Yield the list's usable part, with what the GPUs need."""
     if not (stack.arch_list or stack.builds_extension):
         return
     torch = stack.torch.version if stack.torch else None
@@ -228,7 +228,7 @@ def _platforms(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
 
 
 def _releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
-    """The releases that the package rules themselves propose."""
+    """Yield the releases that the package rules themselves propose."""
     proposals = [error.proposes for error in errors if error.proposes]
     for package in stack.packages:
         for requirement in proposals:
@@ -237,7 +237,10 @@ def _releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
 
 
 def _other_releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
-    """Where a package decides on torch, so may another release of it. Later ones come first."""
+    """Yield other releases of the packages.
+
+    Where a package decides on torch, so may another release of it. Later ones come first.
+    """
     if not stack.packages or installed(stack, facts).torch == stack.torch:
         return
     for package in stack.packages:
@@ -261,7 +264,10 @@ def _omissions(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
 
 
 def _families(errors: Sequence[Finding]) -> list[Callable[[Stack, Facts, Sequence[Finding]], _Mends]]:
-    """The cheapest kinds of change come first, and those of the layer at fault before them."""
+    """Return the kinds of change to try.
+
+    The cheapest kinds of change come first, and those of the layer at fault before them.
+    """
     families = [_releases, _arch_lists, _compilers, _images, _toolkits, _torches, _interpreters, _drivers]
     if all(error.layer == "python" for error in errors):
         families = [_releases, _interpreters, _images, _torches]

@@ -23,7 +23,7 @@ from envlock.solver.wishes import (
     base_fits,
     compiles_own_code,
     declared_base,
-    names,
+    is_name_of,
     platform_of,
     torch_objection,
     wanted_builds,
@@ -32,7 +32,7 @@ from envlock.solver.wishes import (
 DEFAULT_PYTHON = Dotted("3.12")
 
 
-class Keep(NamedTuple):
+class HeldElements(NamedTuple):
     """Elements to hold fixed. There is no solution if one of them goes against the file.
 
     `compiles` says that a package has CUDA code to compile, so the stack needs a builder.
@@ -47,13 +47,13 @@ class Keep(NamedTuple):
     compiles: bool = False
 
 
-FREE = Keep()
+FREE = HeldElements()
 
 
 def solutions(
-    spec: Spec, hosts: Sequence[Host], facts: Facts, keep: Keep = FREE, *, doubtful: bool = True
+    spec: Spec, hosts: Sequence[Host], facts: Facts, keep: HeldElements = FREE, *, doubtful: bool = True
 ) -> Iterator[Stack]:
-    """One stack for each torch build that has any, or with no torch, for each CUDA major.
+    """Yield one stack for each torch build that has any, or with no torch, for each CUDA major.
 
     Those that work come first. Then come those whose base has another CUDA major than the wheel because the
     file asks for such a base, and last, if `doubtful`, those for which a deciding fact is missing.
@@ -65,7 +65,7 @@ def solutions(
         whole = stack._replace(hosts=tuple(hosts))
         if verdict == "unknown":
             unknown.append(whole)
-        elif search.strays(stack):
+        elif search.leaves_wheels_major(stack):
             other_major.append(whole)
         else:
             yield whole
@@ -94,7 +94,7 @@ def _unnamed(gpu: Gpu | None) -> Gpu | None:
 
 
 class _Search:
-    def __init__(self, spec: Spec, hosts: Sequence[Host], facts: Facts, keep: Keep) -> None:
+    def __init__(self, spec: Spec, hosts: Sequence[Host], facts: Facts, keep: HeldElements) -> None:
         self.spec = spec
         self.facts = facts
         self.keep = keep
@@ -111,12 +111,12 @@ class _Search:
     def each(self) -> Iterator[tuple[Stack, Verdict]]:
         if not self._keep_fits():
             return
-        for stack, majors in self._cores():
+        for stack, majors in self._without_images():
             if found := self._complete(stack, majors):
                 yield found
 
-    def strays(self, stack: Stack) -> bool:
-        """Whether the file's own wishes for the base put it in another CUDA major than the wheel."""
+    def leaves_wheels_major(self, stack: Stack) -> bool:
+        """Say whether the file's own wishes for the base put it in another CUDA major than the wheel."""
         image = self.spec.image
         return (self.keep.base is None or bool(image.base or image.cuda)) and not _same_major(stack)
 
@@ -125,14 +125,14 @@ class _Search:
         keep = self.keep
         return not (
             (keep.base and not base_fits(spec.image, keep.base))
-            or (keep.builder and spec.build.builder and not names(spec.build.builder, keep.builder))
+            or (keep.builder and spec.build.builder and not is_name_of(spec.build.builder, keep.builder))
             or (keep.python and spec.python.version not in (None, keep.python))
             or (keep.torch and (not spec.torch or torch_objection(spec.torch, keep.torch)))
             or (keep.torch and keep.torch.platform != self.start.platform)
         )
 
-    def _cores(self) -> Iterator[tuple[Stack, tuple[int | None, ...]]]:
-        """Each stack without its images, and the CUDA majors in which to look for those."""
+    def _without_images(self) -> Iterator[tuple[Stack, tuple[int | None, ...]]]:
+        """Yield each stack without its images, and the CUDA majors in which to look for those."""
         start = self.start
         facts = self.facts
         if not self.spec.torch:
@@ -163,7 +163,10 @@ class _Search:
         return verdict_of(policy_findings(self.spec, stack, self.facts))
 
     def _at_best(self, stack: Stack) -> Verdict:
-        """The best that any images could make of it. A base's compat driver can make up for an old driver."""
+        """Return the verdict that the stack would get on the best of images.
+
+        A base's compat driver can make up for an old driver.
+        """
         if stack.compat == "forward":
             stack = stack._replace(hosts=tuple(host._replace(driver=None) for host in stack.hosts))
         if self.spec.build.arch_list or self.spec.build.arch_policy == "single":
@@ -171,10 +174,10 @@ class _Search:
         return self._verdict(stack)
 
     def _complete(self, stack: Stack, majors: tuple[int | None, ...]) -> tuple[Stack, Verdict] | None:
-        """The first whole stack that is as good as one can be, else the first that does not fail."""
+        """Return the first whole stack that is as good as one can be, else the first that does not fail."""
         best = self._at_best(stack)
         doubtful = None
-        for whole in self._wholes(stack, majors) if best != "fails" else ():
+        for whole in self._with_images(stack, majors) if best != "fails" else ():
             verdict = self._verdict(whole)
             if verdict in ("works", best):
                 return whole, verdict
@@ -182,7 +185,7 @@ class _Search:
                 doubtful = whole, verdict
         return doubtful
 
-    def _wholes(self, stack: Stack, majors: tuple[int | None, ...]) -> Iterator[Stack]:
+    def _with_images(self, stack: Stack, majors: tuple[int | None, ...]) -> Iterator[Stack]:
         tried = set()
         for base in filter(self._starts, self._bases(stack, majors)):
             based = stack._replace(base=base, python=stack.python or _python_for(stack.torch, base))
@@ -219,7 +222,7 @@ class _Search:
                     return
 
     def _starts(self, base: Base) -> bool:
-        """Whether the base can start on every host. The wheel has no say in that, so it is asked once."""
+        """Say whether the base can start on every host. The wheel has no say in that, so it is asked once."""
         if base not in self._starts_on:
             stack = self.start._replace(base=base)
             rules = (check_gate, check_compat_driver)
@@ -235,7 +238,7 @@ def _same_major(stack: Stack) -> bool:
 
 
 def _distinct_images(images: Iterable[Base]) -> Iterator[Base]:
-    """The first of each kind that the rules can tell apart."""
+    """Yield the first of each kind that the rules can tell apart."""
     seen = set()
     for image in images:
         kind = image.cuda and image.cuda.series, image.distro, image.gates, image.compat
@@ -245,7 +248,7 @@ def _distinct_images(images: Iterable[Base]) -> Iterator[Base]:
 
 
 def _python_for(torch: TorchBuild | None, base: Base) -> Dotted:
-    """The base's own where torch has a wheel for it, else the nearest to the default that it has."""
+    """Return the base's own where torch has a wheel for it, else the nearest to the default that it has."""
     offered = torch.pythons if torch else None
     if base.python and (offered is None or base.python.series in offered):
         return base.python.series

@@ -28,7 +28,7 @@ def is_pinned(wish: TorchSpec) -> bool:
 
 
 def torch_objection(wish: TorchSpec, build: TorchBuild) -> str | None:
-    """The key of the file that rules this build out, if one does."""
+    """Return the key of the file that rules this build out, if one does."""
     if not (build.version and admits(wish.version, str(build.version))):
         return "torch.version"
     if wish.suffix not in (None, build.suffix):
@@ -37,7 +37,7 @@ def torch_objection(wish: TorchSpec, build: TorchBuild) -> str | None:
 
 
 def wanted_builds(wish: TorchSpec, platform: Platform, facts: Facts) -> list[TorchBuild]:
-    """The builds that the file allows. One not known to be published must be pinned, with its suffix.
+    """Return the builds that the file allows. One not known to be published must be pinned, with its suffix.
 
     One for a CUDA whose images NVIDIA has deleted must be asked for, by its version or its suffix.
     """
@@ -54,9 +54,9 @@ def wanted_builds(wish: TorchSpec, platform: Platform, facts: Facts) -> list[Tor
 
 
 def base_fits(wish: ImageSpec, base: Base) -> bool:
-    """Whether the base is one that the file allows."""
+    """Say whether the base is one that the file allows."""
     if wish.base:
-        return names(wish.base, base)
+        return is_name_of(wish.base, base)
     return (
         base.image.startswith(f"{NVIDIA_CUDA}:")
         and (wish.cuda is None or (base.cuda is not None and base.cuda.starts_with(wish.cuda)))
@@ -66,13 +66,13 @@ def base_fits(wish: ImageSpec, base: Base) -> bool:
     )
 
 
-def names(name: str, base: Base) -> bool:
+def is_name_of(name: str, base: Base) -> bool:
     reference = Reference.parse(name)
     return base.image == str(reference._replace(digest=None)) and reference.digest in (None, base.digest)
 
 
 def declared_base(name: str, wish: ImageSpec, platform: Platform, facts: Facts) -> Base:
-    """A team's own image, as far as its name and the file describe it."""
+    """Return a team's own image, as far as its name and the file describe it."""
     base = describe_image(name, platform, facts)
     if base.status == "missing" and Reference.parse(name).registry:
         # The catalog knows NVIDIA's own registry; another may hold tags that it has deleted or never had.

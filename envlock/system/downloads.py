@@ -26,13 +26,13 @@ def cached(sha256: str) -> Path | None:
 
 
 def local_path(location: str | Path) -> Path | None:
-    """The path that a location names; None for one on a server."""
+    """Return the path that a location names; None for one on a server."""
     if str(location).startswith("file:"):
         return Path(unquote(urlsplit(str(location)).path))
     return None if "://" in str(location) else Path(location)
 
 
-def verified(path: Path, sha256: str, layer: Layer) -> Path:
+def verify_file(path: Path, sha256: str, layer: Layer) -> Path:
     if not path.is_file():
         raise SurroundingsError(f"{path} does not exist")
     if (found := hash_file(path)) != sha256:

@@ -16,7 +16,7 @@ _SECONDS_OF_A_WRITE = 24 * 3600
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """A user's file, or `InputError` if it is absent, unreadable or over `limit` bytes."""
+    """Return a user's file, or `InputError` if it is absent, unreadable or over `limit` bytes."""
     try:
         with path.open("rb") as stream:
             data = stream.read(limit + 1)
@@ -28,7 +28,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode_pasted(data: bytes) -> str:
-    """Text as terminals and editors save it: UTF-8 or UTF-16, with or without a BOM, any line ending."""
+    """Return text as terminals and editors save it: UTF-8 or UTF-16, with or without a BOM, any
+    line ending.
+    """
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         encoding = "utf-16"
     elif data[1:40:2].count(0) > 8:
@@ -124,6 +126,8 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def shipped(folder: str) -> Path:
-    """`templates` or `schemas`: inside the package when installed from a wheel, beside it in a checkout."""
+    """Return `templates` or `schemas`: inside the package when installed from a wheel, beside it in a
+    checkout.
+    """
     package = Path(__file__).parent.parent
     return package / folder if (package / folder).is_dir() else package.parent / folder

@@ -15,7 +15,7 @@ from urllib3.exceptions import HTTPError
 from envlock import __version__
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
-from envlock.system.downloads import cache_path, local_path, verified
+from envlock.system.downloads import cache_path, local_path, verify_file
 from envlock.system.files import replacing
 from envlock.system.redact import shown
 from envlock.system.replies import HttpError, Reply, status_error
@@ -32,7 +32,10 @@ _log = logging.getLogger(__name__)
 
 class _Session(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """`Http` follows redirects itself: requests would read their bodies with no deadline."""
+        """Tell requests that there is no redirect.
+
+        `Http` follows redirects itself: requests would read their bodies with no deadline.
+        """
 
 
 class Http:
@@ -53,7 +56,7 @@ class Http:
         data: Mapping[str, str] | None = None,
         limit: int = 64 * 2**20,
     ) -> Reply:
-        """The whole reply, of at most `limit` bytes. A 4xx is returned; see `Reply.checked`.
+        """Return the whole reply, of at most `limit` bytes. A 4xx is returned; see `Reply.checked`.
 
         If a Range header is answered with the whole file (200), the body is left unread and comes back empty.
         """
@@ -95,9 +98,9 @@ class Http:
         return found
 
     def fetch(self, location: str | Path, sha256: str, layer: Layer = "python") -> Path:
-        """A file with that hash: the location itself if it is a path, else a download in the cache."""
+        """Return a file with that hash: the location itself if it is a path, else a download in the cache."""
         if path := local_path(location):
-            return verified(path, sha256, layer)
+            return verify_file(path, sha256, layer)
         self.download(str(location), cache_path(sha256), sha256, layer=layer)
         return cache_path(sha256)
 
@@ -144,7 +147,7 @@ class Http:
     def _open(
         self, method: str, url: str, headers: Mapping[str, str], data: Mapping[str, str] | None
     ) -> requests.Response:
-        """The response at the end of any redirects. A form, which may hold a secret, follows none."""
+        """Return the response at the end of any redirects. A form, which may hold a secret, follows none."""
         certificates = self._settings.certificates
         if certificates and url.startswith("https:") and not Path(certificates).exists():
             raise SurroundingsError(f"the CA bundle {certificates} does not exist", "set ENVLOCK_CA_BUNDLE")
@@ -194,7 +197,7 @@ def _user_of(url: str) -> HTTPBasicAuth | None:
 
 
 def _cause(problem: Exception, retries: int) -> tuple[str, int]:
-    """Words for a failure, and how many of the allowed retries it is worth."""
+    """Return words for a failure, and how many of the allowed retries it is worth."""
     text = repr(problem)
     if isinstance(problem, requests.exceptions.SSLError):
         return "TLS failed (ENVLOCK_CA_BUNDLE names a CA bundle)", 0

@@ -77,7 +77,7 @@ def spawn(
 
 
 def _logged_word(word: str) -> str:
-    """An argument without the credentials of a URL, and cut short if it is a whole script."""
+    """Return an argument without the credentials of a URL, and cut short if it is a whole script."""
     before, scheme_end, rest = word.partition("://")
     safe = before + scheme_end + shown(rest)
     return safe if len(safe) <= _LOGGED_CHARACTERS else f"{safe[:_LOGGED_CHARACTERS]}..."
@@ -109,7 +109,7 @@ def started(
 
 
 def terminate(process: Process) -> None:
-    """A `Stop` that gives a process time to tidy up."""
+    """Stop a process, and give it time to tidy up."""
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(10)

@@ -6,4 +6,4 @@ Progress = Callable[[str], None]
 
 
 def silent(line: str) -> None:
-    """The default `Progress`."""
+    """Show no progress. This is the default `Progress`."""

@@ -4,7 +4,7 @@ import re
 
 
 def redact(text: str) -> str:
-    """The text without the user and password of any URL in it, or a URL's signed query."""
+    """Return the text without the user and password of any URL in it, or a URL's signed query."""
     if "://" not in text:
         return text
     text = re.sub(r"(?<=://)(?!git@)[^/\s\"]+@", "***@", text)
@@ -14,5 +14,7 @@ def redact(text: str) -> str:
 
 
 def shown(url: str) -> str:
-    """A URL without its user, password and query, even where a badly quoted password makes it invalid."""
+    """Return a URL without its user, password and query, even where a badly quoted password makes
+    it invalid.
+    """
     return re.sub(r"(?s)^(\w+://)?.*@", r"\1***@", url).partition("?")[0]

@@ -37,7 +37,10 @@ class Settings(NamedTuple):
 
 
 def home() -> Path:
-    """A user with no HOME and no passwd entry has no files of settings, which is no error."""
+    """Return the user's home folder.
+
+    A user with no HOME and no passwd entry has no files of settings, which is no error.
+    """
     try:
         return Path.home()
     except RuntimeError:
@@ -68,7 +71,7 @@ def data_dir() -> Path:
 
 
 def load_settings(**flags: object) -> Settings:
-    """The settings in force. A flag that is None was not given."""
+    """Return the settings in force. A flag that is None was not given."""
     values = {**_from_file(config_dir() / "config.toml")._asdict(), **_from_environment()}
     settings = Settings(**{**values, **{key: value for key, value in flags.items() if value is not None}})
     if not 0 < settings.timeout <= 86400:

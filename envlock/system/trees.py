@@ -21,7 +21,7 @@ _MOST_FILES = 200_000
 
 
 def list_tree(root: Path, leave: Collection[Path] = (), products: Collection[str] = ()) -> list[str]:
-    """The files and links below a folder, less what its .dockerignore names.
+    """Return the files and links below a folder, less what its .dockerignore names.
 
     `leave` holds resolved paths to skip, and `products` patterns for paths from `root`.
     """
@@ -64,7 +64,10 @@ def list_source(root: Path, leave: Collection[Path] = ()) -> list[str]:
 
 
 def _rendered(folder: Path, folders: list[str]) -> set[str]:
-    """What `render` or `build --prepare` wrote in a folder. It follows from the lock, so cannot be locked."""
+    """Return what `render` or `build --prepare` wrote in a folder.
+
+    It follows from the lock, so cannot be locked.
+    """
     marks = [found[1] for name in folders if (found := re.fullmatch(r"envlock(|\..+)\.d", name))]
     if not marks:
         return set()
@@ -74,7 +77,10 @@ def _rendered(folder: Path, folders: list[str]) -> set[str]:
 
 
 def _not_git_ignored(root: Path, names: list[str]) -> list[str]:
-    """Outside a repository, git names none."""
+    """Return the names that git does not ignore.
+
+    Outside a repository, git names none.
+    """
     if not shutil.which("git"):
         return names
     listing = b"".join(os.fsencode(name) + b"\0" for name in names)
@@ -93,7 +99,7 @@ def _not_ignored(root: Path, ignore: Path, names: list[str]) -> set[str]:
 
 
 def tree_digest(root: Path, names: Collection[str]) -> str:
-    """Of the names, the contents and which files are executable: what git keeps of a tree."""
+    """Hash the names, the contents and which files are executable: what git keeps of a tree."""
     digest = hashlib.sha256()
     for name in sorted(names):
         path = root / name
@@ -113,7 +119,7 @@ def copy_tree(root: Path, names: Collection[str], target: Path) -> None:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    """With a mode that owes nothing to the umask, here or where the file was made."""
+    """Copy a file, with a mode that owes nothing to the umask, here or where the file was made."""
     make_folder(target.parent)
     shutil.copyfile(source, target)
     target.chmod(_mode(source))

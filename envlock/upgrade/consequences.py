@@ -1,6 +1,6 @@
 """What a change of lock means for those who run it, the gravest first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from envlock.model.facts import Facts
@@ -9,13 +9,13 @@ from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.model.wording import size_in_words
+from envlock.model.wording import all_of, plural, size_in_words
 from envlock.rules.capabilities.check import answer_given, contents_of, host_links
 from envlock.rules.capabilities.links import Case
 from envlock.rules.capabilities.table import all_capabilities
 from envlock.rules.code import how_it_runs
 from envlock.rules.judge import findings_of
-from envlock.upgrade.elements import Side, aligned
+from envlock.upgrade.elements import LockedSpec, aligned
 from envlock.upgrade.fetch import bytes_to_fetch
 
 Kind = Literal[
@@ -38,7 +38,7 @@ class Consequence(NamedTuple):
     message: str
 
 
-def consequences(old: Side, new: Side, facts: Facts) -> tuple[Consequence, ...]:
+def consequences(old: LockedSpec, new: LockedSpec, facts: Facts) -> tuple[Consequence, ...]:
     old = aligned(old, new)
     return (
         *_driver_floor(old.lock.driver_floor, new.lock.driver_floor),
@@ -58,8 +58,11 @@ def _driver_floor(old: Dotted, new: Dotted) -> Iterator[Consequence]:
         yield Consequence("driver-floor", f"the driver floor {verb} from {before} to {after}")
 
 
-def _refused_drivers(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
-    """A base's gate can shut out drivers that are above the floor."""
+def _refused_drivers(old: LockedSpec, new: LockedSpec, facts: Facts) -> Iterator[Consequence]:
+    """Yield the drivers that the new base rules out.
+
+    A base's gate can shut out drivers that are above the floor.
+    """
     if old.lock.base == new.lock.base:
         return
     gpus = {host.gpu for host in old.lock.hosts} & {host.gpu for host in new.lock.hosts}
@@ -70,12 +73,12 @@ def _refused_drivers(old: Side, new: Side, facts: Facts) -> Iterator[Consequence
 
     if refused := [str(b) for b in above if any(lost(Host(gpu, Dotted(str(b)), "any")) for gpu in gpus)]:
         yield Consequence(
-            "drivers-refused", f"the new base rules out driver{'s' * (len(refused) > 1)} {listed(refused)}"
+            "drivers-refused", f"the new base rules out {plural('driver', len(refused))} {all_of(refused)}"
         )
 
 
 def first_error(stack: Stack, host: Host, facts: Facts) -> Finding | None:
-    """Why the stack does not run on this host in particular."""
+    """Return why the stack does not run on this host in particular."""
     findings = findings_of(stack._replace(hosts=(host,)), facts)
     return next((finding for finding in findings if finding.severity == "error" and finding.pool), None)
 
@@ -84,7 +87,7 @@ def _title(host: Host) -> str:
     return f"pool {host.pool} ({host.gpu.name})" if host.gpu else f"pool {host.pool}"
 
 
-def _pools(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
+def _pools(old: LockedSpec, new: LockedSpec, facts: Facts) -> Iterator[Consequence]:
     before, after = ({(host.pool, host.gpu): host for host in side.lock.hosts} for side in (old, new))
     stack = new.stack
     for key, host in before.items():
@@ -106,7 +109,9 @@ def _pools(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
 
 
 def library_versions(lock: Lock) -> dict[str, str | None]:
-    """As locked where the packages are, else as the catalog has them."""
+    """Return the versions of CUDA, cuDNN and NCCL: as locked where packages are, else as the catalog has
+    them.
+    """
     build = lock.torch_build
     if build is None:
         return {}
@@ -141,19 +146,13 @@ def _gpu_support(old: Lock, new: Lock, facts: Facts) -> Iterator[Consequence]:
     after = _generations_served(new, facts)
     if before is not None and after is not None:
         if dropped := [name for name in before if name not in after]:
-            yield Consequence("gpu-support", f"torch no longer runs on {listed(dropped)} GPUs")
+            yield Consequence("gpu-support", f"torch no longer runs on {all_of(dropped)} GPUs")
         if added := [name for name in after if name not in before]:
-            yield Consequence("gpu-support", f"torch now runs on {listed(added)} GPUs")
+            yield Consequence("gpu-support", f"torch now runs on {all_of(added)} GPUs")
 
 
-def listed(words: Iterable[str]) -> str:
-    """a, b and c."""
-    *rest, last = words
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
-def capability_replies(side: Side, host: Host, facts: Facts) -> dict[str, str]:
-    """yes, no or unknown for each capability."""
+def capability_replies(side: LockedSpec, host: Host, facts: Facts) -> dict[str, str]:
+    """Return yes, no or unknown for each capability."""
     stack = side.stack
     contents = contents_of(side.spec, stack, facts, side.lock)
     general = host_links(stack, host, facts)
@@ -165,8 +164,8 @@ def capability_replies(side: Side, host: Host, facts: Facts) -> dict[str, str]:
     }
 
 
-def _replies_by_pool(side: Side, facts: Facts) -> dict[str, dict[str, str]]:
-    """For each capability, the gravest reply among each pool's GPUs. Pools that run nothing are left out."""
+def _replies_by_pool(side: LockedSpec, facts: Facts) -> dict[str, dict[str, str]]:
+    """Return each capability's gravest reply among each pool's GPUs. Pools that run nothing are left out."""
     known: dict[Host, dict[str, str]] = {}
     replies: dict[str, dict[str, str]] = {}
     for host in side.lock.hosts:
@@ -181,7 +180,7 @@ def _replies_by_pool(side: Side, facts: Facts) -> dict[str, dict[str, str]]:
     return replies
 
 
-def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
+def _capabilities(old: LockedSpec, new: LockedSpec, facts: Facts) -> Iterator[Consequence]:
     before = _replies_by_pool(old, facts)
     after = _replies_by_pool(new, facts)
     groups: dict[tuple[str, str], list[str]] = {}
@@ -194,17 +193,18 @@ def _capabilities(old: Side, new: Side, facts: Facts) -> Iterator[Consequence]:
             if (reply == "yes") != (was.get(pool, elsewhere if reply == "yes" else reply) == "yes"):
                 turns.setdefault(reply, []).append(pool)
         for reply, pools in turns.items():
-            where = "" if len(pools) == len(now) else f" on pool{'s' * (len(pools) > 1)} {listed(pools)}"
+            where = "" if len(pools) == len(now) else f" on {plural('pool', len(pools))} {all_of(pools)}"
             groups.setdefault((reply, where), []).append(name)
 
     for (reply, where), names in sorted(groups.items()):
         one = len(names) == 1
         if reply == "yes":
-            yield Consequence("capability-gained", f"{listed(names)} become{'s' * one} usable{where}")
+            verb = "becomes" if one else "become"
+            yield Consequence("capability-gained", f"{all_of(names)} {verb} usable{where}")
         else:
             state = "usable" if reply == "no" else "known to be usable"
             yield Consequence(
-                "capability-lost", f"{listed(names)} {'is' if one else 'are'} no longer {state}{where}"
+                "capability-lost", f"{all_of(names)} {'is' if one else 'are'} no longer {state}{where}"
             )
 
 

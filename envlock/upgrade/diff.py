@@ -9,7 +9,7 @@ from envlock.model.identity import is_for
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
 from envlock.upgrade.consequences import Consequence, consequences
-from envlock.upgrade.elements import Move, Side, moves
+from envlock.upgrade.elements import LockedSpec, Move, moves
 
 
 class Diff(NamedTuple):
@@ -23,7 +23,9 @@ class Diff(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-def diff_sides(old: Side, new: Side, facts: Facts, names: tuple[str, str] = ("before", "after")) -> Diff:
+def diff_sides(
+    old: LockedSpec, new: LockedSpec, facts: Facts, names: tuple[str, str] = ("before", "after")
+) -> Diff:
     moved = moves(old, new)
     known = {
         (finding.code, finding.pool, finding.severity)
@@ -58,7 +60,7 @@ def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:
     if stale and old.text != new.text:
         lock = lock._replace(hosts=hosts_of(new, facts))
 
-    diff = diff_sides(Side(old.spec, old.lock), Side(new.spec, lock), facts, (old.name, new.name))
+    diff = diff_sides(LockedSpec(old.spec, old.lock), LockedSpec(new.spec, lock), facts, (old.name, new.name))
     if not stale:
         return diff
     message = f"{new.name} has changed since it was solved, so more may move than is shown"

@@ -23,7 +23,7 @@ _COMPANIONS = ("torch", "torchvision", "torchaudio")
 _BUNDLED = ("nvidia-", "cuda-", "triton", "pytorch-triton")
 
 
-class Side(NamedTuple):
+class LockedSpec(NamedTuple):
     spec: Spec
     lock: Lock
 
@@ -66,8 +66,8 @@ def gpu_key(name: str) -> str:
     return str(Arch.match(name) or re.sub(r"[\W_]+", "", name.lower()))
 
 
-def aligned(old: Side, new: Side) -> Side:
-    """The old side in the new one's words: respelling a GPU, or renaming a pool, moves nothing."""
+def aligned(old: LockedSpec, new: LockedSpec) -> LockedSpec:
+    """Return the old side in the new one's words: respelling a GPU, or renaming a pool, moves nothing."""
     spelt = {gpu_key(host.gpu.name): host.gpu for host in new.lock.hosts if host.gpu}
     hosts = [h._replace(gpu=spelt.get(gpu_key(h.gpu.name), h.gpu)) if h.gpu else h for h in old.lock.hosts]
     before = pools_of(hosts)
@@ -80,10 +80,10 @@ def aligned(old: Side, new: Side) -> Side:
     names = {name: arrivals[before[name].gpus].pop() for name in gone if arrivals.get(before[name].gpus)}
     pools = tuple(pool._replace(name=names.get(pool.name, pool.name)) for pool in old.spec.pools)
     renamed = tuple(host._replace(pool=names.get(host.pool or "", host.pool)) for host in hosts)
-    return Side(old.spec._replace(pools=pools), old.lock._replace(hosts=renamed))
+    return LockedSpec(old.spec._replace(pools=pools), old.lock._replace(hosts=renamed))
 
 
-def moves(old: Side, new: Side) -> tuple[Move, ...]:
+def moves(old: LockedSpec, new: LockedSpec) -> tuple[Move, ...]:
     gpus, drivers = _pool_changes(aligned(old, new).lock.hosts, new.lock.hosts)
     own = {
         "gpu": gpus,
@@ -124,7 +124,9 @@ def torch_label(lock: Lock) -> str | None:
 
 
 def _changed(name: str, old: object, new: object) -> list[Change]:
-    return [] if old == new else [Change(name, str(old) if old else None, str(new) if new else None)]
+    if old == new:
+        return []
+    return [Change(name, str(old) if old else None, str(new) if new else None)]
 
 
 def _pool_changes(old_hosts: Iterable[Host], new_hosts: Iterable[Host]) -> tuple[list[Change], list[Change]]:
@@ -152,7 +154,7 @@ def _base_changes(name: str, old: Base | None, new: Base | None) -> list[Change]
     return _changed(f"{name} digest", *pins) if all(pins) else []
 
 
-def _image_changes(old: Side, new: Side) -> list[Change]:
+def _image_changes(old: LockedSpec, new: LockedSpec) -> list[Change]:
     before = _recipe(old)
     after = _recipe(new)
     return [
@@ -162,8 +164,8 @@ def _image_changes(old: Side, new: Side) -> list[Change]:
     ]
 
 
-def _recipe(side: Side) -> dict[str, str]:
-    """The keys at the top of the file that go into the image as they stand."""
+def _recipe(side: LockedSpec) -> dict[str, str]:
+    """Return the keys at the top of the file that go into the image as they stand."""
     manifest = json.loads(image_manifest(side.spec, side.lock._replace(packages={})))
     keys = {f"{table}.{key}": value for table in ("image", "build") for key, value in manifest[table].items()}
     if side.spec.build.extensions:
@@ -214,9 +216,9 @@ def requirements_of(spec: Spec) -> dict[str, tuple[str, ...]]:
 
 
 def _package_changes(
-    old: Side, new: Side, torch_moved: bool, python_moved: bool
+    old: LockedSpec, new: LockedSpec, torch_moved: bool, python_moved: bool
 ) -> Iterator[tuple[str, Change, str]]:
-    """Each package that changed, with the element that it changed for."""
+    """Yield each package that changed, with the element that it changed for."""
     asked = [requirements_of(side.spec) for side in (old, new)]
     if old.lock.stack_only or new.lock.stack_only:
         for name in sorted({*asked[0], *asked[1]}):
@@ -232,7 +234,9 @@ def _package_changes(
     causes: dict[str, str | None] = {}
 
     def cause_of(name: str) -> str | None:
-        """The element that moved this package or, for one that stayed, whose extras were asked anew."""
+        """Return the element that moved this package or, for one that stayed, whose extras were
+        asked anew.
+        """
         if name not in causes:
             causes[name] = None  # Packages may require one another.
             causes[name] = find_cause(name)
@@ -262,8 +266,11 @@ def _package_changes(
             yield name, found, cause_of(name) or name
 
 
-def _unexplained(old: Side, new: Side) -> tuple[Move, ...]:
-    """Two complete locks of different images never compare as equal, whatever they differ in."""
+def _unexplained(old: LockedSpec, new: LockedSpec) -> tuple[Move, ...]:
+    """Return a move of the image for locks that differ in something that no element covers.
+
+    Two complete locks of different images never compare as equal, whatever they differ in.
+    """
     locks = (old.lock, new.lock)
     if any(
         lock.stack_only or lock.build.pending or not (lock.base_digest or lock.base.local_id)

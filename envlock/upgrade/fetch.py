@@ -59,12 +59,9 @@ def _layers(lock: Lock) -> Iterator[_Layer]:
 
 def _of_wheels(layer: WheelLayer, lock: Lock) -> _Layer:
     sizes = [wheel.size for wheel in layer.packages.values()]
-    growth = (
-        _GROWTH_OF_LARGE
-        if layer.is_large
-        else _GROWTH_OF_PURE
-        if layer.name == "pure"
-        else _GROWTH_OF_COMPILED
-    )
+    if layer.is_large:
+        growth = _GROWTH_OF_LARGE
+    else:
+        growth = _GROWTH_OF_PURE if layer.name == "pure" else _GROWTH_OF_COMPILED
     contents = lock.python, [wheel.sha256 for wheel in layer.packages.values()]
     return _Layer(contents, None if None in sizes else sum(filter(None, sizes)) * growth)

@@ -7,11 +7,12 @@ from envlock.model.archs import Arch
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host
 from envlock.model.tables.capabilities import PrecisionDefault
+from envlock.model.wording import all_of
 from envlock.rules.arch_list import cmake_architectures, expand, gencode_flags
 from envlock.rules.code import how_it_runs
 from envlock.rules.framework import torch_run
-from envlock.upgrade.consequences import capability_replies, library_versions, listed
-from envlock.upgrade.elements import Side
+from envlock.upgrade.consequences import capability_replies, library_versions
+from envlock.upgrade.elements import LockedSpec
 
 _RUNS = {
     "native": "has machine code for {gpu}",
@@ -30,8 +31,8 @@ class Migration(NamedTuple):
     measure_again: tuple[str, ...]
 
 
-def migrations(old: Side, new: Side, facts: Facts) -> tuple[Migration, ...]:
-    """One for each compute capability that the fleet gains."""
+def migrations(old: LockedSpec, new: LockedSpec, facts: Facts) -> tuple[Migration, ...]:
+    """Return a migration for each compute capability that the fleet gains."""
     had = {host.gpu.capability for host in old.lock.hosts if host.gpu}
     found: dict[Arch, Migration] = {}
     for host in new.lock.hosts:
@@ -49,7 +50,7 @@ def migrations(old: Side, new: Side, facts: Facts) -> tuple[Migration, ...]:
     return tuple(found.values())
 
 
-def _build_flags(old: Side, new: Side, arch: Arch, facts: Facts) -> Iterator[str]:
+def _build_flags(old: LockedSpec, new: LockedSpec, arch: Arch, facts: Facts) -> Iterator[str]:
     before = old.lock.arch_list
     after = new.lock.arch_list
     if after:
@@ -65,12 +66,12 @@ def _build_flags(old: Side, new: Side, arch: Arch, facts: Facts) -> Iterator[str
             yield f"rebuild what was compiled with the old list: it has no code for {arch.sm}"
 
 
-def _libraries(new: Side, host: Host, arch: Arch, facts: Facts) -> Iterator[str]:
+def _libraries(new: LockedSpec, host: Host, arch: Arch, facts: Facts) -> Iterator[str]:
     if (torch := new.lock.torch_build) and (run := torch_run(new.stack, host, facts)):
         how = _RUNS.get(run.mode, "is not known to run on {gpu}")
         yield f"torch {torch.label} " + how.format(gpu=arch.sm, target=run.target and run.target.sm)
     if known := [f"{name} {version}" for name, version in library_versions(new.lock).items() if version]:
-        yield f"it brings {listed(known)}"
+        yield f"it brings {all_of(known)}"
     if first := min((cuda for cuda, kit in facts.toolkits.items() if arch in kit.targets), default=None):
         since = f"CUDA {first} or later" if first > min(facts.toolkits) else f"a CUDA that has {arch.sm}"
         yield f"other binaries need code for {arch.sm}, from {since}: `envlock inspect PATH --gpu {arch}`"
@@ -78,7 +79,7 @@ def _libraries(new: Side, host: Host, arch: Arch, facts: Facts) -> Iterator[str]
         yield f"the GPU needs driver {generation.first_branch} or later; the image, {new.lock.driver_floor}"
 
 
-def _precision(old: Side, new: Side, host: Host, arch: Arch, facts: Facts) -> Iterator[str]:
+def _precision(old: LockedSpec, new: LockedSpec, host: Host, arch: Arch, facts: Facts) -> Iterator[str]:
     earlier = [each.gpu.capability for each in old.lock.hosts if each.gpu and each.gpu.capability]
     for row in facts.table(PrecisionDefault) if new.lock.torch else ():
         since = row.from_capability or Arch(0, 0)
@@ -95,9 +96,9 @@ def _precision(old: Side, new: Side, host: Host, arch: Arch, facts: Facts) -> It
     }
     now = capability_replies(new, host, facts)
     if gained := [name for name, reply in now.items() if reply == "yes" and name not in had]:
-        yield f"newly usable, where the code asks for them: {listed(gained)}"
+        yield f"newly usable, where the code asks for them: {all_of(gained)}"
     if lost := [name for name, reply in now.items() if reply != "yes" and name in had]:
-        yield f"not to be relied on here: {listed(lost)}"
+        yield f"not to be relied on here: {all_of(lost)}"
 
 
 def _measurements(gpu: str, pool: str | None) -> Iterator[str]:

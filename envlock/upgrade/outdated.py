@@ -11,9 +11,9 @@ from envlock.rules.judge import findings_of
 from envlock.rules.names.torch import published_builds
 from envlock.solver.keeping import candidates
 from envlock.solver.passed_over import PassedOver, passed_over
-from envlock.solver.search import Keep
+from envlock.solver.search import HeldElements
 from envlock.upgrade.consequences import first_error
-from envlock.upgrade.elements import Side
+from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.plan.steps import without_packages
 
 
@@ -32,10 +32,10 @@ def _text(version: Dotted | None) -> str | None:
     return str(version) if version else None
 
 
-def upgraded(side: Side, element: str, facts: Facts) -> Stack:
-    """The stack that `solve --upgrade ELEMENT` would try first."""
+def upgraded(side: LockedSpec, element: str, facts: Facts) -> Stack:
+    """Return the stack that `solve --upgrade ELEMENT` would try first."""
     spec, lock = side
-    fixed = Keep(
+    fixed = HeldElements(
         base=lock.base_facts if spec.image.base else None,
         builder=lock.builder if spec.build.builder else None,
         packages=without_packages(side, facts).lock.audit if element == "torch" else lock.audit,
@@ -43,7 +43,7 @@ def upgraded(side: Side, element: str, facts: Facts) -> Stack:
     return next(candidates(spec, lock.hosts, facts, lock, {element}, fixed), side.stack)
 
 
-def driver_updates(side: Side, facts: Facts) -> Iterator[Update]:
+def driver_updates(side: LockedSpec, facts: Facts) -> Iterator[Update]:
     pools: dict[str | None, list[Host]] = {}
     for host in side.lock.hosts:
         pools.setdefault(host.pool, []).append(host)
@@ -70,7 +70,7 @@ def driver_updates(side: Side, facts: Facts) -> Iterator[Update]:
         )
 
 
-def image_update(side: Side, facts: Facts) -> Update:
+def image_update(side: LockedSpec, facts: Facts) -> Update:
     base = side.lock.base_facts
     if side.spec.image.base:
         return Update(
@@ -110,8 +110,11 @@ def image_update(side: Side, facts: Facts) -> Update:
     )
 
 
-def torch_update(side: Side, possible: str, reasons: tuple[PassedOver, ...]) -> Update:
-    """The reasons run from the newest builds down; each kind is one more thing to change."""
+def torch_update(side: LockedSpec, possible: str, reasons: tuple[PassedOver, ...]) -> Update:
+    """Return the row of `outdated` for torch.
+
+    The reasons run from the newest builds down; each kind is one more thing to change.
+    """
     assert side.lock.torch_build
     newest = reasons[0].builds[0] if reasons else possible
     held_by = "; ".join(dict.fromkeys(each.reason for each in reasons[:2])) or None
@@ -120,14 +123,14 @@ def torch_update(side: Side, possible: str, reasons: tuple[PassedOver, ...]) -> 
     )
 
 
-def torch_update_offline(side: Side, facts: Facts) -> Update:
+def torch_update_offline(side: LockedSpec, facts: Facts) -> Update:
     chosen = upgraded(side, "torch", facts)
     assert chosen.torch
     reasons = passed_over(side.spec, chosen, facts, "the locked Python, base or packages do not allow it")
     return torch_update(side, chosen.torch.label, reasons)
 
 
-def python_update(side: Side, facts: Facts) -> Update:
+def python_update(side: LockedSpec, facts: Facts) -> Update:
     spec, lock = side
     possible = upgraded(side, "python", facts).python
     offered = [python for build in published_builds(lock.platform, facts) for python in build.pythons or ()]

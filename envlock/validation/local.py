@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from envlock.containers import labels
 from envlock.containers.engine import Engine, ImageInfo
-from envlock.containers.gpu_access import NO_RELABEL, Route, bind, routes
+from envlock.containers.gpu_access import NO_RELABEL, GpuRoute, bind, routes
 from envlock.model.errors import SurroundingsError
 from envlock.model.findings import Finding, error, gap, warning
-from envlock.probe.plan import Plan, command_for
+from envlock.probe.plan import ProbePlan, command_for
 from envlock.system.process import Ran
 from envlock.system.settings import Settings
-from envlock.validation.report import Report, read_report
+from envlock.validation.report import ProbeReport, read_report
 
 PYTHON = f"{labels.VENV}/bin/python"
 PROJECT = "/run/envlock/project"
@@ -29,7 +29,7 @@ _NO_SUCH_ROUTE = re.compile(
 class Probed(NamedTuple):
     """Without a report, `findings` say why."""
 
-    report: Report | None
+    report: ProbeReport | None
     access: str | None
     findings: tuple[Finding, ...] = ()
 
@@ -41,13 +41,13 @@ class Probed(NamedTuple):
 def run_probe(
     engine: Engine,
     image: ImageInfo,
-    plan: Plan,
+    plan: ProbePlan,
     settings: Settings,
     folder: Path,
     network: str = "none",
     timeout: float | None = None,
 ) -> Probed:
-    """By the first route that gives the container a GPU; `SurroundingsError` if none does."""
+    """Run the probe by the first route that gives the container a GPU, or raise `SurroundingsError`."""
 
     def start(*options: str) -> Ran:
         options += tuple(_options(plan, folder))
@@ -63,7 +63,7 @@ def run_probe(
         ran = start("--env=NVIDIA_VISIBLE_DEVICES=void")
         if ran.code == _ENGINE_FAILED:
             raise engine.failure("run", ran)
-        return _probed(ran, None)
+        return _read_outcome(ran, None)
 
     obstacles: dict[str, str] = {}
     broken: list[Finding] = []
@@ -72,7 +72,7 @@ def run_probe(
             obstacles[route.name] = route.obstacle
             continue
         ran = start(*route.options)
-        probed = _probed(ran, route.name)
+        probed = _read_outcome(ran, route.name)
         if ran.code == _ENGINE_FAILED and not refused_by_gate(ran.err):
             obstacles[route.name] = re.sub(r"^(?:docker: |Error[\w ]*: )+", "", ran.complaint)
             broken += [] if _NO_SUCH_ROUTE.search(ran.err) else [_broken_route(route, ran)]
@@ -86,7 +86,7 @@ def run_probe(
     raise SurroundingsError(f"no GPU can be given to a container{reasons}", fix)
 
 
-def _options(plan: Plan, folder: Path) -> list[str]:
+def _options(plan: ProbePlan, folder: Path) -> list[str]:
     options = ["--uts=host", "--shm-size=1g", NO_RELABEL]
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         options.append("--env=CUDA_VISIBLE_DEVICES")
@@ -96,7 +96,7 @@ def _options(plan: Plan, folder: Path) -> list[str]:
     return options
 
 
-def _probed(ran: Ran, access: str | None) -> Probed:
+def _read_outcome(ran: Ran, access: str | None) -> Probed:
     report = read_report(ran.out)
     if report:
         return Probed(report, access)
@@ -112,7 +112,7 @@ def refused_by_gate(output: str) -> str | None:
 
 
 def unreported(output: str, said: str) -> Finding:
-    """Why a container that was asked to start gave no report."""
+    """Return why a container that was asked to start gave no report."""
     if condition := refused_by_gate(output):
         message = f"the container toolkit refuses the image on this host: {condition}"
         return error(
@@ -129,6 +129,6 @@ def unreported(output: str, said: str) -> Finding:
     )
 
 
-def _broken_route(route: Route, ran: Ran) -> Finding:
+def _broken_route(route: GpuRoute, ran: Ran) -> Finding:
     message = f"starting a container with {' '.join(route.options[:1])} fails on this host: {ran.complaint}"
     return warning("gpu-route-broken", "driver", message, "mend it if your jobs are started that way")

@@ -11,10 +11,10 @@ from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.validation import FORMAT, ValidationRecord, Versions
 from envlock.model.versions import Dotted
-from envlock.probe.plan import Plan
+from envlock.probe.plan import ProbePlan
 from envlock.validation.checks import host, image, packages, torch
 from envlock.validation.checks import user as own
-from envlock.validation.report import Outcome, Report, of_step
+from envlock.validation.report import Outcome, ProbeReport, of_step
 
 
 class Subject(NamedTuple):
@@ -24,7 +24,7 @@ class Subject(NamedTuple):
     lock: Lock
     lock_id: str
     facts: Facts
-    plan: Plan
+    plan: ProbePlan
     image: str
     image_id: str | None
     as_built: bool
@@ -35,7 +35,7 @@ class Subject(NamedTuple):
 def bare_record(
     subject: Subject, name: str, access: str | None, rows: Sequence[Outcome], *more: Finding
 ) -> ValidationRecord:
-    """A record of the rows alone: all there is when the probe never reported."""
+    """Return a record of the rows alone: all there is when the probe never reported."""
     findings = in_order([*(finding for row in rows for finding in row.findings), *more])
     return ValidationRecord(
         format=FORMAT,
@@ -54,7 +54,7 @@ def bare_record(
 
 
 def record_of(
-    subject: Subject, report: Report, access: str | None, pool: Host | None, gpu_code: Outcome
+    subject: Subject, report: ProbeReport, access: str | None, pool: Host | None, gpu_code: Outcome
 ) -> ValidationRecord:
     spec = subject.spec
     lock = subject.lock
@@ -108,7 +108,7 @@ def record_of(
     )
 
 
-def _limits(plan: Plan) -> list[Finding]:
+def _limits(plan: ProbePlan) -> list[Finding]:
     if plan.device != "cuda":
         message = "no GPU was used, so this does not show that the image runs on one"
         return [note("partial-validation", "hardware", message, "run `envlock validate` on a GPU host")]
@@ -118,7 +118,7 @@ def _limits(plan: Plan) -> list[Finding]:
     return []
 
 
-def _versions(report: Report, seen: host.Seen) -> Versions:
+def _versions(report: ProbeReport, seen: host.Seen) -> Versions:
     imported = report.step("import").data
     runtime = report.step("launch").data.get("runtime")
     return Versions(

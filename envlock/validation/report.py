@@ -13,7 +13,7 @@ _STATUS: Mapping[str, CheckStatus] = {"works": "passed", "fails": "failed", "unk
 _BLOCKERS = {"driver": "the driver did not start", "import": "torch did not import"}
 
 
-class Step(NamedTuple):
+class StepResult(NamedTuple):
     """`status` is ok, failed, crashed, hung, blocked (by the step in `error`) or absent (not asked for)."""
 
     status: str = "absent"
@@ -41,13 +41,13 @@ class Step(NamedTuple):
         return "".join(char if char.isprintable() else "?" for char in said)
 
 
-class Report(NamedTuple):
+class ProbeReport(NamedTuple):
     host: str
     seconds: float
-    steps: Mapping[str, Step]
+    steps: Mapping[str, StepResult]
 
-    def step(self, name: str) -> Step:
-        return self.steps.get(name, Step())
+    def step(self, name: str) -> StepResult:
+        return self.steps.get(name, StepResult())
 
     @property
     def no_gpu(self) -> str | None:
@@ -57,13 +57,13 @@ class Report(NamedTuple):
         return driver.error if driver.data.get("absent") or driver.data.get("number") == no_device else None
 
 
-def read_report(output: str) -> Report | None:
-    """From all that a container printed; None if the probe did not finish."""
+def read_report(output: str) -> ProbeReport | None:
+    """Read the report in all that a container printed, or return None if the probe did not finish."""
     _, marker, rest = output.rpartition(MARKER)
     try:
         data, _ = json.JSONDecoder().raw_decode(rest if marker else "")
-        return Report(
-            data["host"], data["seconds"], {name: Step(**step) for name, step in data["steps"].items()}
+        return ProbeReport(
+            data["host"], data["seconds"], {name: StepResult(**step) for name, step in data["steps"].items()}
         )
     except (ValueError, KeyError, TypeError):
         return None
@@ -77,7 +77,10 @@ class Outcome(NamedTuple):
 def outcome(
     name: str, layer: Layer, detail: str, findings: Iterable[Finding] = (), seconds: float = 0
 ) -> Outcome:
-    """A row whose status follows from its findings. A failed one takes the layer of its first error."""
+    """Return a row whose status follows from its findings.
+
+    A failed one takes the layer of its first error.
+    """
     findings = tuple(findings)
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
@@ -100,15 +103,15 @@ def skipped(name: str, layer: Layer, why: str) -> Outcome:
     return Outcome(Check(name=name, layer=layer, status="skipped", detail=why))
 
 
-def of_step(name: str, layer: Layer, step: Step, fix: str | None = None) -> Outcome:
-    """The row of a step that judges itself."""
+def of_step(name: str, layer: Layer, step: StepResult, fix: str | None = None) -> Outcome:
+    """Return the row of a step that judges itself."""
     if not step.ran:
         return skipped(name, layer, _BLOCKERS.get(step.error, "needs a GPU"))
     findings = () if step.ok else [mishap(name, layer, step, fix)]
     return outcome(name, layer, step.data.get("detail", ""), findings, step.seconds)
 
 
-def mishap(name: str, layer: Layer, step: Step, fix: str | None = None) -> Finding:
+def mishap(name: str, layer: Layer, step: StepResult, fix: str | None = None) -> Finding:
     if step.status == "hung":
         fix = "if it is only slow, raise validate.timeout (validate.smoke_timeout for your own commands)"
         return error("check-hung", layer, f"{name} hung: {step.complaint}", fix)

@@ -17,13 +17,13 @@ from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.rendered import OWN_FOLDER
-from envlock.probe.plan import Plan as ProbePlan
+from envlock.probe.plan import ProbePlan
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks.packages import check_requirements, check_system
 from envlock.validation.local import run_probe
-from envlock.workflows.build_context import Plan, buildable, fill_context, plan_build, with_images
+from envlock.workflows.build_context import BuildPlan, buildable, fill_context, plan_build, with_images
 from envlock.workflows.own_files import hash_own_files
 
 
@@ -72,7 +72,10 @@ def build(
     plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
     project = plan.project
     secrets = plan.secrets
-    network = network or ("none" if bundle else "host" if secrets.on_loopback else None)
+    if not network and bundle:
+        network = "none"
+    elif not network and secrets.on_loopback:
+        network = "host"
     options = [f"--network={network}"] if network else []
     options += ["--no-cache"] if no_cache or verify else []
     findings = [*plan.findings, *_base_health(plan, offline=network == "none")]
@@ -134,7 +137,7 @@ def prepare(
 
 
 def built_image(project: Project) -> BuiltImage | None:
-    """What `build` last made of this lock, in this folder."""
+    """Return what `build` last made of this lock, in this folder."""
     return load_build(project.state_dir, project.lock_id)
 
 
@@ -149,7 +152,7 @@ def _checked_tag(tag: str | None, push: bool) -> str | None:
     return str(reference._replace(tag=reference.tag or "latest"))
 
 
-def _base_health(plan: Plan, offline: bool) -> tuple[Finding, ...]:
+def _base_health(plan: BuildPlan, offline: bool) -> tuple[Finding, ...]:
     lock = plan.project.lock
     facts = plan.project.facts
     if offline or plan.bundle:
@@ -191,7 +194,10 @@ def _inspect(
 
 
 def _keep(project: Project, image: BuiltImage, engine: Engine, push: bool, progress: Progress) -> BuiltImage:
-    """The record is written before a push too, since that may fail and the image is still there."""
+    """Record a built image, and push it if asked.
+
+    The record is written before a push too, since that may fail and the image is still there.
+    """
     if (earlier := built_image(project)) and earlier.id == image.id:
         image = image._replace(pushed=earlier.pushed)
     save_build(project.state_dir, project.lock_id, image)

@@ -30,7 +30,7 @@ from envlock.workflows.bundle import open_bundle
 from envlock.workflows.render import rendered_files
 
 
-class Plan(NamedTuple):
+class BuildPlan(NamedTuple):
     """A project whose lock is pinned in full. `images` renames those that come from a mirror or a bundle."""
 
     project: Project
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
 
 
 def buildable(file: File) -> Project:
-    """The project, after the checks that need no engine or network."""
+    """Return the project, after the checks that need no engine or network."""
     project = Project(file)
     if project.full_lock.has_local_files and (changed := changed_sources(project)):
         raise Refusal(*changed)
@@ -64,24 +64,24 @@ def buildable(file: File) -> Project:
     return project
 
 
-def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> Plan:
+def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> BuildPlan:
     """Pin what `solve` left open, and write that into the file."""
     if bundle is not None:
         opened = open_bundle(bundle, project.lock, settings, progress)
-        return Plan(
+        return BuildPlan(
             project=project, settings=opened.settings, findings=(), bundle=opened.folder, images=opened.images
         )
     project, findings = pinned_project(project, settings, progress)
-    return Plan(project, settings, findings)
+    return BuildPlan(project, settings, findings)
 
 
-def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
+def with_images(plan: BuildPlan, engine: Engine, progress: Progress) -> BuildPlan:
     """Have the engine hold the very images that the lock names."""
     lock = plan.project.lock
     images = dict(plan.images)
     findings = list(plan.findings)
     for base in filter(None, (lock.base_facts, lock.builder)):
-        name = images.get(base.image) or _fetched(base, plan, engine, progress)
+        name = images.get(base.image) or _fetch_image(base, plan, engine, progress)
         if name != pinned_name(base):
             images[base.image] = name
         if base.image == lock.base_image and lock.torch:
@@ -89,7 +89,7 @@ def with_images(plan: Plan, engine: Engine, progress: Progress) -> Plan:
     return plan._replace(images=images, findings=tuple(dict.fromkeys(findings)))
 
 
-def _fetched(base: Base, plan: Plan, engine: Engine, progress: Progress) -> str:
+def _fetch_image(base: Base, plan: BuildPlan, engine: Engine, progress: Progress) -> str:
     try:
         name = engine_name(base, plan.project.lock.platform, engine, plan.settings, progress)
     except ImageNotFound:
@@ -119,7 +119,7 @@ def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Fi
         yield note("library-path-dropped", "libraries", message, fix)
 
 
-def fill_context(plan: Plan, folder: Path, progress: Progress) -> None:
+def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> None:
     project = plan.project
     settings = plan.settings
     lock = plan.project.lock

@@ -17,7 +17,7 @@ from envlock.model.validation import Trial, ValidationRecord
 from envlock.model.versions import Dotted
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.capabilities.check import answer_given, contents_of, host_links, required_capabilities
-from envlock.rules.capabilities.links import Case, Contents, Link, Question
+from envlock.rules.capabilities.links import Case, ImageExtras, Link, Question
 from envlock.rules.capabilities.table import Capability, Own, all_capabilities, find_capability, spelling
 from envlock.rules.names.stack import stack_from
 
@@ -77,7 +77,7 @@ class _Subject(NamedTuple):
     stack: Stack
     facts: Facts
     own: Own
-    contents: Contents
+    contents: ImageExtras
     required: Sequence[Capability] = ()
     records: Sequence[ValidationRecord] = ()
     unsolved: Finding | None = None
@@ -91,7 +91,7 @@ def can(
     driver: str | None = None,
     torch: str | None = None,
 ) -> Matrix:
-    """One capability on the file's pools; or, with any option, on that stack and without the file."""
+    """Judge one capability on the file's pools or, with any option, on that stack and without the file."""
     subject = _subject(file, gpus, driver, torch)
     asked = [find_capability(capability, subject.facts, subject.own)]
     return _matrix(subject, asked, asked)
@@ -104,7 +104,7 @@ def matrix(
     driver: str | None = None,
     torch: str | None = None,
 ) -> Matrix:
-    """As `can`, for every capability."""
+    """Judge every capability, as `can` does."""
     return _whole(_subject(file, gpus, driver, torch))
 
 
@@ -125,7 +125,7 @@ def _subject(file: File, gpus: Sequence[str], driver: str | None, torch: str | N
         stack=stack_from(facts, gpus=gpus, driver=driver, torch=torch),
         facts=facts,
         own={},
-        contents=Contents(),
+        contents=ImageExtras(),
     )
 
 
@@ -140,7 +140,7 @@ def _of_project(project: Project) -> _Subject:
             stack=stack,
             facts=facts,
             own=spec.capabilities,
-            contents=Contents(),
+            contents=ImageExtras(),
             required=required,
             unsolved=unsolved,
         )
@@ -187,7 +187,7 @@ _Trials = Mapping[tuple[str, str | None, Arch | None], Sequence[tuple[Validation
 
 
 def _latest_trials(records: Sequence[ValidationRecord]) -> _Trials:
-    """By capability, pool and GPU: each host's last trial, oldest first."""
+    """Return each host's last trial, oldest first, by capability, pool and GPU."""
     latest: dict[tuple[str, str | None, Arch | None], dict[str, tuple[ValidationRecord, Trial]]] = {}
     for record, trial in _tried(records):
         by_host = latest.setdefault((spelling(trial.capability), record.pool, record.compute_capability), {})
@@ -205,7 +205,10 @@ def _tried(records: Sequence[ValidationRecord]) -> Iterator[tuple[ValidationReco
 def _cell(
     subject: _Subject, capability: Capability, host: Host, general: Sequence[Link], trials: _Trials
 ) -> tuple[Cell, list[Finding]]:
-    """A failure on any host outweighs the others' passes, and no pass outweighs a rule's no."""
+    """Return the status of one capability on one GPU.
+
+    A failure on any host outweighs the others' passes, and no pass outweighs a rule's no.
+    """
     if capability.own.min_packages and subject.contents.packages is None:
         general = (*general, _NO_PACKAGES)
     answer = answer_given(

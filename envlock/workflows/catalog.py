@@ -12,7 +12,7 @@ from envlock.catalog.age import SOURCES, Age, Source, ages, check_age
 from envlock.catalog.lookup import ALIASES, Fact, check_overlays, search, table_named, table_names
 from envlock.catalog.tables import Catalog
 from envlock.catalog.update.torch import TorchRefresh, torch_specifier
-from envlock.catalog.update.writing import Change, Learned, store
+from envlock.catalog.update.writing import Learned, RowChange, store
 from envlock.model.bases import NVIDIA_CUDA, Reference
 from envlock.model.codec import Key
 from envlock.model.errors import CannotTell, InputError, Refusal, SurroundingsError, suggest
@@ -45,14 +45,17 @@ class CatalogUpdate(NamedTuple):
     folder: str
     written: bool
     sources: Annotated[tuple[Source, ...], Key("Those that were read to their end.")]
-    changes: tuple[Change, ...]
+    changes: tuple[RowChange, ...]
     findings: tuple[Finding, ...]
 
 
 def show_catalog(
     file: str | Path = "env.lock.toml", *, words: Sequence[str] = (), today: date | None = None
 ) -> CatalogView:
-    """The first word may name a table; the others choose rows. The team's overlay is beside `file`."""
+    """Look facts up in the catalog.
+
+    The first word may name a table; the others choose rows. The team's overlay is beside `file`.
+    """
     catalog = Catalog.load(Path(file).parent / ".envlock")
     names = table_names(catalog)
     table = table_named(words[0], catalog) if words else None

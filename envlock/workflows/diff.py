@@ -14,8 +14,9 @@ from envlock.lockfile.document import MAX_BYTES, Document, parse_document
 from envlock.model.errors import InputError, suggest
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.identity import lock_id
+from envlock.model.wording import all_of
 from envlock.project import STATE_DIR, File, Project
-from envlock.upgrade.consequences import Consequence, listed
+from envlock.upgrade.consequences import Consequence
 from envlock.upgrade.diff import Diff, diff_documents
 from envlock.upgrade.elements import Change, Move
 from envlock.workflows.own_files import changed_paths, hash_own_files
@@ -50,7 +51,9 @@ def _of_revision(path: Path, reference: str) -> Document | None:
 
 
 def find_document(file: File, reference: str) -> Document:
-    """A point, else a file, else a git revision (`REV` or `REV:PATH`)."""
+    """Read the file that a name stands for: a point, else a file, else a git revision (`REV` or
+    `REV:PATH`).
+    """
     path = Path(file)
     points = points_of(file)
     if stored := points.lookup(reference):
@@ -75,7 +78,10 @@ def _previous(path: Path) -> Document:
 
 
 def diff(file: File = DEFAULT_FILE, *, old: str | None = None, new: str | None = None) -> Diff:
-    """`new` defaults to the file; `old` to what the last `solve` or `rollback` replaced, else git's HEAD."""
+    """Compare two files, points or git revisions.
+
+    `new` defaults to the file; `old` to what the last `solve` or `rollback` replaced, else git's HEAD.
+    """
     path = Path(file)
     after = read_document(path) if new is None else find_document(path, new)
     before = _previous(path) if old is None else find_document(path, old)
@@ -106,11 +112,14 @@ def _with_own_files(found: Diff, before: Mapping[str, str], after: Mapping[str, 
 
 
 def one_element(found: Diff) -> OneElement:
-    """A lock that is missing or stale could hide a move, so it fails too."""
+    """Judge whether at most one element moved.
+
+    A lock that is missing or stale could hide a move, so it fails too.
+    """
     hiding = ("lock-missing", "lock-stale")
     findings = [f._replace(severity="error") if f.code in hiding else f for f in found.findings]
     if len(found.elements) > 1:
-        message = f"{len(found.elements)} elements moved together: {listed(found.elements)}"
+        message = f"{len(found.elements)} elements moved together: {all_of(found.elements)}"
         fix = (
             "move one at a time, so that a failure has one suspect; `envlock plan --to FILE` gives the order"
         )

@@ -15,7 +15,10 @@ __all__ = ["Drift", "drift"]
 
 
 def drift(file: File = DEFAULT_FILE, paths: Iterable[File] = ()) -> Drift:
-    """`paths` are files and folders of snapshots, pasted output, Kubernetes nodes or CSV inventories."""
+    """Hold hosts against the lock.
+
+    `paths` are files and folders of snapshots, pasted output, Kubernetes nodes or CSV inventories.
+    """
     project = Project(file)
     locked = Locked(
         lock=project.lock, stack=project.stack, lock_id=project.lock_id, names=_image_names(project)

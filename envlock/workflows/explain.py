@@ -59,7 +59,9 @@ def explain(
     image: str | None = None,
     snapshot: File | None = None,
 ) -> Explanation:
-    """`log` is the text itself, a path or a binary stream.
+    """Find the causes of the errors in a log.
+
+    `log` is the text itself, a path or a binary stream.
 
     The GPU, driver, torch and image are each taken from the first that tells: the options, the snapshot, the
     log, the lock. The default file need not exist; with `file=None` no lock is read.
@@ -87,7 +89,10 @@ def explain(
 
 
 def _with_checked_fix(causes: tuple[Cause, ...], stack: Stack, facts: Facts) -> tuple[Cause, ...]:
-    """Where the rules confirm the first cause, they can also name changes that leave no error."""
+    """Give the first cause a fix that the rules have judged.
+
+    Where the rules confirm the first cause, they can also name changes that leave no error.
+    """
     first = causes[0]
     if first.confidence != "confirmed":
         return causes
@@ -128,7 +133,10 @@ def _decoded(stream: IO[bytes]) -> Iterator[str]:
 
 
 def _of_project(project: Project) -> Stack:
-    """A stale lock still says what was built, and the top of the file where it now runs."""
+    """Return the stack that a project describes.
+
+    A stale lock still says what was built, and the top of the file where it now runs.
+    """
     lock = project.document.lock
     return (lock.stack(project.spec) if lock else Stack())._replace(hosts=project.hosts)
 
@@ -162,7 +170,10 @@ def _of_snapshot(path: File, facts: Facts) -> Stack:
 
 
 def _merged(stacks: dict[str, Stack]) -> tuple[Stack, tuple[Given, ...]]:
-    """Each part from the first stack that has it. The rest of the lock counts only with the lock's torch."""
+    """Merge stacks, taking each part from the first that has it.
+
+    The rest of the lock counts only with the lock's torch.
+    """
     hosts, given = _merged_hosts(stacks)
     origin, stack = next((item for item in stacks.items() if item[1].torch), ("lock", stacks["lock"]))
     locked = stacks["lock"].torch
@@ -195,7 +206,7 @@ def _merged_hosts(stacks: dict[str, Stack]) -> tuple[tuple[Host, ...], list[Give
 
 
 def _in_pools(host: Host, pools: Sequence[Host]) -> list[Host]:
-    """A GPU under the driver of each pool that has its like."""
+    """Return a GPU under the driver of each pool that has its like."""
     capability = host.gpu and host.gpu.capability
     like = (pool for pool in pools if pool.gpu and pool.gpu.capability == capability)
     return [pool._replace(gpu=host.gpu) for pool in like] or [host]

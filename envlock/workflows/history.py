@@ -95,7 +95,7 @@ def _promotion_summary(attempt: Attempt) -> PromotionSummary:
 
 
 def history(file: File = DEFAULT_FILE) -> History | DamagedHistory:
-    """Every point and every promotion of this file, each checked against its hash."""
+    """Return every point and every promotion of this file, each checked against its hash."""
     path = Path(file)
     damage = list[Finding]()
     text = raw_text(path)

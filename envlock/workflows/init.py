@@ -20,7 +20,7 @@ from envlock.importers.installs import is_exact
 from envlock.importers.merge import TOPICS, merge
 from envlock.importers.own_code import settle_own_code
 from envlock.importers.reading import Clue, Reading
-from envlock.importers.sources import Importing, own_project_in, read_any
+from envlock.importers.sources import ImportOptions, own_project_in, read_any
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import parse_document
 from envlock.model.codec import EMPTY, Key
@@ -87,10 +87,11 @@ def init(
     floor = parse_driver(driver) if driver else None
     pools = _flagged_pools(gpus, facts)
     chosen = parse_platform(platform) if platform else _platform_of(gpus, facts)
-    readings = [Reading({"platform": Clue(chosen, "--platform" if platform else "--gpu")})] if chosen else []
+    flag = "--platform" if platform else "--gpu"
+    readings = [Reading({"platform": Clue(chosen, flag)})] if chosen else []
     if sources:
         build = BuildOptions(build_args, target, Path(context) if context else None)
-        how = Importing(
+        how = ImportOptions(
             facts=facts,
             platform=chosen or DEFAULT_PLATFORM,
             find_engine=cache(lambda: _engine(settings)),
@@ -178,7 +179,10 @@ def _flagged_pools(names: Iterable[str], facts: Facts) -> list[DerivedPool]:
 
 
 def _platform_of(names: Iterable[str], facts: Facts) -> Platform | None:
-    """Some products, such as GH200, come with their CPU."""
+    """Return the platform that the GPUs' names fix, if they do.
+
+    Some products, such as GH200, come with their CPU.
+    """
     fixed = {find_gpu(name, facts).platform for name in names} - {None}
     return fixed.pop() if len(fixed) == 1 else None
 
@@ -205,7 +209,10 @@ def _all_pools(flagged: list[DerivedPool], reading: Reading, facts: Facts) -> li
 
 
 def _with_drivers(pools: list[DerivedPool], reading: Reading, given: Dotted | None) -> list[DerivedPool]:
-    """--driver holds for every pool. A paste that shows a driver and no known GPU serves the named GPUs."""
+    """Give the pools their drivers.
+
+    --driver holds for every pool. A paste that shows a driver and no known GPU serves the named GPUs.
+    """
     if given:
         return [pool._replace(driver=given, driver_origin="--driver", remark=None) for pool in pools]
     lone = [

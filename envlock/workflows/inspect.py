@@ -91,7 +91,10 @@ def inspect(
 def scan_image(
     image: str, settings: "Settings", *, under: tuple[str, ...] = (), progress: Progress = silent
 ) -> tuple[Binary, ...]:
-    """An image that the engine has; nothing in it is run. `under` limits the scan to folders in it."""
+    """Read the binaries in an image that the engine has.
+
+    Nothing in it is run. `under` limits the scan to folders in it.
+    """
     from envlock.containers.engine import Engine
     from envlock.model.bases import parse_image
 
@@ -109,7 +112,10 @@ def _in_force(settings: "Settings | None") -> "Settings":
 
 
 def _kind_of(subject: str | Path) -> Subject:
-    """What exists on disk comes first. A requirement holds no colon or slash, and an image needs a colon."""
+    """Return what kind of thing a subject of `inspect` is.
+
+    What exists on disk comes first. A requirement holds no colon or slash, and an image needs a colon.
+    """
     text = str(subject)
     if text and os.path.lexists(text):
         return "folder" if Path(text).is_dir() else "file"

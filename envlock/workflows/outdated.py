@@ -12,7 +12,7 @@ from envlock.model.requirement import requirement_name
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-from envlock.upgrade.elements import Side
+from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.outdated import (
     Update,
     driver_updates,
@@ -30,15 +30,23 @@ class Outdated(NamedTuple):
     not_checked: tuple[str, ...]
 
 
-def _torch_with_packages(project: Project, side: Side, settings: Settings, progress: Progress) -> Update:
-    """Only a resolver can tell which torch the packages allow."""
+def _torch_with_packages(
+    project: Project, side: LockedSpec, settings: Settings, progress: Progress
+) -> Update:
+    """Return the row for torch, by a real solve.
+
+    Only a resolver can tell which torch the packages allow.
+    """
     solved = relock(project, SolveOptions(settings, no_registry=True, progress=progress).freeing("torch"))
     assert solved.document.lock and solved.document.lock.torch_build
     return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
 
 
 def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
-    """What torch brings moves with torch, and is left out."""
+    """Yield a row for each package that has a newer release.
+
+    What torch brings moves with torch, and is left out.
+    """
     lock = project.lock
     asked = set(map(requirement_name, project.all_stated.packages))
     for name, found in sorted(newest_versions(project, settings).items()):
@@ -60,9 +68,12 @@ def outdated(
     settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Outdated:
-    """The stack is held against the catalog and, unless `stack_only`, the packages against the index."""
+    """List what is newer than the lock, and what stands between.
+
+    The stack is held against the catalog and, unless `stack_only`, the packages against the index.
+    """
     project = Project(file)
-    side = Side(project.spec, project.lock)
+    side = LockedSpec(project.spec, project.lock)
     facts = project.facts
     offline = stack_only or side.lock.stack_only
     settings = settings or load_settings()
@@ -81,8 +92,11 @@ def outdated(
 def held_back(
     project: Project, elements: Collection[str], settings: Settings, *, offline: bool
 ) -> list[Finding]:
-    """For `solve --upgrade`: what keeps each freed element from its newest. `solve` itself tells of torch."""
-    side = Side(project.spec, project.lock)
+    """Say what keeps each element that `solve --upgrade` freed from its newest.
+
+    `solve` itself tells of torch.
+    """
+    side = LockedSpec(project.spec, project.lock)
     facts = project.facts
     updates = [image_update(side, facts), python_update(side, facts)]
     if not offline and any(element in side.lock.packages for element in elements):

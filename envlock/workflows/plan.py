@@ -17,7 +17,7 @@ from envlock.solver.conflicts import Conflict, NoSolution
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.consequences import consequences
-from envlock.upgrade.elements import Side
+from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.migration import Migration, migrations
 from envlock.upgrade.plan.steps import Step, gpu_packages, legs, without_packages
 from envlock.workflows.diff import find_document
@@ -45,7 +45,10 @@ def _latest(project: Project, options: SolveOptions) -> tuple[Project, list[Find
 
 
 def _target(project: Project, document: Document, options: SolveOptions) -> tuple[Project, list[Finding]]:
-    """A target that is not solved yet is solved here, offline unless packages bear on its stack."""
+    """Return the target as a solved project, with its findings.
+
+    A target that is not solved yet is solved here, offline unless packages bear on its stack.
+    """
     target = Project(project.path, document)
     if not target.staleness:
         findings = target.judge()
@@ -73,7 +76,7 @@ def _impossible(target: str, problem: Refusal) -> Plan:
     return Plan(verdict="fails", target=target, steps=(), migrations=(), findings=findings, conflict=conflict)
 
 
-def _cautions(old: Side, new: Side, project: Project) -> Iterator[Finding]:
+def _cautions(old: LockedSpec, new: LockedSpec, project: Project) -> Iterator[Finding]:
     for consequence in consequences(old, new, project.facts):
         if consequence.kind == "pool-lost":
             message = f"the target leaves hosts behind: {consequence.message}"
@@ -95,7 +98,9 @@ def plan(
     settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Plan:
-    """The steps to a file, point or git revision, or with `latest` to the newest that the file allows."""
+    """Return the steps to a file, point or git revision, or with `latest` to the newest that the
+    file allows.
+    """
     if latest == (to is not None):
         raise InputError("name the target in one way", "give --to FILE, or --latest")
     project = Project(file)
@@ -112,8 +117,8 @@ def plan(
     except Refusal as problem:
         return _impossible(name, problem)
 
-    old = Side(project.spec, project.lock)
-    new = Side(target.spec, target.lock)
+    old = LockedSpec(project.spec, project.lock)
+    new = LockedSpec(target.spec, target.lock)
     facts = project.facts
     if old.lock.stack_only or new.lock.stack_only:
         old = without_packages(old, facts)

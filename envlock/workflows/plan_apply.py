@@ -13,10 +13,10 @@ from envlock.model.findings import Finding, error, warning
 from envlock.model.identity import is_for, with_seal
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
+from envlock.model.wording import all_of
 from envlock.project import Project
-from envlock.upgrade.consequences import listed
 from envlock.upgrade.diff import Diff, diff_documents
-from envlock.upgrade.elements import Side
+from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.plan.steps import Leg
 from envlock.workflows.record import full_point, image_of, keep_image
 
@@ -28,8 +28,8 @@ class Applied(NamedTuple):
     rollback_point: str
 
 
-def _pinned(after: Side, present: Lock) -> Spec:
-    """The step's file with no freedom in what the step moves."""
+def _pinned(after: LockedSpec, present: Lock) -> Spec:
+    """Return the step's file with no freedom in what the step moves."""
     spec, lock = after
     torch = spec.torch
     if torch and lock.torch and (lock.torch, lock.suffix) != (present.torch, present.suffix):
@@ -49,8 +49,11 @@ def _pinned(after: Side, present: Lock) -> Spec:
     return spec._replace(torch=torch, python=python)
 
 
-def _solved(project: Project, after: Side, options: SolveOptions) -> Document:
-    """Solved once with pins, to get there, and again as the file will stand, which keeps what is locked."""
+def _solve_step(project: Project, after: LockedSpec, options: SolveOptions) -> Document:
+    """Lock the state that a step leads to.
+
+    Solved once with pins, to get there, and again as the file will stand, which keeps what is locked.
+    """
     top = with_spec(project.document, after.spec)
     lock = project.lock
     wanted = after.lock
@@ -68,33 +71,36 @@ def _solved(project: Project, after: Side, options: SolveOptions) -> Document:
 def _next_document(
     project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Document, str | None]:
-    """The new file and, if the step had to take packages along, why."""
+    """Return the new file and, if the step had to take packages along, why."""
     if target and not target.lock.stack_only and is_for(target.lock, leg.after.spec):
         return with_spec(project.document, leg.after.spec).with_lock(target.lock), None
     try:
-        return _solved(project, leg.after, options), None
+        return _solve_step(project, leg.after, options), None
     except Refusal as problem:
         if (wider := leg.with_packages()) == leg.after:
             raise
-        return _solved(project, wider, options), problem.message
+        return _solve_step(project, wider, options), problem.message
 
 
 def take_step(
     project: Project, leg: Leg, target: Project | None, options: SolveOptions
 ) -> tuple[Applied, list[Finding]]:
-    """`target` is given for the last step, which takes its lock as it stands."""
+    """Apply one step of a plan to the file.
+
+    `target` is given for the last step, which takes its lock as it stands.
+    """
     old = project.document
     elements = leg.step.elements
     new, reason = _next_document(project, leg, target, options)
     if new.text == old.text:
-        message = f"solving here does not move {listed(elements)} to where the target has it"
+        message = f"solving here does not move {all_of(elements)} to where the target has it"
         raise Refusal(error("plan-stuck", "image", message, "solve the target again, on this machine"))
 
     diff = diff_documents(old, new, project.facts)
     findings = []
     if others := [name for name in diff.elements if name not in elements]:
         why = reason or "the packages do not resolve otherwise"
-        message = f"{listed(others)} had to move with {listed(elements)}: {why}"
+        message = f"{all_of(others)} had to move with {all_of(elements)}: {why}"
         findings.append(warning("plan-moved-together", "python", message))
 
     points = points_of(project.path)

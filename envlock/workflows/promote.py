@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envlock.containers.engine import Engine
 from envlock.history.origin import current_origin
 from envlock.history.points import GOLDEN, PINNED, Stored
-from envlock.history.promotion.gates import Evidence, canary_gates, gather, pool_gates
+from envlock.history.promotion.gates import ImageEvidence, canary_gates, gather, pool_gates
 from envlock.history.promotion.workload_gates import workload_gates
 from envlock.history.records import load_records
 from envlock.history.saving import ledger_of, points_of
@@ -64,7 +64,7 @@ class _Candidate:
         self.evidence = gather(image, load_records(project.state_dir, identity), self.attempts)
 
     def passed(self, stage: Stage) -> Attempt | None:
-        """The stage's last pass for these pools and drivers."""
+        """Return the stage's last pass for these pools and drivers."""
         own = (each for each in reversed(self.attempts) if each.inputs == self.project.lock.inputs)
         return next((attempt for attempt in own if attempt.name == stage and attempt.passed), None)
 
@@ -114,24 +114,27 @@ def _baseline(project: Project, name: str | None) -> Stored | None:
     return stored
 
 
-def _measure_here(candidate: _Candidate, baselines: Sequence[Workload], how: _Options) -> Workload:
-    """While noise leaves the time undecided, more repeats are added to those already made."""
+def _measure_here(candidate: _Candidate, baselines: Sequence[Workload], options: _Options) -> Workload:
+    """Run the workload on this host.
+
+    While noise leaves the time undecided, more repeats are added to those already made.
+    """
     project = candidate.project
     image = candidate.image
-    workload = measure(project, image, how.settings, how.progress)
+    workload = measure(project, image, options.settings, options.progress)
     for _ in range(_EXTRA_ROUNDS):
         gates = workload_gates(workload, baselines, project.spec.promote)
         if [gate.status for gate in gates] != ["passed", "undecided"]:
             break
-        how.progress("the times decide nothing yet; measuring again")
-        more = measure(project, image, how.settings, how.progress)
+        options.progress("the times decide nothing yet; measuring again")
+        more = measure(project, image, options.settings, options.progress)
         workload = more._replace(runs=workload.runs + more.runs)
     # Two pools may look alike; this host's is the one that it was validated for.
     here = [r for r in candidate.evidence.validations if (r.host, r.gpu) == (workload.host, workload.gpu)]
     return workload._replace(pool=here[-1].pool) if here else workload
 
 
-def _fleet_gates(project: Project, evidence: Evidence, baseline: Stored | None) -> list[Gate]:
+def _fleet_gates(project: Project, evidence: ImageEvidence, baseline: Stored | None) -> list[Gate]:
     baselines = baseline.point.workloads if baseline else ()
     gates = pool_gates(evidence, project.lock.hosts, baselines, project.spec.promote)
     if baseline is None:
@@ -148,7 +151,9 @@ def _findings(gates: Sequence[Gate]) -> list[Finding]:
 
 
 def _return_point(project: Project) -> Stored | None:
-    """The last point that was measured; else the last that was named; else what a solve last replaced."""
+    """Return the last point that was measured; else the last that was named; else what a solve last
+    replaced.
+    """
     earlier = []
     for stored in points_of(project.path).lineage():
         if stored.point.workloads:
@@ -159,22 +164,25 @@ def _return_point(project: Project) -> Stored | None:
     return min(earlier, key=lambda stored: stored.point.kind == "replaced", default=None)
 
 
-def _tag_golden(project: Project, image: ImageRef, how: _Options) -> tuple[str, ...]:
-    engine = Engine.find(how.settings)
+def _tag_golden(project: Project, image: ImageRef, options: _Options) -> tuple[str, ...]:
+    engine = Engine.find(options.settings)
     tags = [f"{project.spec.name}:{GOLDEN}"]
     source = image.id or image.pushed or image.tag
     if image.pushed and not engine.inspect(source):
-        source = engine.pull(image.pushed, project.lock.platform, how.progress).id
-    if how.push and image.pushed:
+        source = engine.pull(image.pushed, project.lock.platform, options.progress).id
+    if options.push and image.pushed:
         tags.append(f"{Reference.parse(image.pushed).name}:{GOLDEN}")
         engine.tag(source, tags[-1])
-        engine.push(tags[-1], how.progress)
+        engine.push(tags[-1], options.progress)
     engine.tag(source, tags[0])
     return tuple(dict.fromkeys(tags))
 
 
 def _record_golden(candidate: _Candidate) -> str:
-    """The next baseline, and the next point to return to. The caller holds the folder's lock."""
+    """Record the golden point, which is the next baseline and the next point to return to.
+
+    The caller holds the folder's lock.
+    """
     project = candidate.project
     points = points_of(candidate.project.path)
     own = (each for each in candidate.evidence.workloads if each.command == project.spec.promote.workload)
@@ -191,8 +199,13 @@ def _record_golden(candidate: _Candidate) -> str:
     return name
 
 
-def _stopped(project: Project, result: Promotion, auto_rollback: bool, settings: Settings) -> Promotion:
-    """Only evidence against the image rolls it back: a pool that is still to be measured does not."""
+def _stop_promotion(
+    project: Project, result: Promotion, auto_rollback: bool, settings: Settings
+) -> Promotion:
+    """End a promotion that did not pass, and roll back if that was asked for.
+
+    Only evidence against the image rolls it back: a pool that is still to be measured does not.
+    """
     target = _return_point(project)
     result = result._replace(return_to=target.point.name if target else None)
     if not auto_rollback:
@@ -254,10 +267,10 @@ def promote(
         )
     if chosen == "fleet" and result.verdict == "works":
         keep_image(project, image, settings)
-    return result if result.verdict == "works" else _stopped(project, result, auto_rollback, settings)
+    return result if result.verdict == "works" else _stop_promotion(project, result, auto_rollback, settings)
 
 
-def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], how: _Options) -> Promotion:
+def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], options: _Options) -> Promotion:
     project = candidate.project
     evidence = candidate.evidence
     notes = []
@@ -268,10 +281,10 @@ def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], how: _Options
         gates += canary
     else:
         earlier = candidate.passed("pool") if stage == "fleet" else None
-        baseline = _baseline(project, how.baseline or (earlier.baseline if earlier else None))
-        if stage == "pool" and how.run and baseline:
+        baseline = _baseline(project, options.baseline or (earlier.baseline if earlier else None))
+        if stage == "pool" and options.run and baseline:
             try:
-                workload = _measure_here(candidate, baseline.point.workloads, how)
+                workload = _measure_here(candidate, baseline.point.workloads, options)
                 evidence = evidence._replace(workloads=(*evidence.workloads, workload))
             except SurroundingsError as problem:
                 reason = problem.message.partition("\n")[0]
@@ -289,21 +302,21 @@ def _judge(candidate: _Candidate, stage: Stage, gates: list[Gate], how: _Options
         gates=tuple(gates),
         findings=findings,
     )
-    return _entered(candidate, result, baseline, workload, how)
+    return _record_attempt(candidate, result, baseline, workload, options)
 
 
-def _entered(
+def _record_attempt(
     candidate: _Candidate,
     result: Promotion,
     baseline: Stored | None,
     workload: Workload | None,
-    how: _Options,
+    options: _Options,
 ) -> Promotion:
     """Write the attempt into the ledger; if it ends the last stage, make the image golden first."""
     project = candidate.project
     passed = result.verdict == "works"
     if passed and result.stage == "fleet":
-        result = result._replace(golden_tags=_tag_golden(project, candidate.image, how))
+        result = result._replace(golden_tags=_tag_golden(project, candidate.image, options))
 
     attempt = Attempt(
         format=FORMAT,

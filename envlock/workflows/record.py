@@ -45,7 +45,7 @@ class Recorded(NamedTuple):
 
 
 def image_of(project: Project) -> ImageRef | None:
-    """What `build` made of this lock; failing that, what was last validated as its image."""
+    """Return what `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
         return ImageRef(tag=built.tag, id=built.id, pushed=built.pushed, files=built.files)
     records = load_records(project.state_dir, project.lock_id)
@@ -68,7 +68,7 @@ def no_image(project: Project) -> Finding:
 
 
 def measure(project: Project, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
-    """The file's workload in the image, on this host's GPU."""
+    """Run the file's workload in the image, on this host's GPU."""
     spec = project.spec.promote
     if spec.repeats < MIN_REPEATS:
         message = f"the spread of a time needs at least {MIN_REPEATS} repeats, not {spec.repeats}"
@@ -79,7 +79,7 @@ def measure(project: Project, image: ImageRef, settings: Settings, progress: Pro
 
 
 def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) -> Point:
-    """The file, its rendering, its image and that image's validations."""
+    """Return the file, its rendering, its image and that image's validations."""
     document = project.document
     rendered = {} if project.lock.stack_only else rendered_files(project, Layout())
     records = load_records(project.state_dir, project.lock_id)

@@ -76,7 +76,9 @@ def render(
     def state(name: str) -> State:
         if name not in changed:
             return "unchanged"
-        return "stale" if check else "removed" if changed[name] is None else "written"
+        if check:
+            return "stale"
+        return "removed" if changed[name] is None else "written"
 
     files = tuple(RenderedFile(str(folder / name), state(name)) for name in texts)
     return Rendered(
@@ -112,7 +114,7 @@ def _out_of_reach(project: Project, layout: Layout) -> Iterator[Finding]:
 
 
 def rendered_files(project: Project, layout: Layout, images: Mapping[str, str] = EMPTY) -> dict[str, str]:
-    """Each file's text, by its path. Offline, and the same on every machine."""
+    """Return each file's text, by its path. Offline, and the same on every machine."""
     override = None
     if name := project.spec.build.template:
         path = project.folder / name
@@ -123,7 +125,10 @@ def rendered_files(project: Project, layout: Layout, images: Mapping[str, str] =
 
 
 def _on_disk(path: Path) -> str | None:
-    """A checkout may have changed the line endings, which makes nothing stale."""
+    """Return a rendered file's text, or None if it is absent.
+
+    A checkout may have changed the line endings, which makes nothing stale.
+    """
     return decode_pasted(read_bytes(path, 2**26)) if path.exists() else None
 
 

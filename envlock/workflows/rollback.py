@@ -24,7 +24,7 @@ from envlock.rules.policy import policy_findings
 from envlock.system.files import exclusive, read_bytes, write_atomically
 from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
-from envlock.upgrade.elements import Side
+from envlock.upgrade.elements import LockedSpec
 from envlock.workflows.history import PointSummary, summary_of
 from envlock.workflows.rollback_image import Availability, find_image, restore_image
 
@@ -88,10 +88,13 @@ def _on_todays_hosts(
 
 
 def _what_moved(replaced: Document | None, restored: Document | None, facts: Facts) -> Diff | None:
-    """From lock to lock. The findings are left to the judgement on today's hosts."""
+    """Compare the replaced lock with the restored one.
+
+    The findings are left to the judgement on today's hosts.
+    """
     if not (replaced and replaced.lock and restored and restored.lock):
         return None
-    sides = Side(replaced.spec, replaced.lock), Side(restored.spec, restored.lock)
+    sides = LockedSpec(replaced.spec, replaced.lock), LockedSpec(restored.spec, restored.lock)
     return diff_sides(*sides, facts, (replaced.name, restored.name))._replace(findings=())
 
 

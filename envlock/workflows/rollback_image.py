@@ -47,7 +47,10 @@ def _in_registry(image: ImageRef, settings: Settings) -> Availability | None:
 
 
 def find_image(point: Point, project: Project | None, settings: Settings) -> Availability:
-    """A point that `solve` saved names no image, so the one built from its lock is looked for."""
+    """Find a point's image in the engine or its registry.
+
+    A point that `solve` saved names no image, so the one built from its lock is looked for.
+    """
     if project is None or project.document.lock is None or project.document.lock.stack_only:
         return Availability("never-built", "there is none, as the point has no complete lock")
     image = point.image or (None if project.staleness else image_of(project))
@@ -71,7 +74,10 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
 def restore_image(
     point: Point, project: Project, found: Availability, settings: Settings
 ) -> tuple[Availability, list[Finding]]:
-    """`project` is the restored file."""
+    """Make a point's image the current one again.
+
+    `project` is the restored file.
+    """
     image = point.image
     if image is None or project.staleness:
         return found, []

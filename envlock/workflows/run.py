@@ -60,7 +60,10 @@ def run(
 def _current_image(
     project: Project, engine: Engine, network: str | None, settings: Settings, progress: Progress
 ) -> tuple[str, ImageInfo]:
-    """The team's code is mounted, so an image with older code in it will do."""
+    """Return the lock's image, and build it if there is none.
+
+    The team's code is mounted, so an image with older code in it will do.
+    """
     built = built_image(project)
     if built and (image := engine.inspect(built.id)):
         named = engine.inspect(built.tag)

@@ -26,7 +26,7 @@ def snapshot(
     image: str | None = None,
     settings: Settings | None = None,
 ) -> Snapshot:
-    """This host, or the one whose output is pasted in `source`.
+    """Take a snapshot of this host, or of the one whose output is pasted in `source`.
 
     It is safe in a training script: it imports no torch, starts no CUDA in this process, and does not raise
     for want of a GPU or a lock. `lock_id` is that of the envlock image that it runs in, else that of `file`.
@@ -45,7 +45,9 @@ def snapshot(
 
 
 def read_snapshots(paths: Iterable[File]) -> tuple[Snapshot, ...]:
-    """The hosts in files and folders of snapshots, pasted output, Kubernetes nodes or CSV inventories."""
+    """Return the hosts in files and folders of snapshots, pasted output, Kubernetes nodes or CSV
+    inventories.
+    """
     return tuple(read_hosts(map(Path, paths), Catalog.load()))
 
 

@@ -95,7 +95,10 @@ def solve(
 def solve_and_write(
     project: Project, old: Document, on_disk: str, options: SolveOptions, *, dry_run: bool, strict: bool
 ) -> Solved:
-    """`project` may hold an edit of `old` that is not written yet. `on_disk` is the file's text."""
+    """Lock a project, and write the file unless that fails or `dry_run` is set.
+
+    `project` may hold an edit of `old` that is not written yet. `on_disk` is the file's text.
+    """
     new, findings, passed_over = relock(project, options)
     assert new.lock
     if freed := set(map(canonical_name, options.upgrade)) - {"all", "torch"}:

@@ -211,7 +211,7 @@ def test_envlocks_mirror_stands_in_for_docker_hub_alone(fake):
 
 
 def test_dockers_mirrors_are_tried_in_order(fake, docker_folder, monkeypatch):
-    monkeypatch.setattr("envlock.containers.registry.hosts._HUB_API", fake.host)
+    monkeypatch.setattr("envlock.containers.registry.hosts._hub_api", lambda: fake.host)
     with FakeRegistry() as empty:
         mirrors = [f"http://127.0.0.1:{free_port()}", empty.url]
         (docker_folder / "daemon.json").write_text(json.dumps({"registry-mirrors": mirrors}))

@@ -11,7 +11,7 @@ from envlock.locking.pipeline import relock
 from envlock.project import Project
 from envlock.rules.judge import judge
 from envlock.system.settings import Settings
-from envlock.upgrade.elements import Side, moves
+from envlock.upgrade.elements import LockedSpec, moves
 from envlock.upgrade.plan.states import NEW, OLD, Route
 from envlock.upgrade.plan.steps import legs
 from tests.support.images import succeed
@@ -73,7 +73,7 @@ def single_order_exists(old, new, facts):
 def test_every_step_of_every_plan_passes_the_rules(documents, facts):
     rng, together, stopovers = random.Random(12), 0, 0
     for _ in range(100):
-        old, new = (Side(document.spec, document.lock) for document in rng.sample(documents, 2))
+        old, new = (LockedSpec(document.spec, document.lock) for document in rng.sample(documents, 2))
         route = legs(old, new, facts)
         for (before, after), leg in zip(pairwise([old, *(leg.after for leg in route)]), route, strict=True):
             assert works(after, facts)

@@ -14,6 +14,8 @@ from tests.support.images import succeed
 from tests.support.tools import need_tool
 from tests.support.wheels import make_wheel
 
+pytestmark = pytest.mark.slow
+
 SETUP = 'from setuptools import setup\nNAME = "Fast_Ops"\nsetup(name=NAME, version="0.3", {})\n'
 
 

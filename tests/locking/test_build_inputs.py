@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from envlock.image.base.contents import Contents, OsPackage
+from envlock.image.base.contents import BaseContents, OsPackage
 from envlock.image.inputs.apt_files import archive_roots, fetch_debs
 from envlock.image.inputs.pythons import fetch_python, find_python, python_home
 from envlock.image.inputs.stages import Needs, Wishes, needs_of
@@ -27,7 +27,7 @@ TAG = "12.6.3-base-ubuntu24.04"
 STOCK = 'cuda = "12.6.3"\ndistro = "ubuntu24.04"\n'
 NVIDIA = {"maintainer": "NVIDIA CORPORATION"}
 OWN = (Dotted("3.12.3"),)
-UBUNTU = Contents("ubuntu24.04", marks=("apt",))
+UBUNTU = BaseContents("ubuntu24.04", marks=("apt",))
 WITH_PYTHON = UBUNTU._replace(pythons=OWN, packages=(OsPackage("python3.12", "3.12.3-1", "amd64"),))
 COMPILER = ("g++", "gcc", "libc6-dev")
 
@@ -60,8 +60,22 @@ def hub(monkeypatch):
         (WITH_PYTHON, False, "3.12.3", (), False, Needs(False, ())),
         (WITH_PYTHON, False, "3.12.4", (), False, Needs(True, ())),
         (WITH_PYTHON, False, "3.12", (), True, Needs(False, (*COMPILER, "libpython3.12-dev"))),
-        (Contents(None, OWN, OWN, ("cc", "c++", "libc-headers")), False, "3.12", (), True, Needs(False, ())),
-        (Contents(None, OWN, (), ("cc", "c++", "libc-headers")), False, "3.12", (), True, Needs(True, ())),
+        (
+            BaseContents(None, OWN, OWN, ("cc", "c++", "libc-headers")),
+            False,
+            "3.12",
+            (),
+            True,
+            Needs(False, ()),
+        ),
+        (
+            BaseContents(None, OWN, (), ("cc", "c++", "libc-headers")),
+            False,
+            "3.12",
+            (),
+            True,
+            Needs(True, ()),
+        ),
     ],
 )
 def test_only_what_the_base_lacks_is_added(facts, contents, stock, python, apt, compiles, needs):

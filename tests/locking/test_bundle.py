@@ -19,6 +19,8 @@ from tests.support.registry import start_registry
 from tests.support.servers import Answer, FakeRegistry, layer
 from tests.support.wheels import make_wheel
 
+pytestmark = pytest.mark.slow
+
 STATUS = "Package: libc6\nStatus: install ok installed\nArchitecture: amd64\nVersion: 2.36-9+deb12u1\n"
 FILES = {
     "etc/os-release": "ID=debian\nVERSION_ID=12",

@@ -8,6 +8,8 @@ from tests.support.servers import FakeRegistry
 from tests.support.tools import free_port
 from tests.support.wheels import make_torch, make_wheel
 
+pytestmark = pytest.mark.slow
+
 FILE = '[[pools]]\ngpus = ["A100"]\ndriver = "550"\n[torch]\nversion = "2.14.1+cu126"\n'
 NVIDIA = {"maintainer": "NVIDIA CORPORATION <cudatools@nvidia.com>"}
 

@@ -1,6 +1,10 @@
 import random
 
+import pytest
+
 from tests.support.wheels import LINUX, make_companion, make_library, make_torch, make_wheel, shared_object
+
+pytestmark = pytest.mark.slow
 
 H100 = {"gpu": "H100", "driver": "580"}
 PINNED = {**H100, "torch": 'version = "2.8.0"\nsource = "pypi"'}

@@ -9,6 +9,8 @@ from envlock.project import Project
 from tests.support.sources import commit_all, git, project_files, write_files
 from tests.support.wheels import make_wheel
 
+pytestmark = pytest.mark.slow
+
 NO_TORCH = {"torch": False, "gpu": "H100", "driver": "580"}
 
 

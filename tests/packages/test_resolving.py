@@ -6,6 +6,8 @@ import pytest
 from tests.support.index import Index
 from tests.support.wheels import make_companion, make_library, make_torch, make_wheel
 
+pytestmark = pytest.mark.slow
+
 H100 = {"gpu": "H100", "driver": "580"}
 HERE = "{}.{}".format(*sys.version_info)
 

@@ -2,8 +2,11 @@
 
 import pytest
 
+from envlock.packages.index.pages import parse_page
 from tests.support.sources import commit_all, git, make_sdist, project_files, write_files
 from tests.support.wheels import make_wheel
+
+pytestmark = pytest.mark.slow
 
 NO_TORCH = {"torch": False, "gpu": "H100", "driver": "580"}
 
@@ -102,3 +105,56 @@ def test_check_online_resolves_a_wheel_that_is_named_by_its_file(cli, index):
     wheel = make_wheel(index.pypi, "six", "1.0")
     ran = cli("check", "--python", "3.12", "--package", wheel.name, "--online", "--json")
     assert (ran.code, ran.json["verdict"]) == (0, "works")
+
+
+SAVED_AS = {
+    "BOM": lambda text: f"\ufeff{text}",
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "stray spaces": lambda text: text.replace("six<2", " six < 2 ").replace("\n", "  \n"),
+    "other case": lambda text: text.replace("six", "SIX"),
+}
+PARENT = 'torch = false\npools = [{ gpus = ["H100"], driver = "580" }]\npython.packages = ["six<2"]\n'
+NAMED_FILES = {
+    "pyproject.toml": ('project = "."', '[project]\nname = "app"\nversion = "1"\ndependencies = ["six<2"]\n'),
+    "setup.cfg": (
+        'project = "."',
+        "[metadata]\nname = app\nversion = 1\n[options]\ninstall_requires =\n  six<2\n",
+    ),
+    "setup.py": (
+        'project = "."',
+        'from setuptools import setup\nsetup(name="app", install_requires=["six<2"])\n',
+    ),
+    "limits.txt": ('requirements = ["outer.txt"]', "six<2\n"),
+}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("name", NAMED_FILES)
+def test_each_file_that_a_key_names_is_read_however_it_was_saved(cli, solve, index, name, saved_as):
+    for version in ("1.0", "2.0"):
+        make_wheel(index.pypi, "six", version)
+    key, text = NAMED_FILES[name]
+    cli.write("six\n-c limits.txt\n", "outer.txt")
+    (cli.folder / name).write_bytes(SAVED_AS[saved_as](text).encode())
+    assert solve.locks(more=key, **NO_TORCH) == {"six": "1.0"}
+
+    cli.write(text, name)
+    assert cli("solve", "--check").code == 0
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_a_parent_file_is_read_however_it_was_saved(cli, solve, index, saved_as):
+    for version in ("1.0", "2.0"):
+        make_wheel(index.pypi, "six", version)
+    (cli.folder / "parent.lock.toml").write_bytes(SAVED_AS[saved_as](PARENT).encode())
+    assert cli("solve", "--no-registry", "-f", "parent.lock.toml").code == 0
+    cli.write('extends = "parent.lock.toml"\n')
+    assert cli("solve", "--no-registry", "--json").json["lock"]["packages"]["six"]["version"] == "1.0"
+
+
+@pytest.mark.parametrize("saved_as", ["BOM", "CRLF", "stray spaces", "capitals"])
+def test_a_page_of_links_is_read_however_it_was_saved(saved_as):
+    page = '<html>\n<a href="files/six-1.0-py3-none-any.whl">six</a>\n</html>\n'
+    save = SAVED_AS.get(saved_as, lambda text: text.replace("<a href", "<A HREF"))
+    (file,) = parse_page("http://127.0.0.1/links/", "text/html", save(page).encode())
+    assert file.url == "http://127.0.0.1/links/files/six-1.0-py3-none-any.whl"

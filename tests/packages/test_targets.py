@@ -4,9 +4,9 @@ from packaging.tags import compatible_tags, cpython_tags
 from envlock.model.versions import Dotted
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 
-TARGET = Target(Dotted("3.12"), "linux/amd64", Dotted("2.28"))
+TARGET = InstallTarget(Dotted("3.12"), "linux/amd64", Dotted("2.28"))
 
 
 def test_wheels_rank_in_the_order_that_packaging_gives():
@@ -33,7 +33,10 @@ def test_wheels_that_do_not_install(tag):
 
 @pytest.mark.parametrize(("glibc", "minor"), [("2.27", 17), ("2.30", 28), ("2.35", 35), ("2.43", 40)])
 def test_uv_is_never_told_of_a_newer_glibc_than_the_images(glibc, minor):
-    assert Target(Dotted("3.12"), "linux/arm64", Dotted(glibc)).uv_platform == f"aarch64-manylinux_2_{minor}"
+    assert (
+        InstallTarget(Dotted("3.12"), "linux/arm64", Dotted(glibc)).uv_platform
+        == f"aarch64-manylinux_2_{minor}"
+    )
 
 
 @pytest.mark.parametrize(

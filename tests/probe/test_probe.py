@@ -16,8 +16,8 @@ import pytest
 from envlock import probe
 from envlock.probe.commands import numbers_in
 from envlock.probe.libraries import family
-from envlock.probe.plan import TRIALS, Plan, command_for
-from envlock.probe.workers import Step, run_lanes
+from envlock.probe.plan import TRIALS, ProbePlan, command_for
+from envlock.probe.workers import ProbeStep, run_lanes
 from envlock.validation.report import read_report
 from tests.support.cli import lacking
 from tests.support.tools import TOOLS
@@ -48,14 +48,14 @@ def test_a_crash_a_hang_and_an_error_each_cost_one_step(tmp_path):
         time.sleep(600)
 
     lane = [
-        Step("crash", lambda _: os.write(2, b"last words") and os.kill(os.getpid(), signal.SIGKILL), 60),
-        Step("hang", hang, 2),
-        Step("error", lambda _: 1 / 0, 60),
-        Step("exit", lambda _: sys.exit(3), 60),
-        Step("fine", lambda known: {"knew": sorted(known)}, 60),
+        ProbeStep("crash", lambda _: os.write(2, b"last words") and os.kill(os.getpid(), signal.SIGKILL), 60),
+        ProbeStep("hang", hang, 2),
+        ProbeStep("error", lambda _: 1 / 0, 60),
+        ProbeStep("exit", lambda _: sys.exit(3), 60),
+        ProbeStep("fine", lambda known: {"knew": sorted(known)}, 60),
     ]
 
-    results = run_lanes([lane, [Step("blocked", lambda _: {}, 60, needs=["error"])]])
+    results = run_lanes([lane, [ProbeStep("blocked", lambda _: {}, 60, needs=["error"])]])
 
     assert statuses(results) == {
         **{"crash": "crashed", "hang": "hung", "error": "failed"},
@@ -72,7 +72,7 @@ def test_a_step_that_prints_without_end_is_stopped():
         while True:
             os.write(1, b"x" * 4096)
 
-    (result,) = run_lanes([[Step("flood", flood, 0.5)]]).values()
+    (result,) = run_lanes([[ProbeStep("flood", flood, 0.5)]]).values()
 
     assert result["status"] == "hung" and len(result["output"]) <= 2000
 
@@ -88,7 +88,7 @@ def test_it_is_python_3_8_and_the_standard_library():
 
 
 def test_its_arguments_fit_the_kernels_limit_and_hold_no_dollar():
-    command = command_for(Plan(commands=[("smoke 1", "echo $(date) $$")]), "python")
+    command = command_for(ProbePlan(commands=[("smoke 1", "echo $(date) $$")]), "python")
 
     assert max(map(len, command)) < 2**17 / 2 and "$" not in "".join(command)
     assert json.loads(command[-1])["commands"] == [["smoke 1", "echo $(date) $$"]]
@@ -106,7 +106,7 @@ def test_changed_and_missing_files_are_found_and_shared_ones_are_not(tmp_path):
     (tmp_path / "two.py").unlink()
 
     def changed(deep):
-        report = run(Plan("none", torch=False, deep=deep), flags=["-S"], PYTHONPATH=str(tmp_path))
+        report = run(ProbePlan("none", torch=False, deep=deep), flags=["-S"], PYTHONPATH=str(tmp_path))
         return {name: found["files"] for name, found in report.step("files").data["changed"].items()}
 
     assert changed(deep=False) == {"one": ["one.py"], "two": ["two.py"]}
@@ -119,7 +119,7 @@ def test_an_import_that_starts_cuda_leaves_each_worker_to_import_for_itself(tmp_
     )
 
     report = run(
-        Plan("none"), flags=["-S"], PYTHONPATH=str(tmp_path), LD_LIBRARY_PATH=str(driver() / "lib64")
+        ProbePlan("none"), flags=["-S"], PYTHONPATH=str(tmp_path), LD_LIBRARY_PATH=str(driver() / "lib64")
     )
 
     assert (report.step("forkable").status, report.step("archs").status) == ("failed", "ok")
@@ -139,7 +139,7 @@ def set_num_threads(count):
 
     def clashes(**macros):
         library_path = str(driver(**macros) / "lib64")
-        report = run(Plan(), flags=["-S"], PYTHONPATH=str(tmp_path), LD_LIBRARY_PATH=library_path)
+        report = run(ProbePlan(), flags=["-S"], PYTHONPATH=str(tmp_path), LD_LIBRARY_PATH=library_path)
         assert all(report.step(name).ran for name in COMPUTED)
         return any("BlockingIOError" in step.error for step in report.steps.values())
 
@@ -147,7 +147,7 @@ def set_num_threads(count):
 
 
 def test_the_drivers_compile_log_is_reported(driver):
-    report = run(Plan(torch=False), flags=["-S"], LD_LIBRARY_PATH=str(driver(FAULT="jit") / "lib64"))
+    report = run(ProbePlan(torch=False), flags=["-S"], LD_LIBRARY_PATH=str(driver(FAULT="jit") / "lib64"))
 
     assert re.fullmatch(r"cuModuleLoadDataEx gave error 221 .* no compiler", report.step("ptx").error)
 
@@ -161,7 +161,7 @@ def real_torch():
 def test_the_checks_and_the_built_in_workload_pass_with_real_torch_on_the_cpu(real_torch):
     trials = [name for name in TRIALS if name != "torch.compile"]
 
-    report = run(Plan("cpu", trials=trials, repeats=2), real_torch)
+    report = run(ProbePlan("cpu", trials=trials, repeats=2), real_torch)
 
     assert [report.step(name).complaint for name in (*COMPUTED, "kernels", "forkable")] == [""] * 7
     assert {name for name in trials if report.step(f"try {name}").ok} >= {"fp16", "bf16", "fp8"}
@@ -173,7 +173,7 @@ def test_the_checks_and_the_built_in_workload_pass_with_real_torch_on_the_cpu(re
 
 @pytest.mark.pypi
 def test_several_ranks_reduce_with_real_torch_on_the_cpu(real_torch):
-    step = run(Plan("cpu", ranks=3), real_torch).step("all_reduce")
+    step = run(ProbePlan("cpu", ranks=3), real_torch).step("all_reduce")
     assert (step.complaint, step.data["detail"]) == ("", "exact over 3 ranks")
 
 
@@ -190,7 +190,7 @@ spoil(torch.nn.functional, "conv2d", 0)
 spoil(torch.nn.functional, "scaled_dot_product_attention", float("nan"))
 """)
 
-    report = run(Plan("cpu"), real_torch, PYTHONPATH=str(tmp_path))
+    report = run(ProbePlan("cpu"), real_torch, PYTHONPATH=str(tmp_path))
 
     assert {name for name in COMPUTED if report.step(name).data.get("wrong")} == {
         "matmul",

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+pytestmark = pytest.mark.slow
+
 import pytest
 
 

@@ -113,7 +113,7 @@ def test_a_conflict_names_its_constraints_and_the_split(cli):
         "error: no torch build runs on both pools",
         "  legacy (env.lock.toml:5)  P100 is sm_60, and no build after cu126 has code for it",
         "  new    (env.lock.toml:10) B200 is sm_100, which needs cu128 or later",
-        "fix: use two images: legacy and other get torch 2.14.1+cu126, new gets 2.16.0+cu132",
+        "fix: use two images: legacy and other get torch 2.14.1+cu126; new gets 2.16.0+cu132",
     ]
 
     # The second file that it shows solves, once its pool has left the first.

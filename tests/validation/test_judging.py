@@ -10,14 +10,14 @@ from envlock.containers.engine import ImageInfo
 from envlock.containers.gpu_access import routes
 from envlock.history.records import FOLDER, load_records, save_record
 from envlock.model.errors import InputError
-from envlock.probe.plan import MARKER, Plan
+from envlock.probe.plan import MARKER, ProbePlan
 from envlock.project import Project
 from envlock.system.process import Ran
 from envlock.system.settings import Settings
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.torch import generation_of
 from envlock.validation.local import run_probe
-from envlock.validation.report import Report, Step
+from envlock.validation.report import ProbeReport, StepResult
 from envlock.workflows.validate.subjects import judged, subject_for
 from tests.support.upgrades import reseal
 
@@ -33,7 +33,7 @@ DRIVER = {"driver": "580.178.04", "driver_api": "13.0", "gpus": [H200]}
 
 
 def ok(**data):
-    return Step("ok", 0.1, data)
+    return StepResult("ok", 0.1, data)
 
 
 @pytest.fixture
@@ -76,8 +76,12 @@ def judge(cli):
     }
 
     def record(changes=(), capabilities=(), as_built=False):
-        subject = subject_for(project, Plan(), "env:1", "sha256:1", capabilities)._replace(as_built=as_built)
-        return judged(subject, Report("host", 1.0, healthy | dict(changes)), "gpus", Scanner(None, "env:1"))
+        subject = subject_for(project, ProbePlan(), "env:1", "sha256:1", capabilities)._replace(
+            as_built=as_built
+        )
+        return judged(
+            subject, ProbeReport("host", 1.0, healthy | dict(changes)), "gpus", Scanner(None, "env:1")
+        )
 
     return record
 
@@ -110,14 +114,14 @@ def loading(path):
         (loading("/usr/local/cuda/lib64/libcublasLt.so.13"), "library-hidden", "libraries", "fails"),
         (loading("/usr/local/cuda/lib64/stubs/libcuda.so"), "stub-library", "libraries", "fails"),
         ({"archs": ok(archs=["sm_90"])}, "gpu-dropped", "framework", "fails"),
-        ({"import": Step("crashed", error="killed by SIGILL")}, "check-crashed", "framework", "fails"),
+        ({"import": StepResult("crashed", error="killed by SIGILL")}, "check-crashed", "framework", "fails"),
         (
             {"import": ok(version="2.11.0", file="/app/torch/__init__.py")},
             "package-swapped",
             "framework",
             "fails",
         ),
-        ({"all_reduce": Step("hung", error="no answer")}, "check-hung", "libraries", "fails"),
+        ({"all_reduce": StepResult("hung", error="no answer")}, "check-hung", "libraries", "fails"),
         ({"driver": ok(**DRIVER | {"driver": "570.124.06"})}, "driver-below-floor", "driver", "fails"),
         ({"driver": ok(**DRIVER | {"driver": None})}, "driver-unread", "driver", "unknown"),
         ({"driver": ok(**DRIVER | {"driver": "590.44.01"})}, "oldest-driver-untried", "driver", "works"),
@@ -125,7 +129,7 @@ def loading(path):
         ({"launch": ok(compiled_bytes=9000)}, "ptx-compiled-at-start", "framework", "works"),
         ({"kernels": ok(names=["ampere_fp16_s16816gemm"])}, "older-generation-kernels", "libraries", "works"),
         (
-            {"kernels": Step("crashed", error="killed by SIGSEGV")},
+            {"kernels": StepResult("crashed", error="killed by SIGSEGV")},
             "profiler-unavailable",
             "libraries",
             "works",
@@ -158,7 +162,7 @@ def test_a_changed_file_is_only_a_warning_in_the_image_that_build_made(judge):
 
 
 def test_capabilities_are_verified_failed_or_refused_even_if_emulated(judge):
-    steps = {"try bf16": ok(), "try fp8": Step("failed", error="RuntimeError"), "try fp4": ok()}
+    steps = {"try bf16": ok(), "try fp8": StepResult("failed", error="RuntimeError"), "try fp4": ok()}
 
     record = judge(steps, ("bf16", "fp8", "fp4"))
 
@@ -198,7 +202,7 @@ class Scripted:
 
 def probed_with(engine, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda name, **_: name)
-    return run_probe(engine, ImageInfo("sha256:1", "", 0, (), (), {}), Plan(), Settings(), Path())
+    return run_probe(engine, ImageInfo("sha256:1", "", 0, (), (), {}), ProbePlan(), Settings(), Path())
 
 
 def test_the_images_gate_is_a_failure_and_no_other_route_is_tried(monkeypatch):
@@ -233,7 +237,7 @@ def test_of_a_distros_library_folder_only_the_driver_is_mounted(tmp_path):
 
 
 def test_a_record_comes_back_as_it_was_stored_unless_it_was_edited(judge, tmp_path):
-    record = judge({"try bf16": ok(), "matmul": Step("failed", error="x")}, ("bf16",))
+    record = judge({"try bf16": ok(), "matmul": StepResult("failed", error="x")}, ("bf16",))
     path = save_record(tmp_path, record)
 
     assert load_records(tmp_path, record.lock_id) == (record,) and not load_records(tmp_path, "sha256:0")

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from envlock.model.archs import Arch
 from envlock.model.findings import error
-from envlock.model.validation import Trial
+from envlock.model.validation import ReadCode, Trial
 from tests.support.fatbins import fatbin, library
 from tests.support.images import succeed
 from tests.support.tools import need_tool
@@ -128,3 +129,13 @@ def test_it_needs_a_lock_and_never_overwrites_it(cli):
 def test_an_environment_without_torch_has_a_page(cli):
     solved(cli, "torch = false\n" + top(None))
     assert "no torch" in section(page_of(cli)[1], "chains")
+
+
+def test_the_gpu_code_that_a_validation_read_is_shown(cli):
+    solved(cli, top())
+    code = ReadCode("/opt/venv/ops/_C.so", "a100", "A100", "native", Arch(8, 0), running=3, fatbins=4)
+    validated(cli.file, gpu_code=(code,))
+    _, page = page_of(cli)
+    shown = section(page, "coverage")
+    assert "_C.so" in shown and "read by validate" in shown and "3 of 4 fatbins run" in shown
+    assert "No binaries were read" not in shown

@@ -23,7 +23,10 @@ _TAG = r"([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2})-((?:[a-z0-9]+-)?(?:base|runtime|de
 def refresh_images(
     repository: str, facts: Catalog, settings: Settings, *, again: bool, progress: Progress
 ) -> Iterator[Learned | Finding]:
-    """Every tag is listed. Configs are read where a gate is unknown, Ubuntu and the newest first."""
+    """Yield what a registry tells of NVIDIA's images.
+
+    Every tag is listed. Configs are read where a gate is unknown, Ubuntu and the newest first.
+    """
     rows = {(row["cuda"], row["distro"]): row for row in facts.rows("images")}
     oldest = min((Dotted(cuda) for cuda, _ in rows), default=())
     progress(f"listing the tags of {repository}")
@@ -68,7 +71,10 @@ def _variants(tags: Iterable[str]) -> dict[tuple[str, str], set[str]]:
 
 
 def _status(known: Mapping[str, str], cuda: str, rows: Iterable[Mapping[str, str]]) -> str:
-    """A registry does not say what is at its end of life, so other distros of the version stand in."""
+    """Return the status to record for a listed tag.
+
+    A registry does not say what is at its end of life, so other distros of the version stand in.
+    """
     if known.get("status") == "supported":
         return "supported"
     return "eol" if any(row["cuda"] == cuda and "eol" in row["status"] for row in rows) else "supported"

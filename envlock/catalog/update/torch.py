@@ -62,14 +62,17 @@ def _first_upload(files: list[IndexFile]) -> str:
 
 
 def _with_known_pythons(cells: Row, known: Mapping[str, str]) -> Row:
-    """A mirror may hold the wheels of only some Pythons, so a listing can add one and never removes one."""
+    """Add the Pythons that are already known to a listing's cells.
+
+    A mirror may hold the wheels of only some Pythons, so a listing can add one and never removes one.
+    """
     pythons = {*cells["pythons"].split(), *known.get("pythons", "").split()}
     ordered = sorted(pythons, key=lambda python: (Dotted(python.removesuffix("t")), python))
     return cells | {"pythons": " ".join(ordered)}
 
 
 def offers(indexes: Indexes, suffix: str | None, wanted: SpecifierSet) -> Iterator[Offer]:
-    """Final releases, newest first: PyPI's builds, or with `suffix` those on PyTorch's index."""
+    """Yield final releases, newest first: PyPI's builds, or with `suffix` those on PyTorch's index."""
     files = indexes.for_suffix(suffix).files("torch", PYTORCH if suffix else PYPI)
     for version, wheels in releases_of(file for file in files if not file.yanked).items():
         if version.local == suffix and version.public == version.base_version and version.public in wanted:
@@ -134,7 +137,10 @@ class TorchRefresh:
             yield Learned("torch_builds", key | _with_known_pythons(own_cells(offer.listed), known))
 
     def _learn(self, offer: Offer, release: Mapping[str, str] | None) -> Iterator[Learned | Finding]:
-        """`release` is what is known of a build on PyPI, and None for any other."""
+        """Read one offered build, and yield its rows.
+
+        `release` is what is known of a build on PyPI, and None for any other.
+        """
         try:
             rows = offer.read(self._indexes, self._progress)
         except InputError as problem:
@@ -157,7 +163,10 @@ class TorchRefresh:
             yield Learned("torch_arch_parser", rows.parser)
 
     def _suffixes(self) -> list[str]:
-        """PyTorch's index has no list of them: the known ones, and every CUDA that a new one may name."""
+        """Return the suffixes to ask PyTorch's index for.
+
+        PyTorch's index has no list of them: the known ones, and every CUDA that a new one may name.
+        """
         known = {suffix for _, suffix, _ in self._builds if suffix != "cpu"}
         served = [build.cuda for build in self._facts.torch_builds if build.on_pypi and build.cuda]
         major, minor = max([*self._facts.toolkits, *served]).series
@@ -165,7 +174,9 @@ class TorchRefresh:
         return sorted(known | set(map(suffix_of_cuda, later)), reverse=True)
 
     def _companion(self, name: str, offer: Offer) -> str:
-        """The release that pins this torch, else the newest that accepts it, up to torch's own month."""
+        """Return the release that pins this torch, else the newest that accepts it, up to torch's
+        own month.
+        """
         torch = Version(offer.version)
         accepting = ""
         releases = releases_of(file for file in self._indexes.files(name) if not file.yanked)
@@ -202,7 +213,9 @@ def learn_torch(
     pypi_only: bool = False,
     progress: Progress = silent,
 ) -> tuple[TorchBuild, ...]:
-    """The newest release that fits, read from its wheel; none if the indexes have none. Nothing is stored.
+    """Return the newest release that fits, read from its wheel; none if the indexes have none.
+
+    Nothing is stored.
 
     Without a suffix it is PyPI's build. PyTorch's index is asked only for a suffix that PyPI does not serve.
     """

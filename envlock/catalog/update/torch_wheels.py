@@ -41,12 +41,18 @@ class TorchRows(NamedTuple):
 
 
 def read_torch_build(location: str | Path, http: "Http | None" = None) -> TorchBuild:
-    """Its Pythons are those of this one file."""
+    """Read a torch build's facts from one of its wheels.
+
+    Its Pythons are those of this one file.
+    """
     return read_torch_wheel(location, http).torch_build
 
 
 def read_torch_wheel(location: str | Path, http: "Http | None", siblings: Iterable[str] = ()) -> TorchRows:
-    """`siblings` are the file names of the same build for other Pythons."""
+    """Read the catalog's rows for a torch wheel.
+
+    `siblings` are the file names of the same build for other Pythons.
+    """
     name = file_name_of(location)
     parts = re.fullmatch(
         rf"torch-([0-9]+(?:\.[0-9]+)*)(\+[^-]+)?-.*_({'|'.join(MACHINES.values())})\.whl", name
@@ -67,7 +73,8 @@ def read_torch_wheel(location: str | Path, http: "Http | None", siblings: Iterab
     if local not in (None, f"+{suffix}"):
         raise InputError(f"its name says {local[1:]}, and its {_VERSION} says {suffix}", file=name)
     index = "PyTorch's index" if local else "PyPI"
-    source = f"{index} {name} ({_VERSION}, METADATA{f', arch string in {_LIBRARY}' * bool(targets)})"
+    of_targets = f", arch string in {_LIBRARY}" if targets else ""
+    source = f"{index} {name} ({_VERSION}, METADATA{of_targets})"
     common = {"torch": version, "platform": machine, "source": source}
     common |= {library: _pin(pins, f"nvidia-{library}") for library in ("cudnn", "nccl")}
     listed = listing_cells([name, *siblings])
@@ -83,10 +90,10 @@ def read_torch_wheel(location: str | Path, http: "Http | None", siblings: Iterab
 
 
 def listing_cells(names: Iterable[str]) -> Row:
-    """The Pythons and platform tags in the file names of one build."""
+    """Return the Pythons and platform tags in the file names of one build."""
     tags = [name.removesuffix(".whl").split("-")[-3:] for name in names]
     found = ((re.fullmatch(r"cp3([0-9]{1,2})", python), abi) for python, abi, _ in tags)
-    pythons = sorted({(int(match[1]), "t" * abi.endswith("t")) for match, abi in found if match})
+    pythons = sorted({(int(match[1]), "t" if abi.endswith("t") else "") for match, abi in found if match})
     return {
         "pythons": " ".join(f"3.{minor}{free_threaded}" for minor, free_threaded in pythons),
         "platform_tags": " ".join(sorted({platform for _, _, platform in tags})),
@@ -94,14 +101,14 @@ def listing_cells(names: Iterable[str]) -> Row:
 
 
 def own_cells(listed: Row) -> Row:
-    """What a build that is not on PyPI states for itself. A bare linux tag promises no glibc."""
+    """Return what a build that is not on PyPI states for itself. A bare linux tag promises no glibc."""
     glibcs = re.findall(r"manylinux_([0-9]+)_([0-9]+)", listed["platform_tags"])
     glibc = min((Dotted(f"{major}.{minor}") for major, minor in glibcs), default="")
     return {"pythons": listed["pythons"], "glibc": str(glibc)}
 
 
 def requirements_of(metadata: str) -> dict[str, str]:
-    """Each package that is required without an extra, with its specifier."""
+    """Return each package that is required without an extra, with its specifier."""
     pattern = r"(?m)^Requires-Dist: *([\w.-]+) *(?:\[[^\]\n]*\])? *\(?([^;()\n]*)(.*)$"
     found = re.findall(pattern, metadata.replace("\r\n", "\n").partition("\n\n")[0])
     return {
@@ -122,7 +129,7 @@ def _assigned(source: str, name: str, pattern: str) -> str:
 
 
 def _arch_list(wheel: Wheel) -> list[str]:
-    """What torch.cuda.get_arch_list() returns: one string among the library's constants."""
+    """Return what torch.cuda.get_arch_list() returns: one string among the library's constants."""
     if _LIBRARY not in wheel or wheel.getinfo(_LIBRARY).file_size > _MOST_LIBRARY_BYTES:
         return []
     singles = set()
@@ -150,7 +157,7 @@ def _arch_cells(targets: list[str]) -> Row:
 
 
 def _parser_row(wheel: Wheel) -> Row | None:
-    """What the release accepts in TORCH_CUDA_ARCH_LIST. Its source is parsed, never run."""
+    """Return what the release accepts in TORCH_CUDA_ARCH_LIST. Its source is parsed, never run."""
     if _PARSER not in wheel:
         return None
     source = wheel.read(_PARSER, 2**21)
@@ -179,5 +186,5 @@ def _parser_row(wheel: Wheel) -> Row | None:
 
 
 def _literal(node: ast.expr | None) -> Any:
-    """A constant, also inside a call such as OrderedDict([...])."""
+    """Return a constant, also inside a call such as OrderedDict([...])."""
     return ast.literal_eval(node.args[0] if isinstance(node, ast.Call) else node or "")

@@ -21,14 +21,16 @@ class Learned(NamedTuple):
     row: Row
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     table: str
     key: str
     action: Literal["added", "changed"]
     cells: Mapping[str, str]
 
 
-def store(learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: bool = False) -> list[Change]:
+def store(
+    learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: bool = False
+) -> list[RowChange]:
     """Write the cells that differ from what `facts` hold. A row that only has another source stays."""
     by_table: dict[str, list[Row]] = {}
     for table, row in learned:
@@ -45,7 +47,7 @@ def store(learned: Iterable[Learned], facts: Catalog, folder: Path, *, dry_run: 
             if differing := {name: cell for name, cell in cells.items() if name not in (*key, *_PROVENANCE)}:
                 name = " ".join(_identity(row, key))
                 changes.append(
-                    Change(table=table, key=name, action="changed" if before else "added", cells=differing)
+                    RowChange(table=table, key=name, action="changed" if before else "added", cells=differing)
                 )
                 news.append({column: row[column] for column in key} | cells)
                 known[_identity(row, key)] = {**before, **cells}

@@ -14,6 +14,7 @@ from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.bases import NVIDIA_CUDA
 from envlock.model.errors import InputError
+from envlock.model.wording import count_of
 from envlock.workflows.catalog import CatalogUpdate, CatalogView, show_catalog, update_catalog
 
 EXAMPLE = """\
@@ -89,7 +90,9 @@ def _show_facts(facts: Sequence[Fact], out: Output) -> None:
         out.line(f"{len(facts)} rows; add a word to see at most {_MOST_IN_FULL} in full, or use --json")
         return
     for number, fact in enumerate(facts):
-        out.line("\n" * bool(number) + out.paint(f"{fact.table}: {fact.key}", "bold"))
+        if number:
+            out.line()
+        out.line(out.paint(f"{fact.table}: {fact.key}", "bold"))
         rows = [*fact.values.items(), *(("source", source) for source in fact.sources or ["none given"])]
         out.table([*rows, *([("overlay", fact.overlay)] if fact.overlay else [])], indent="  ")
 
@@ -104,12 +107,12 @@ def _show_update(result: CatalogUpdate, out: Output) -> None:
     if not rows:
         out.line(f"nothing new in {', '.join(SOURCES[source] for source in result.sources)}")
     else:
-        count = f"{len(rows)} row{'s' * (len(rows) != 1)}"
+        count = count_of(len(rows), "row")
         out.line(f"{count} {'written' if result.written else 'would be written'} to {result.folder}")
 
 
 def _days(days: int) -> str:
-    return "today" if days <= 0 else f"{days} day{'s' * (days != 1)}"
+    return "today" if days <= 0 else count_of(days, "day")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=always_zero)

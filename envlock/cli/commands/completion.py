@@ -34,7 +34,7 @@ def show(result: Completion, out: Output) -> None:
 
 
 def _choices(parser: ArgumentParser) -> dict[str, list[str]]:
-    """The values of each long flag; under "", those of the positional arguments."""
+    """Return the values of each long flag; under "", those of the positional arguments."""
     found: dict[str, list[str]] = {"": []}
     for action in parser._actions:
         for flag in [flag for flag in action.option_strings if flag.startswith("--")] or [""]:
@@ -73,7 +73,8 @@ def _fish(commands: dict[str, dict[str, list[str]]]) -> str:
         lines.append(f'complete -c envlock -f -n __fish_use_subcommand -a {name} -d "{COMMANDS[name]}"')
         for flag, values in flags.items():
             option = f" -l {flag[2:]}" if flag else ""
-            offered = f' {"-x " if flag else ""}-a "{" ".join(values)}"' if values else ""
+            exclusive = "-x " if flag else ""
+            offered = f' {exclusive}-a "{" ".join(values)}"' if values else ""
             if option or offered:
                 lines.append(f'complete -c envlock -n "__fish_seen_subcommand_from {name}"{option}{offered}')
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
 from envlock.fleet.drift import Difference, Drift, PoolDrift
-from envlock.model.wording import some_of
+from envlock.model.wording import plural, some_of
 from envlock.workflows.drift import drift
 
 EXAMPLE = """envlock drift snapshots/
@@ -76,15 +76,17 @@ def _row(pool: PoolDrift) -> tuple[str, ...]:
 def _told(each: Difference, everything: bool) -> list[str]:
     count = len(each.hosts)
     others = len(each.cases) - 1
-    where = f"{count:,} host{'s' * (count > 1)}" + (f" of pool {each.pool}" if each.pool else "")
+    where = f"{count:,} {plural('host', count)}" + (f" of pool {each.pool}" if each.pool else "")
     alike = f" (and {others} more like it)" if others and not everything else ""
     names = some_of(each.hosts, count if everything else 2)
+    cases = each.cases if everything else each.cases[:1]
     paragraphs = [
         f"{each.severity}: {where}: {names} [{each.layer}: {each.code}]",
-        *(f"  {case}{alike}" for case in (each.cases if everything else each.cases[:1])),
+        *(f"  {case}{alike}" for case in cases),
         f"  so {each.consequence}",
-        *[f"  fix: {each.action}"] * bool(each.action),
     ]
+    if each.action:
+        paragraphs.append(f"  fix: {each.action}")
     wrapper = textwrap.TextWrapper(COLUMNS, subsequent_indent="    ", break_on_hyphens=False)
     return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
 

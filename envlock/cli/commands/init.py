@@ -92,7 +92,8 @@ def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
         for pool in result.pools
     ]
     rows += [(value.key, value.value or "cannot be told", value.origin) for value in result.values]
-    rows += [("packages", str(len(result.packages)), "")] * bool(result.packages)
+    if result.packages:
+        rows.append(("packages", str(len(result.packages)), ""))
     return [(key, value, out.paint(origin, "dim")) for key, value, origin in rows]
 
 

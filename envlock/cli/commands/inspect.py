@@ -15,7 +15,7 @@ from envlock.cli.flags import add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.model.hardware import parse_platform
 from envlock.model.versions import parse_driver, parse_python
-from envlock.model.wording import size_in_words
+from envlock.model.wording import count_of, size_in_words
 from envlock.workflows.inspect import Contents, Inspection, inspect
 
 EXAMPLE = """\
@@ -82,9 +82,8 @@ def show(result: Contents | Inspection, out: Output) -> None:
 
     out.findings(result.findings)
     if isinstance(result, Inspection):
-        out.verdict(
-            result.verdict, "not checked: " * bool(result.not_checked) + ", ".join(result.not_checked)
-        )
+        left_out = ", ".join(result.not_checked)
+        out.verdict(result.verdict, left_out and f"not checked: {left_out}")
 
 
 def _show_one(binary: Binary, out: Output) -> None:
@@ -93,11 +92,11 @@ def _show_one(binary: Binary, out: Output) -> None:
     facts = {
         "built with": binary.cuda and f"CUDA {binary.cuda}",
         "PTX version": binary.ptx_isa,
-        "fatbins": "among its data; it loads them itself" * binary.embedded,
+        "fatbins": "among its data; it loads them itself" if binary.embedded else "",
     }
     if binary.machine:
         facts["CUDA libraries"] = " ".join(binary.cuda_libraries) or "none"
-        facts["CUDA runtime"] = "linked statically" * binary.static_runtime
+        facts["CUDA runtime"] = "linked statically" if binary.static_runtime else ""
         facts["C++ ABI"] = _abi(binary) or "no symbol shows it"
 
     out.table(((name, str(value)) for name, value in facts.items() if value), indent="  ")
@@ -140,7 +139,9 @@ def _file_row(binary: Binary) -> tuple[str, ...]:
         found = (target.arch for target in binary.targets if target.kind == kind)
         return " ".join(f"({arch})" if _is_partial(binary, arch) else str(arch) for arch in found) or "-"
 
-    cuda = f"{binary.cuda or '?'}{' static' * binary.static_runtime}"
+    cuda = str(binary.cuda or "?")
+    if binary.static_runtime:
+        cuda += " static"
     version = f", version {binary.ptx_isa}" if binary.ptx_isa and archs("ptx") != "-" else ""
     return binary.path, cuda, _abi(binary) or "-", archs("sass"), archs("ptx") + version
 
@@ -177,11 +178,13 @@ def _run_rows(runs: Sequence[BinaryRun]) -> Iterator[tuple[str, ...]]:
 
 
 def _abi(binary: Binary) -> str | None:
-    return None if binary.cxx11_abi is None else "C++11" if binary.cxx11_abi else "pre-C++11"
+    if binary.cxx11_abi is None:
+        return None
+    return "C++11" if binary.cxx11_abi else "pre-C++11"
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'s' * (number != 1)}"
+    return count_of(number, noun) if number else f"no {noun}s"
 
 
 def exit_code(result: Contents | Inspection) -> int:

@@ -11,7 +11,7 @@ from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.cli.solving import Unsolved, show_solution
-from envlock.upgrade.consequences import listed
+from envlock.model.wording import all_of, count_of
 from envlock.upgrade.migration import Migration
 from envlock.upgrade.plan.steps import Step
 from envlock.workflows.plan import Plan, plan
@@ -51,9 +51,10 @@ def run(args: Namespace) -> Plan:
 
 
 def _title(step: Step) -> str:
-    return listed(step.elements) + (
-        " together" if step.why_together else " (a stop on the way)" * step.stopover
-    )
+    elements = all_of(step.elements)
+    if step.why_together:
+        return f"{elements} together"
+    return f"{elements} (a stop on the way)" if step.stopover else elements
 
 
 def _show_step(step: Step, heading: str, out: Output) -> None:
@@ -101,7 +102,7 @@ def show(result: Plan, out: Output) -> None:
         out.line(f"left to do: {left}" if left else f"that was the last step to {result.target}")
     elif steps:
         packages = "; the packages are resolved as each is applied" if result.not_checked else ""
-        count = f"{len(steps)} step{'s' * (len(steps) > 1)}"
+        count = count_of(len(steps), "step")
         out.line(f"{count} to {result.target}; --apply takes the next{packages}")
     elif result.verdict != "fails":
         out.line(f"nothing to do: no element differs from {result.target}")

@@ -10,6 +10,7 @@ from envlock.cli.command import Command, always_zero
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output, status
 from envlock.model.rendered import REPORT
+from envlock.model.wording import count_of
 from envlock.workflows.report.page import Report, report
 
 EXAMPLE = """\
@@ -42,7 +43,7 @@ def run(args: Namespace) -> Report:
 def show(result: Report, out: Output) -> None:
     errors = sum(finding.severity == "error" for finding in result.findings)
     counts = {"error": errors, "open question": len(result.findings) - errors}
-    shown = " and ".join(f"{n} {word}{'s' * (n > 1)}" for word, n in counts.items() if n) or "no error"
+    shown = " and ".join(count_of(count, word) for word, count in counts.items() if count) or "no error"
     out.line(f"wrote {result.path}; it shows {shown}")
     if result.left_out:
         out.line(out.paint("not on it: " + ", ".join(_HOW[part] for part in result.left_out), "dim"))

@@ -118,11 +118,13 @@ def _measured(workload: Workload) -> str:
 
 
 def _show_hosts(result: Validated, out: Output) -> None:
-    """The worst first, so that a long list can be cut."""
+    """Print the hosts, the worst first, so that a long list can be cut."""
     rows = [(name, "", "", "", out.paint("no answer", "warn"), "") for name in result.unanswered]
     for record in sorted(result.records, key=lambda record: (record.verdict == "works", record.host)):
         good = record.verdict == "works"
-        word = ("partial" if record.partial else "passed") if good else record.verdict
+        word: str = record.verdict
+        if good:
+            word = "partial" if record.partial else "passed"
         failed = ", ".join(check.name for check in record.checks if check.status == "failed")
         cells = (record.host, record.pool or "", record.gpu or "", str(record.driver or ""))
         rows.append((*cells, out.paint(word, "good" if good else "bad"), failed))

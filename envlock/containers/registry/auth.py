@@ -65,7 +65,8 @@ class Connection:
 
     def _login(self) -> Login | None:
         if self.endpoint.user:
-            return Login(*map(unquote, self.endpoint.user.partition(":")[::2]))
+            user, _, password = self.endpoint.user.partition(":")
+            return Login(unquote(user), unquote(password))
         return find_login(self.endpoint.servers, self._timeout)
 
     def _token(self, challenge: dict[str, str], login: Login | None) -> str:

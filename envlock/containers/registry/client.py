@@ -57,7 +57,7 @@ def digest_of_bytes(data: bytes) -> str:
 
 
 def walk_image(name: str, top: bytes, platform: Platform, read: Callable[[str, str], bytes]) -> Image:
-    """From a manifest or an index down to a platform's image. `read` takes a kind and a digest."""
+    """Follow a manifest or an index down to a platform's image. `read` takes a kind and a digest."""
 
     def follow(kind: str, digest: str) -> dict[str, Any]:
         documents.append(_verified(read(kind, parse_digest(digest)), digest, name))
@@ -89,7 +89,7 @@ class Registry:
         ]
 
     def digest(self, which: str | None = None) -> str | None:
-        """What a tag or digest (by default, the name's) now stands for; None if it is gone."""
+        """Return what a tag or digest (by default, the name's) now stands for; None if it is gone."""
         which = which or self._which
 
         def ask(connection: Connection) -> str:
@@ -107,7 +107,7 @@ class Registry:
             raise
 
     def image(self, platform: Platform, digest: str | None = None) -> Image | None:
-        """The image for a platform; None if the registry has no such tag or digest."""
+        """Return the image for a platform; None if the registry has no such tag or digest."""
 
         def read(kind: str, digest: str) -> bytes:
             return self._first(lambda at: at.request(at.url(f"{kind}/{digest}"), f"{_MANIFESTS}, */*").body)
@@ -151,7 +151,7 @@ class Registry:
         raise HttpError(connection.url("tags/list"), "its pages never end, or lead to another host", 200)
 
     def _first(self, ask: Callable[[Connection], T]) -> T:
-        """The answer of the first host that has one. That host is asked first from then on."""
+        """Return the answer of the first host that has one. That host is asked first from then on."""
         failures: dict[str, HttpError] = {}
         for connection in self._connections:
             earlier = failures.get(connection.endpoint.host)
@@ -180,7 +180,7 @@ class Registry:
 
 
 def _wrong_scheme(problem: HttpError) -> bool:
-    """Whether this is how a server of TLS answers plain HTTP, or the reverse, or a port that is shut."""
+    """Say whether this is how a server of TLS answers plain HTTP, or the reverse, or a port that is shut."""
     return problem.status == 400 or (problem.status is None and problem.cause != "timed out")
 
 

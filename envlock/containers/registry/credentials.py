@@ -33,7 +33,7 @@ def docker_folder() -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of Docker's settings files; empty if it is absent or unreadable."""
+    """Return one of Docker's settings files; empty if it is absent or unreadable."""
     try:
         data = json.loads(path.read_text("utf-8-sig").strip() or "{}")
     except OSError:
@@ -46,7 +46,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def find_login(servers: tuple[str, ...], timeout: float) -> Login | None:
-    """The login for a registry. `servers` are its names, the one that helpers know it by first."""
+    """Return the login for a registry. `servers` are its names, the one that helpers know it by first."""
     hosts = {_host(server) for server in servers}
     for path in _files():
         try:
@@ -88,7 +88,10 @@ def _login_in(config: dict[str, Any], server: str, hosts: set[str], timeout: flo
 
 
 def _ask_helper(name: str, server: str, timeout: float) -> Login | None:
-    """None if the helper has no login or is broken: a public image can be read all the same."""
+    """Ask a credential helper for a login.
+
+    Return None if it has none or is broken, as the image may be public.
+    """
     if not re.fullmatch(r"[\w.-]+", name):
         return None
     try:

@@ -49,7 +49,10 @@ def on_hub(reference: Reference) -> bool:
 
 
 def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
-    """In the order to try. envlock's own mirror stands in for Docker Hub; Docker's only come before it."""
+    """Return the places that serve an image, in the order to try them.
+
+    envlock's own mirror stands in for Docker Hub; Docker's only come before it.
+    """
     if reference.registry and not on_hub(reference):
         return [_endpoint(reference.registry, reference.repository)]
     repository = reference.repository if "/" in reference.repository else f"library/{reference.repository}"
@@ -60,7 +63,9 @@ def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
 
 
 def pull_name(image: str, digest: str, settings: Settings) -> str:
-    """The name by which an engine gets an image: at envlock's mirror, of which the engine knows nothing."""
+    """Return the name by which an engine gets an image: at envlock's mirror, of which the engine knows
+    nothing.
+    """
     reference = Reference.parse(image)._replace(tag=None, digest=digest)
     if settings.registry_mirror and on_hub(reference):
         (mirror,) = endpoints(reference, settings)
@@ -84,7 +89,7 @@ def _schemes(host: str) -> tuple[str, ...]:
 
 
 def _daemon_folders() -> list[Path]:
-    """Those of Docker Desktop, of a rootless daemon, and of the system's."""
+    """Return the settings folders of Docker Desktop, of a rootless daemon, and of the system's."""
     return [docker_folder(), home() / ".config" / "docker", Path("/etc/docker")]
 
 

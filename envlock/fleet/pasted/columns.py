@@ -43,7 +43,10 @@ class _Header(NamedTuple):
 
 
 def tables_in(lines: list[str]) -> Iterator[Snapshot]:
-    """The hosts under each header. Without a host column, the rows of one driver are one host's GPUs."""
+    """Yield the hosts under each header.
+
+    Without a host column, the rows of one driver are one host's GPUs.
+    """
     headers = [(n, header) for n, line in enumerate(lines) if (header := _header(line))]
     ends = [n for n, _ in headers[1:]] + [len(lines)]
     for (start, header), end in zip(headers, ends, strict=False):
@@ -92,7 +95,10 @@ def _keys(titles: list[str]) -> list[str]:
         if (title == "gpus" and keys.count("gpu") > 1) or (title == "count" and has_model):
             keys[n] = "count"
         elif title == "name":
-            keys[n] = "gpu" if not has_model else "" if "host" in keys else "host"
+            if not has_model:
+                keys[n] = "gpu"
+            else:
+                keys[n] = "" if "host" in keys else "host"
     return keys
 
 
@@ -121,7 +127,10 @@ def _rows(lines: list[str], header: _Header, above: int) -> Iterator[tuple[int, 
 
 
 def _is_query_row(row: Row, complete: bool) -> bool:
-    """nvidia-smi's rows end where the prompt or the next program's output begins."""
+    """Say whether a row still belongs to nvidia-smi's table.
+
+    nvidia-smi's rows end where the prompt or the next program's output begins.
+    """
     return complete and (is_gpu_name(row.get("gpu", "")) or bool(driver_in(row.get("driver", ""))))
 
 
@@ -172,7 +181,10 @@ def _gpus(row: Row) -> tuple[SnapshotGpu, ...]:
 
 
 def headless_in(lines: list[str]) -> Iterator[Snapshot]:
-    """`--format=csv,noheader`, where only a value's shape says what it is. A new driver is a new host."""
+    """Yield the hosts in `--format=csv,noheader` output, where only a value's shape says what it is.
+
+    A new driver is a new host.
+    """
     hosts: dict[Dotted | None, list[SnapshotGpu]] = {}
     doubts: dict[Finding, None] = {}
     for line in lines:

@@ -15,7 +15,7 @@ _ONCE = ("torch", "driver", "python", "os")
 
 
 def dumps_of(fields: Iterable[Field]) -> Iterator[tuple[str, Snapshot]]:
-    """Each dump with its layout."""
+    """Yield each dump with its layout."""
     for dump in _split(fields):
         snapshot = _snapshot(dump)
         if snapshot.gpus or snapshot.driver or snapshot.torch:
@@ -75,7 +75,7 @@ def _snapshot(dump: list[Field]) -> Snapshot:
 
 
 def _packages(entries: Iterable[str]) -> tuple[dict[str, str], str]:
-    """The Python packages, and the CUDA in the build string of conda's pytorch."""
+    """Return the Python packages, and the CUDA in the build string of conda's pytorch."""
     packages: dict[str, str] = {}
     cuda = ""
     for entry in entries:

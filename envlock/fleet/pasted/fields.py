@@ -76,7 +76,10 @@ def fields_in(lines: list[str]) -> Iterator[Field]:
 
 
 def _entries(line: str) -> list[str]:
-    """MMEngine prints its whole report as one dictionary; each entry becomes a line."""
+    """Split a line into its entries.
+
+    MMEngine prints its whole report as one dictionary; each entry becomes a line.
+    """
     if "'sys.platform'" not in line:
         return [line]
     pairs = re.findall(r"'([^']{1,60})'[,:] '([^']*)'", line)
@@ -95,7 +98,9 @@ def _xml(text: str) -> Iterator[Field]:
 
 
 def _smi(lines: list[str]) -> Iterator[Field]:
-    """The table and `-q`, where a line's meaning depends on the lines above it."""
+    """Yield the fields of nvidia-smi's table and of `-q`, where a line's meaning depends on those
+    above it.
+    """
     layout = "table"
     above = ""
     rows_left = 0
@@ -129,7 +134,7 @@ def _smi(lines: list[str]) -> Iterator[Field]:
 
 
 def _smi_versions(line: str, layout: str) -> Iterator[Field]:
-    """The banner's fields. The number after `NVIDIA-SMI` is the tool's own, and is not read."""
+    """Yield the banner's fields. The number after `NVIDIA-SMI` is the tool's own, and is not read."""
     if _BANNER.search(line) or _SMI_VERSION.match(line.lstrip("| ")):
         for label, value in _SMI_VERSION.findall(line):
             yield Field("driver_cuda" if label.lower().startswith("cuda") else "driver", value, layout)

@@ -39,7 +39,7 @@ _FAILURES = {
 
 
 def read_pasted(text: str) -> list[Snapshot]:
-    """A snapshot of each host in the text; none if it holds no host output."""
+    """Return a snapshot of each host in the text; none if it holds no host output."""
     return [
         snapshot._replace(host=snapshot.host or host, route=snapshot.route or "pasted")
         for host, lines in by_host(unwrap(text)).items()
@@ -68,7 +68,10 @@ def _failures(text: str) -> Iterator[Finding]:
 
 
 def _merged(dumps: Iterable[tuple[str, Snapshot]]) -> list[Snapshot]:
-    """Different programs' outputs are one host's, unless they disagree. One program's twice are two hosts."""
+    """Merge the outputs that describe one host.
+
+    Different programs' outputs are one host's, unless they disagree. One program's twice are two hosts.
+    """
     by_layout: dict[str, list[Snapshot]] = {}
     for layout, snapshot in dumps:
         by_layout.setdefault(layout, []).append(snapshot)

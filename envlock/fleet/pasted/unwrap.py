@@ -17,7 +17,7 @@ MAX_LINE = 8000
 
 
 def unwrap(text: str) -> list[str]:
-    """The bare lines, one for each line of the text."""
+    """Return the bare lines, one for each line of the text."""
     if text.lstrip().startswith('"'):
         with suppress(ValueError):
             text = json.loads(text).replace("\r\n", "\n")
@@ -35,7 +35,7 @@ def _bare(line: str) -> str:
 
 
 def by_host(lines: list[str]) -> dict[str | None, list[str]]:
-    """The lines of each host, where pdsh or clush put `node01: ` before every one."""
+    """Return the lines of each host, where pdsh or clush put `node01: ` before every one."""
     hosts: dict[str | None, list[str]] = {}
     for line in filter(None, lines):
         if not (found := _HOST.fullmatch(line)):

@@ -15,12 +15,12 @@ _PROSE = re.compile(r"\b(?:is|has|not|which|cuda|driver|version|error|smi|toolki
 
 
 def is_gpu_name(text: str) -> bool:
-    """Shaped like a product's name, and not like a sentence that starts with one."""
+    """Say whether text is shaped like a product's name, and not like a sentence that starts with one."""
     return bool(_GPU_NAME.fullmatch(text)) and not _PROSE.search(text) and text.lower() != "nvidia"
 
 
 def version_in(text: str) -> Dotted | None:
-    """The dotted version that the text starts with."""
+    """Return the dotted version that the text starts with."""
     found = re.match(r"\d{1,4}(?:\.\d{1,6}){1,3}(?!\d)", text, re.ASCII)
     return Dotted(found[0]) if found else None
 
@@ -31,7 +31,7 @@ def driver_in(text: str) -> Dotted | None:
 
 
 def cuda_of_number(number: int) -> Dotted:
-    """12.9 for 12090, as CUDA's own calls return it."""
+    """Return 12.9 for 12090, as CUDA's own calls return it."""
     return Dotted(f"{number // 1000}.{number % 1000 // 10}")
 
 
@@ -43,13 +43,13 @@ def platform_of(machine: str) -> Platform | None:
 
 
 def whole_number(text: str) -> int | None:
-    """81559 for `81559 MiB`; None for `N/A`."""
+    """Return 81559 for `81559 MiB`; None for `N/A`."""
     found = re.fullmatch(r"(\d{1,9})(?:\.0+)? ?(?:MiB)?", text.strip(), re.ASCII)
     return int(found[1]) if found else None
 
 
 def one_line(text: str) -> str:
-    """Others' text, made safe to show and to put in a comment."""
+    """Return others' text, made safe to show and to put in a comment."""
     return " ".join(text.split()) if text.isprintable() else one_line(_spaced(text))
 
 

@@ -12,7 +12,7 @@ from envlock.model.validation import ValidationRecord, Workload
 from envlock.model.versions import Dotted
 
 
-class Evidence(NamedTuple):
+class ImageEvidence(NamedTuple):
     """All of it is about one lock and one image. Oldest first."""
 
     validations: tuple[ValidationRecord, ...]
@@ -20,14 +20,19 @@ class Evidence(NamedTuple):
 
 
 def is_about(record: ValidationRecord, image: ImageRef) -> bool:
-    """A tag can move, so only an id or a digest ties a record to an image."""
+    """Say whether a validation record is about this image.
+
+    A tag can move, so only an id or a digest ties a record to an image.
+    """
     if record.image_id:
         return record.image_id == image.id
     digest = record.image.partition("@")[2]
     return bool(digest) and digest == (image.pushed or "").partition("@")[2]
 
 
-def gather(image: ImageRef, records: Iterable[ValidationRecord], attempts: Iterable[Attempt]) -> Evidence:
+def gather(
+    image: ImageRef, records: Iterable[ValidationRecord], attempts: Iterable[Attempt]
+) -> ImageEvidence:
     own = tuple(record for record in records if is_about(record, image))
     measured = [
         (record.when, record.workload._replace(pool=record.pool, driver=record.driver))
@@ -35,11 +40,14 @@ def gather(image: ImageRef, records: Iterable[ValidationRecord], attempts: Itera
         if record.workload
     ]
     measured += [(attempt.origin.when, attempt.workload) for attempt in attempts if attempt.workload]
-    return Evidence(own, tuple(workload for _, workload in sorted(measured, key=lambda pair: pair[0])))
+    return ImageEvidence(own, tuple(workload for _, workload in sorted(measured, key=lambda pair: pair[0])))
 
 
 def _driver_fits(driver: Dotted | None, host: Host) -> bool:
-    """The image outlives a driver upgrade; evidence from the older driver does not."""
+    """Say whether evidence from this driver counts for the pool.
+
+    The image outlives a driver upgrade; evidence from the older driver does not.
+    """
     return host.driver is None or (driver is not None and driver.reaches(host.driver))
 
 
@@ -49,7 +57,7 @@ def _stands_for(record: ValidationRecord, host: Host) -> bool:
 
 
 def _current(records: Iterable[ValidationRecord]) -> list[ValidationRecord]:
-    """Each machine's last word. A run without a GPU cannot overrule one with it."""
+    """Return each machine's last record. A run without a GPU cannot overrule one with it."""
     latest: dict[tuple[str, str | None], ValidationRecord] = {}
     for record in records:
         if not record.partial:
@@ -103,12 +111,15 @@ def _validation(records: Sequence[ValidationRecord], where: str, pool: str | Non
 
 
 def _failures(records: Sequence[ValidationRecord], hosts: Sequence[Host]) -> list[Gate]:
-    """A failure on a machine outside the pools, or on a driver that they have left, is not about them."""
+    """Return a gate for each validation that failed on a host of the pools.
+
+    A failure on a machine outside the pools, or on a driver that they have left, is not about them.
+    """
     failed = (record for record in records if record.verdict == "fails")
     return [_failure(r) for r in failed if r.partial or any(_stands_for(r, host) for host in hosts)]
 
 
-def canary_gates(evidence: Evidence, hosts: Sequence[Host]) -> list[Gate]:
+def canary_gates(evidence: ImageEvidence, hosts: Sequence[Host]) -> list[Gate]:
     records = _current(evidence.validations)
     on_pools = [r for r in records if not r.partial and any(_stands_for(r, host) for host in hosts)]
     partial = any(record.partial for record in records)
@@ -117,9 +128,9 @@ def canary_gates(evidence: Evidence, hosts: Sequence[Host]) -> list[Gate]:
 
 
 def pool_gates(
-    evidence: Evidence, hosts: Sequence[Host], baselines: Sequence[Workload], spec: PromoteSpec
+    evidence: ImageEvidence, hosts: Sequence[Host], baselines: Sequence[Workload], spec: PromoteSpec
 ) -> list[Gate]:
-    """For each kind of GPU in each pool: a validation and, given a baseline, the workload."""
+    """Judge each kind of GPU in each pool by its validation and, given a baseline, by the workload."""
     records = _current(evidence.validations)
     if failures := _failures(records, hosts):
         return failures

@@ -24,13 +24,15 @@ class Slowdown(NamedTuple):
 
 
 def step_times(runs: Sequence[WorkloadRun]) -> list[float]:
-    """Each repeat's median step."""
+    """Return each repeat's median step."""
     medians = (median(run.step_seconds) for run in runs if run.step_seconds)
     return [seconds for seconds in medians if isfinite(seconds) and seconds > 0]
 
 
 def slowdown(baseline: Sequence[float], candidate: Sequence[float]) -> Slowdown:
-    """The Hodges-Lehmann estimate with Mann-Whitney bounds: no distribution is assumed, and outliers fade."""
+    """Return the Hodges-Lehmann estimate with Mann-Whitney bounds: no distribution is assumed, and outliers
+    fade.
+    """
     ratios = sorted(new / old - 1 for old in baseline for new in candidate)
     pairs = len(ratios)
     deviation = sqrt(pairs * (len(baseline) + len(candidate) + 1) / 12)
@@ -54,7 +56,10 @@ class Agreement(NamedTuple):
 def agreement(
     baseline: Sequence[float], candidate: Sequence[float], relative: float, absolute: float
 ) -> Agreement:
-    """The median must agree, and so must the worst repeat, which is given more room for noise."""
+    """Compare one metric with its baseline.
+
+    The median must agree, and so must the worst repeat, which is given more room for noise.
+    """
     expected = median(baseline)
     spread = max(baseline) - min(baseline)
     tolerance = relative * abs(expected) + absolute

@@ -11,7 +11,10 @@ from envlock.model.validation import Workload
 
 
 def workload_gates(found: Workload, baselines: Sequence[Workload], spec: PromoteSpec) -> list[Gate]:
-    """Numbers are compared with another GPU model's if need be; times never are."""
+    """Judge a workload's numbers and time against the baselines.
+
+    Numbers are compared with another GPU model's if need be; times never are.
+    """
     if errors := tuple(finding for finding in found.findings if finding.severity == "error"):
         return [Gate("workload", "failed", errors[0].message, findings=errors)]
     gaps = tuple(finding for finding in found.findings if finding.undecided)
@@ -74,7 +77,7 @@ def _metric(metric: str, found: Workload, baseline: Workload, spec: PromoteSpec)
 
 
 def describe_times(times: Sequence[float]) -> str:
-    """12.1 ms (11.9 to 12.4, 5 repeats)."""
+    """Describe step times, as in `12.1 ms (11.9 to 12.4, 5 repeats)`."""
     scale, unit = (1000, "ms") if median(times) < 1 else (1, "s")
     middle, low, high = (f"{seconds * scale:.4g}" for seconds in (median(times), min(times), max(times)))
     return f"{middle} {unit} ({low} to {high}, {len(times)} repeats)"

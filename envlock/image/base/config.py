@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from envlock.image.base.contents import Contents, environment
+from envlock.image.base.contents import BaseContents, environment
 from envlock.model.bases import NVIDIA_CUDA, VARIANTS, Base, Reference, Variant
 from envlock.model.facts import Facts
 from envlock.model.versions import Dotted
@@ -19,7 +19,7 @@ _VARIANT_VARIABLES: dict[Variant, str] = {
 
 
 def is_stock(base: Base) -> bool:
-    """Whether, for all that is known, this is nvidia/cuda as NVIDIA builds it: with no Python."""
+    """Say whether, for all that is known, this is nvidia/cuda as NVIDIA builds it: with no Python."""
     reference = Reference.parse(base.image)
     named_so = f"/{reference.repository}".endswith(f"/{NVIDIA_CUDA}")
     return named_so and f"{reference.tag}".endswith(f"-{base.distro}") and not (base.python or base.local_id)
@@ -30,7 +30,10 @@ def made_by_nvidia(config: Mapping[str, Any]) -> bool:
 
 
 def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Base:
-    """`config` is an image's whole config document, or the `config` object in it."""
+    """Return the base with the facts in its config.
+
+    `config` is an image's whole config document, or the `config` object in it.
+    """
     env = environment(_inner(config))
     labels = _labels(config)
     stated = re.match(r"[0-9]{1,2}(?:\.[0-9]{1,3}){0,2}", env.get("CUDA_VERSION", ""))
@@ -55,8 +58,11 @@ def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Bas
     )
 
 
-def base_from_contents(base: Base, contents: Contents, facts: Facts) -> Base:
-    """Files add to what the config said. A variant that the user declared is never lowered."""
+def base_from_contents(base: Base, contents: BaseContents, facts: Facts) -> Base:
+    """Return the base with the facts in its files.
+
+    Files add to what the config said. A variant that the user declared is never lowered.
+    """
     if contents.distro:
         base = _on_distro(base, contents.distro, facts)
     found: Variant | None = "devel" if "nvcc" in contents.marks else None

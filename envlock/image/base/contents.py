@@ -6,6 +6,7 @@ import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
 
+from envlock.model.assignments import assignments
 from envlock.model.versions import Dotted
 
 _READ = re.compile(
@@ -37,7 +38,7 @@ class OsPackage(NamedTuple):
     architecture: str
 
 
-class Contents(NamedTuple):
+class BaseContents(NamedTuple):
     """`pythons` are on its PATH; `headers` are those that have Python.h. `archives` are apt's sources."""
 
     distro: str | None = None
@@ -53,19 +54,19 @@ class Contents(NamedTuple):
 
 
 def environment(config: Mapping[str, object]) -> dict[str, str]:
-    """The variables of the `config` object of an image."""
+    """Return the variables of the `config` object of an image."""
     items = config.get("Env")
-    return dict(str(item).partition("=")[::2] for item in items) if isinstance(items, list) else {}
+    return assignments(map(str, items)) if isinstance(items, list) else {}
 
 
-def read_contents(layers: Iterable[IO[bytes]], path: str) -> Contents:
-    """From an image's layers as tar streams, lowest first, and its PATH."""
+def read_contents(layers: Iterable[IO[bytes]], path: str) -> BaseContents:
+    """Read what a base holds from its layers as tar streams, lowest first, and its PATH."""
     files: Files = {}
     for layer in layers:
         files = _overlaid(files, layer)
     packages = tuple(sorted(_installed(files.get("var/lib/dpkg/status", ""))))
     pythons = dict(_pythons(files, path, packages))
-    return Contents(
+    return BaseContents(
         distro=_distro(files.get("etc/os-release") or files.get("usr/lib/os-release", "")),
         pythons=tuple(pythons),
         headers=tuple(version for version, has_headers in pythons.items() if has_headers),
@@ -78,7 +79,7 @@ def read_contents(layers: Iterable[IO[bytes]], path: str) -> Contents:
 
 
 def _overlaid(lower: Files, layer: IO[bytes]) -> Files:
-    """The files of interest once a layer is laid over those below it."""
+    """Return the files of interest once a layer is laid over those below it."""
     upper: Files = {}
     with tarfile.open(fileobj=layer, mode="r|*", bufsize=2**16) as tar:
         for member in tar:
@@ -96,7 +97,7 @@ def _overlaid(lower: Files, layer: IO[bytes]) -> Files:
 
 
 def paragraphs(text: str) -> Iterator[dict[str, str]]:
-    """The first line of each field of each paragraph, in Debian's control format."""
+    """Yield the first line of each field of each paragraph, in Debian's control format."""
     for paragraph in re.split(r"\n\s*\n", text):
         if fields := dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*?)\s*$", paragraph)):
             yield fields
@@ -109,7 +110,7 @@ def _installed(status: str) -> Iterator[OsPackage]:
 
 
 def _distro(os_release: str) -> str | None:
-    """As nvidia/cuda's tags name it: ubuntu24.04, ubi9."""
+    """Return the distro as nvidia/cuda's tags name it: ubuntu24.04, ubi9."""
     fields = dict(re.findall(r"""(?m)^(\w+)=["']?([\w.-]*)""", os_release))
     name = fields.get("ID", "")
     version = fields.get("VERSION_ID", "")
@@ -123,7 +124,7 @@ def _version_of(name: str, packages: Iterable[OsPackage], pattern: str) -> Dotte
 
 
 def _pythons(files: Files, path: str, packages: tuple[OsPackage, ...]) -> Iterator[tuple[Dotted, bool]]:
-    """The first interpreter of each series on the PATH, and whether it has its headers."""
+    """Yield the first interpreter of each series on the PATH, and whether it has its headers."""
     unseen = {match[1] for name in files if (match := re.fullmatch(_STDLIB, name))}
     for folder in (posixpath.normpath(entry).lstrip("/") for entry in path.split(":")):
         for series in sorted(unseen, key=Dotted, reverse=True):
@@ -133,7 +134,9 @@ def _pythons(files: Files, path: str, packages: tuple[OsPackage, ...]) -> Iterat
             header = files.get(posixpath.normpath(f"{folder}/../include/python{series}/patchlevel.h"))
             stated = re.search(r'PY_VERSION\s+"(3\.[0-9]+\.[0-9]+)', header or "")
             packaged = _version_of(f"python{series}", packages, r"3\.[0-9]+\.[0-9]+")
-            version = Dotted(stated[1]) if stated else packaged if folder == "usr/bin" else None
+            version = packaged if folder == "usr/bin" else None
+            if stated:
+                version = Dotted(stated[1])
             yield version or Dotted(series), header is not None
 
 

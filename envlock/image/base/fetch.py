@@ -12,18 +12,18 @@ from envlock.containers.engine import Engine, ImageInfo
 from envlock.containers.registry.client import Image, Registry, digest_of_bytes
 from envlock.containers.registry.hosts import pull_name
 from envlock.image.base.config import search_path
-from envlock.image.base.contents import Contents, read_contents
+from envlock.image.base.contents import BaseContents, read_contents
 from envlock.model.bases import Base
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Finding, error
 from envlock.model.hardware import Platform
-from envlock.packages.cache import remembered
+from envlock.packages.cache import recall_or_learn
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
 
 
 def find_local(image: str, settings: Settings) -> tuple[Engine, ImageInfo] | None:
-    """An image in the engine; None if it lacks it, or if no engine runs."""
+    """Return an image in the engine; None if it lacks it, or if no engine runs."""
     try:
         engine = Engine.find(settings)
         info = engine.inspect(image)
@@ -45,7 +45,7 @@ def vanished(base: Base) -> Finding:
 def engine_name(
     base: Base, platform: Platform, engine: Engine, settings: Settings, progress: Progress
 ) -> str:
-    """A name under which the engine has exactly this base, after pulling it if need be."""
+    """Return a name under which the engine has exactly this base, after pulling it if need be."""
     if base.local_id:
         if not engine.inspect(base.local_id):
             raise Refusal(vanished(base))
@@ -61,7 +61,7 @@ def engine_name(
     def manifest_digest() -> str:
         return digest_of_bytes(remote_image(base, platform, settings)[1].documents[-2])
 
-    name = pull_name(base.image, remembered(str, f"{base.digest} {platform}", manifest_digest), settings)
+    name = pull_name(base.image, recall_or_learn(str, f"{base.digest} {platform}", manifest_digest), settings)
     if not engine.inspect(name):
         progress(f"pulling {base.image}")
         engine.pull(name, platform)
@@ -78,12 +78,12 @@ def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple[Re
 
 def contents_of(
     base: Base, platform: Platform, settings: Settings, progress: Progress, *, no_registry: bool = False
-) -> Contents:
-    """What a base holds. It is read once: from the engine if that has it, else from the registry."""
+) -> BaseContents:
+    """Return what a base holds. It is read once: from the engine if that has it, else from the registry."""
     if not (base.local_id or base.digest):
         raise SurroundingsError(f"{base.image} is not pinned yet, so its files have not been read")
 
-    def read() -> Contents:
+    def read() -> BaseContents:
         progress(f"reading the files of {base.image}")
         local = find_local(base.local_id or pull_name(base.image, base.digest or "", settings), settings)
         if local and local[1].platform == platform:
@@ -104,10 +104,10 @@ def contents_of(
                 engine, engine.require(engine_name(base, platform, engine, settings, progress))
             )
 
-    return remembered(Contents, f"{__version__} {base.local_id or base.digest} {platform}", read)
+    return recall_or_learn(BaseContents, f"{__version__} {base.local_id or base.digest} {platform}", read)
 
 
-def _from_engine(engine: Engine, info: ImageInfo) -> Contents:
+def _from_engine(engine: Engine, info: ImageInfo) -> BaseContents:
     try:
         with engine.export(info.id) as stream:
             return read_contents([stream], search_path(info.config))
@@ -115,7 +115,7 @@ def _from_engine(engine: Engine, info: ImageInfo) -> Contents:
         raise SurroundingsError(f"{engine.kind} gave a broken export of {info.id}: {problem}") from None
 
 
-def _from_registry(base: Base, platform: Platform, settings: Settings) -> Contents:
+def _from_registry(base: Base, platform: Platform, settings: Settings) -> BaseContents:
     registry, image = remote_image(base, platform, settings)
 
     def layers(file: Path) -> Iterator[IO[bytes]]:

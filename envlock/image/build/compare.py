@@ -11,7 +11,7 @@ _NAMED = 20
 
 
 def differing_files(engine: Engine, first: str, second: str) -> tuple[str, ...]:
-    """The paths whose contents, type, mode, owner or link differ. Times do not count."""
+    """Return the paths whose contents, type, mode, owner or link differ. Times do not count."""
     ours = _listing(engine, first)
     theirs = _listing(engine, second)
     return tuple(sorted(path for path in ours.keys() | theirs.keys() if ours.get(path) != theirs.get(path)))
@@ -20,7 +20,7 @@ def differing_files(engine: Engine, first: str, second: str) -> tuple[str, ...]:
 def compare(
     engine: Engine, first: ImageInfo, second: ImageInfo, rewrites_timestamps: bool
 ) -> tuple[tuple[str, ...], Finding]:
-    """The files that differ, and what the pair shows."""
+    """Return the files that differ, and what the pair shows."""
     if first.id == second.id:
         return (), note("build-reproducible", "image", "two cold builds gave one image id")
     if files := differing_files(engine, first.id, second.id):

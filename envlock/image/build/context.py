@@ -17,7 +17,10 @@ from envlock.system.trees import make_folder
 
 @contextmanager
 def passing_context(file: Path) -> Iterator[Path]:
-    """An empty folder for one build. Its path is always the same, so BuildKit takes only what has changed."""
+    """Yield an empty folder for one build.
+
+    Its path is always the same, so BuildKit takes only what has changed.
+    """
     home = cache_dir() / "contexts" / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder = home / "context"
@@ -31,7 +34,10 @@ def passing_context(file: Path) -> Iterator[Path]:
 
 
 def kept_context(target: Path) -> AbstractContextManager[Path]:
-    """An empty folder that becomes `target` once it is whole. Only an earlier context is ever replaced."""
+    """Return an empty folder that becomes `target` once it is whole.
+
+    Only an earlier context is ever replaced.
+    """
     names = {path.name for path in target.iterdir()} if target.is_dir() else None
     if target.exists() and names not in (set(), set(RENDERED), {*RENDERED, INPUTS_FOLDER}):
         raise InputError("holds other files than a build context", "name a new folder", file=str(target))
@@ -46,7 +52,10 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
 
 
 def place_file(source: Path, target: Path) -> None:
-    """A link where the disk allows one. A copy keeps its time, by which BuildKit knows it again."""
+    """Link a file, or copy it where the disk allows no link.
+
+    A copy keeps its time, by which BuildKit knows it again.
+    """
     try:
         target.hardlink_to(source.resolve())
     except OSError:

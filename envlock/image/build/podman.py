@@ -35,8 +35,11 @@ def _descendants(pid: int) -> list[int]:
 
 
 @contextmanager
-def tidied(engine: Engine, log: Sequence[str]) -> Iterator[None]:
-    """If it was between steps: containers bear no mark, so remove a new one for each image in its log."""
+def tidying_up(engine: Engine, log: Sequence[str]) -> Iterator[None]:
+    """Remove the working containers that an interrupted Podman build leaves.
+
+    If it was between steps: containers bear no mark, so remove a new one for each image in its log.
+    """
     earlier = _working_containers(engine)
     try:
         yield
@@ -53,7 +56,7 @@ def tidied(engine: Engine, log: Sequence[str]) -> Iterator[None]:
 
 
 def _working_containers(engine: Engine) -> dict[str, str]:
-    """The image of each, oldest first."""
+    """Return the image of each of Podman's working containers, oldest first."""
     if engine.kind != "podman":
         return {}
     listed = json.loads(engine.call("ps", "--all", "--external", "--format=json"))

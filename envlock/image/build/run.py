@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.image.build.failures import failure_of
-from envlock.image.build.podman import stop_podman, tidied
+from envlock.image.build.podman import stop_podman, tidying_up
 from envlock.image.build.secrets import Secrets
 from envlock.image.build.watch import Watch
 from envlock.image.render.files import EPOCH
@@ -32,7 +32,10 @@ class Builder(NamedTuple):
 
     @property
     def needs_archive(self) -> bool:
-        """Docker will not both rewrite an image's timestamps and unpack it, so the image goes by a file."""
+        """Whether the image is written to an archive and then loaded.
+
+        Docker will not both rewrite an image's timestamps and unpack it, so the image goes by a file.
+        """
         return self.rewrites_timestamps and self.engine.kind == "docker"
 
 
@@ -66,7 +69,10 @@ def find_builder(engine: Engine) -> Builder:
 
 
 def _docker_clients(first: str) -> list[str]:
-    """Any client on PATH reaches the same engine, and one may be able to build where the first is not."""
+    """Return the Docker clients to try.
+
+    Any client on PATH reaches the same engine, and one may be able to build where the first is not.
+    """
     others = (shutil.which("docker", path=folder) for folder in os.get_exec_path())
     return list(dict.fromkeys([first, *filter(None, others)]))
 
@@ -116,8 +122,10 @@ def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
     roomy = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
     with tempfile.TemporaryDirectory(prefix="envlock-", dir=roomy, ignore_cleanup_errors=True) as scratch:
         archive = Path(scratch, "image.tar")
-        output = [f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"'] * builder.needs_archive
-        with secrets.as_options() as mounts, tidied(builder.engine, log):
+        output = []
+        if builder.needs_archive:
+            output.append(f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"')
+        with secrets.as_options() as mounts, tidying_up(builder.engine, log):
             argv = [*builder.command, *output, *mounts, *arguments]
             env = {**_DOCKER_ENV, "TMPDIR": scratch}
             stop = stop_podman if builder.engine.kind == "podman" else terminate

@@ -48,7 +48,7 @@ class Secrets(NamedTuple):
 
 
 def site_secrets(indexes: Mapping[str, str], settings: Settings) -> Secrets:
-    """For a build that installs from `indexes`, each a URL by its name."""
+    """Return the secrets of a build that installs from `indexes`, each a URL by its name."""
     if not indexes:
         return Secrets({}, None)
     found = {name: os.environ.get(name.lower()) or os.environ.get(name) for name in _PASSED_ON}
@@ -65,7 +65,7 @@ def site_secrets(indexes: Mapping[str, str], settings: Settings) -> Secrets:
 
 
 def _signed_in(url: str) -> str:
-    """The URL with its host's entry in .netrc, which the build cannot see."""
+    """Return the URL with its host's entry in .netrc, which the build cannot see."""
     parts = urlsplit(url)
     if parts.password or not (login := get_netrc_auth(url)):
         return url

@@ -59,7 +59,10 @@ class Watch:
             self._running.setdefault(key, (title, time.monotonic()))
 
     def _announce(self, key: str) -> None:
-        """A step that prints something is really running."""
+        """Tell the user that a step has started.
+
+        A step that prints something is really running.
+        """
         if key in self._running and key not in self._announced:
             self._announced.add(key)
             self._progress(f"     {self._running[key][0]} ...")

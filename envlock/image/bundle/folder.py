@@ -38,13 +38,13 @@ class Manifest(NamedTuple):
 
 
 def images_of(lock: Lock) -> dict[str, Base]:
-    """The lock's images, by their paths in a bundle."""
+    """Return the lock's images, by their paths in a bundle."""
     builder = {"images/builder.tar": lock.builder} if lock.builder else {}
     return {"images/base.tar": lock.base_facts} | builder
 
 
 def wheels_of(lock: Lock) -> dict[str, tuple[str, LockedPackage]]:
-    """Each wheel's package, by its path in a bundle."""
+    """Return each wheel's package, by its path in a bundle."""
     packages = [pair for step in wheel_steps(lock) for pair in step.wheels.items()]
     return {f"{WHEELS}/{package.file}": (name, package) for name, package in packages}
 

@@ -22,7 +22,7 @@ _INDEX = "manifest.json"
 
 
 def save_base(base: Base, platform: Platform, archive: Path, settings: Settings, progress: Progress) -> None:
-    """From its registry, with no engine; or from the engine, if it is in no registry."""
+    """Save a base from its registry, with no engine; or from the engine, if it is in no registry."""
     archive.parent.mkdir(exist_ok=True)
     if base.local_id:
         engine = Engine.find(settings)
@@ -44,7 +44,7 @@ def save_base(base: Base, platform: Platform, archive: Path, settings: Settings,
 
 
 def locked_config(base: Base, platform: Platform, archive: Path) -> Mapping[str, Any]:
-    """The config of the archive's image, once its digests are seen to lead there from the lock's."""
+    """Return the config of the archive's image, once its digests are seen to lead there from the lock's."""
     pin = base.local_id or base.digest or ""
     try:
         with tarfile.open(archive, "r:") as tar:

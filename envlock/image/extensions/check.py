@@ -60,7 +60,10 @@ def _installed(
 def judge_installed(
     name: str, installed: Installed, sources: Collection[str], stack: Stack, facts: Facts
 ) -> Iterator[Finding]:
-    """`sources` names the files that it was compiled from."""
+    """Judge an extension as it was installed in the image.
+
+    `sources` names the files that it was compiled from.
+    """
     binaries = [binary._replace(package=name) for binary in installed.binaries]
     hosts = [host._replace(driver=working_driver(stack, host, facts)) for host in stack.hosts]
     yield from judge_binaries(binaries, hosts, facts)

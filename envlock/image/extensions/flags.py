@@ -12,7 +12,10 @@ _ARCH = (
 
 
 def flag_findings(name: str, scripts: Mapping[str, str]) -> Iterator[Finding]:
-    """`scripts` holds texts by where they stand."""
+    """Warn of risky compiler flags in a source's scripts.
+
+    `scripts` holds texts by where they stand.
+    """
     if found := _find(r"--?allow-unsupported-compiler", scripts):
         message = f"{name} turns off nvcc's check of the host compiler ({found}), and may be miscompiled"
         yield warning(

@@ -36,7 +36,7 @@ grep -hs '^Date:' /var/lib/apt/lists/*Release || true
 """
 
 
-class Resolved(NamedTuple):
+class AptResolution(NamedTuple):
     """`day` is when the archives last changed."""
 
     packages: tuple[AptPackage, ...]
@@ -46,8 +46,8 @@ class Resolved(NamedTuple):
 
 def resolve_apt(
     wanted: Sequence[str], image: str, engine: Engine, settings: Settings, optional: Sequence[str] = ()
-) -> Resolved:
-    """What installing `wanted` would add to an image. `InputError` if apt finds no way to.
+) -> AptResolution:
+    """Return what installing `wanted` would add to an image. `InputError` if apt finds no way to.
 
     Those of them that are `optional` are left out if the archives lack them.
     """
@@ -80,7 +80,7 @@ def resolve_apt(
 
     found = {fields["Package"]: _package(fields) for fields in paragraphs(ran.out) if "Filename" in fields}
     days = (date(*day[:3]) for text in re.findall(r"(?m)^Date: (.*)", ran.out) if (day := parsedate(text)))
-    return Resolved(
+    return AptResolution(
         tuple(sorted(found.values())),
         max(map(date.isoformat, days), default=None),
         tuple(sorted(re.findall(r"(?m)^Unavailable: (.+)", ran.out))),

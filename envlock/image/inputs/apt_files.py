@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 
 def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settings: Settings) -> list[str]:
-    """Where to look for a package, in order: the archives, then their snapshots around the locked day."""
+    """Return where to look for a package, in order: the archives, then their snapshots around the
+    locked day.
+    """
     if settings.apt_mirror:
         mirror = settings.apt_mirror.rstrip("/")
         moved = (re.sub(rf"^{DISTRO_ROOT}(?=(-security)?$)", lambda _: mirror, root) for root in archives)
@@ -43,14 +45,17 @@ def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settin
 
 
 def _snapshots_of(root: str, facts: Facts) -> Iterator[str]:
-    """A distro keeps its snapshots in the domain of its archive."""
+    """Yield the snapshot services of an archive.
+
+    A distro keeps its snapshots in the domain of its archive.
+    """
     for row in facts.table(AptSnapshot):
         if found := re.fullmatch(rf"https?://[\w.-]+\.({row.owner}\.[a-z]+)/{row.archive}", root):
             yield f"https://snapshot.{found[1]}/{row.snapshot}"
 
 
 def fetch_debs(packages: Sequence[AptPackage], roots: Iterable[str], settings: Settings) -> list[Path]:
-    """Each package's file, verified. `roots` is not read if the cache has them all."""
+    """Return each package's file, verified. `roots` is not read if the cache has them all."""
     found = [cached(package.sha256) for package in packages]
     places = [] if all(found) else list(roots)
     from envlock.system.http import Http

@@ -25,21 +25,23 @@ _SHAPE_THE_LIST = ("UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_PREFERENCE", "UV_NO_MA
 
 
 def find_python(version: Dotted, platform: Platform, facts: Facts) -> StandalonePython | None:
-    """The newest build of a version: from the catalog with its hash, else from uv's own list without."""
+    """Return the newest build of a version: from the catalog with its hash, else from uv's own list
+    without.
+    """
     known = [
         StandalonePython(version=row.version, release=row.release, file=row.file, sha256=row.sha256)
         for row in facts.table(PythonBuild)
         if row.platform == platform and row.version.starts_with(version)
     ] or [
         StandalonePython(found, *map(unquote, url.split("/")[-2:]))
-        for found, url in _listed(platform)
+        for found, url in _ask_uv_for_releases(platform)
         if found.starts_with(version)
     ]
     return max(known, key=lambda python: python.version, default=None)
 
 
 def fetch_python(python: StandalonePython, platform: Platform, settings: Settings) -> Path:
-    """The archive on this machine, verified if its hash is locked."""
+    """Return the archive on this machine, verified if its hash is locked."""
     if python.sha256 and (path := cached(python.sha256)):
         return path
     mirror = (
@@ -71,14 +73,14 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
 
 
 def python_home(platform: Platform) -> str:
-    """Where uv gets them."""
-    for _, url in _listed(platform):
+    """Return the URL from which uv gets standalone Pythons."""
+    for _, url in _ask_uv_for_releases(platform):
         return url.rsplit("/", 2)[0]
     raise SurroundingsError("uv lists no standalone Python", "name a mirror in ENVLOCK_PYTHON_MIRROR")
 
 
-def _listed(platform: Platform) -> list[tuple[Dotted, str]]:
-    """The releases that the installed uv knows, with their URLs. It asks no server."""
+def _ask_uv_for_releases(platform: Platform) -> list[tuple[Dotted, str]]:
+    """Return the releases that the installed uv knows, with their URLs. It asks no server."""
     every = ["--all-versions", "--all-platforms", "--all-arches", "--only-downloads"]
     command = [find_uv_bin(), "python", "list", *every, "--offline", "--no-config", "--output-format=json"]
     ran = execute(command, timeout=60, env=dict.fromkeys(_SHAPE_THE_LIST))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envlock.image.base.config import is_stock
-from envlock.image.base.contents import Contents
+from envlock.image.base.contents import BaseContents
 from envlock.model.bases import Base
 from envlock.model.errors import Refusal
 from envlock.model.facts import Facts
@@ -32,16 +32,21 @@ class Needs(NamedTuple):
     apt: tuple[str, ...]
 
 
-def presumed_contents(base: Base) -> Contents:
-    """All that matters of NVIDIA's own image; of any other, a guess until its files are read."""
+def presumed_contents(base: Base) -> BaseContents:
+    """Return what a base is presumed to hold.
+
+    That is exact for NVIDIA's own images, and a guess for others.
+    """
     has_apt = (base.distro or "debian").startswith(("ubuntu", "debian"))
-    marks = ("apt",) * has_apt + (tuple(COMPILER) if base.variant == "devel" else ())
+    marks: tuple[str, ...] = ("apt",) if has_apt else ()
+    if base.variant == "devel":
+        marks += tuple(COMPILER)
     pythons = (base.python,) if base.python else ()
     archives = ("nvidia",) if is_stock(base) and has_apt else ()
-    return Contents(distro=base.distro, pythons=pythons, headers=pythons, marks=marks, archives=archives)
+    return BaseContents(distro=base.distro, pythons=pythons, headers=pythons, marks=marks, archives=archives)
 
 
-def needs_of(base: Base, contents: Contents, wishes: Wishes, facts: Facts, *, stock: bool) -> Needs:
+def needs_of(base: Base, contents: BaseContents, wishes: Wishes, facts: Facts, *, stock: bool) -> Needs:
     apt = _absent((*wishes.apt, *wishes.added), contents)
     if wishes.compiles:
         apt |= {package for mark, package in COMPILER.items() if mark not in contents.marks}
@@ -55,8 +60,8 @@ def needs_of(base: Base, contents: Contents, wishes: Wishes, facts: Facts, *, st
     return Needs(False, tuple(sorted(apt | for_python)))
 
 
-def _python_packages(contents: Contents, wishes: Wishes, facts: Facts, stock: bool) -> set[str] | None:
-    """The apt packages that complete the image's own Python; None if only a standalone one will do."""
+def _python_packages(contents: BaseContents, wishes: Wishes, facts: Facts, stock: bool) -> set[str] | None:
+    """Return the apt packages that complete the image's own Python; None if only a standalone one will do."""
     series = wishes.python.series
     package = f"python{series}"
     headers = {f"libpython{series}-dev"} if wishes.compiles else set()
@@ -74,10 +79,13 @@ def _python_packages(contents: Contents, wishes: Wishes, facts: Facts, stock: bo
     return {package, *headers} if asked or not stock else None
 
 
-def _absent(requests: Iterable[str], contents: Contents) -> set[str]:
+def _absent(requests: Iterable[str], contents: BaseContents) -> set[str]:
     return set(requests) - {form for p in contents.packages for form in (p.name, f"{p.name}={p.version}")}
 
 
-def _can_install(requests: set[str], contents: Contents) -> bool:
-    """Not where dpkg lists a package whose files were stripped from the image: apt would do nothing."""
+def _can_install(requests: set[str], contents: BaseContents) -> bool:
+    """Say whether apt can add these packages to the image.
+
+    Not where dpkg lists a package whose files were stripped from the image: apt would do nothing.
+    """
     return "apt" in contents.marks and _absent(requests, contents) == requests

@@ -27,7 +27,7 @@ _FIX = (
 
 
 def choose_installer(platform: Platform, settings: Settings) -> Installer:
-    """The version of uv that envlock itself runs."""
+    """Return the version of uv that envlock itself runs."""
     own = distribution("uv")
     if _runs_on(own.read_text("WHEEL") or "", platform):
         return Installer(own.version, hash_of(Path(find_uv_bin())))
@@ -55,12 +55,12 @@ def fetch_installer(installer: Installer, platform: Platform, settings: Settings
 
 
 def _runs_on(tags: str, platform: Platform) -> bool:
-    """Whether wheel tags promise a program that runs on every glibc that a CUDA base has."""
+    """Say whether wheel tags promise a program that runs on every glibc that a CUDA base has."""
     return bool(re.search(rf"manylinux(?:2014|_2_17)_{MACHINES[platform]}", tags))
 
 
 def _from_wheels(version: str, platform: Platform, settings: Settings) -> Iterator[str]:
-    """The hash of the executable in each fitting wheel, once that executable is in the cache."""
+    """Yield the hash of the executable in each fitting wheel, once that executable is in the cache."""
     indexes = Indexes(settings)
     for file in indexes.files("uv"):
         if file.version == version and _runs_on(file.name, platform):

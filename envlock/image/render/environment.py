@@ -40,7 +40,10 @@ def image_variables(lock: Lock, *, has_compiler: bool) -> dict[str, str]:
 
 
 def needs_joined_toolkit(lock: Lock) -> bool:
-    """A devel image has a whole toolkit. Elsewhere nvcc is joined with the headers in torch's wheels."""
+    """Say whether the image needs a CUDA_HOME that envlock lays out.
+
+    A devel image has a whole toolkit. Elsewhere nvcc is joined with the headers in torch's wheels.
+    """
     return lock.runtime.nvcc is not None and lock.base.variant != "devel"
 
 

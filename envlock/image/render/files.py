@@ -68,7 +68,7 @@ def pinned_name(base: Base) -> str:
 
 
 def copy_path(number: int, copy: Copy) -> str:
-    """Where a prepared context holds one of image.copy."""
+    """Return where a prepared context holds one of image.copy."""
     name = copy.from_.rpartition("/")[2]
     return f"{INPUTS_FOLDER}/files/{number}/{name if name.strip('.') else 'project'}"
 
@@ -162,7 +162,10 @@ def _litter(layout: Layout, copy: str, path: str, is_project: bool) -> str:
 
 
 def _own_labels(spec: Spec, lock: Lock) -> dict[str, str]:
-    """Every one is written, even when empty, so that none is inherited from a base that envlock built."""
+    """Return envlock's own labels.
+
+    Every one is written, even when empty, so that none is inherited from a base that envlock built.
+    """
     values = {
         labels.LOCK_ID: lock_id(spec, lock),
         labels.NAME: spec.name,

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from envlock.model.hardware import DEFAULT_PLATFORM
-from envlock.packages.cache import remembered
+from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.settings import public_index, pytorch_root
 from envlock.system.settings import Settings
 
@@ -19,7 +19,10 @@ class Origins(NamedTuple):
 
 
 def public_origins(*, standalone_python: bool) -> Origins:
-    """No setting of this machine bears on them, so every machine renders the same Dockerfile."""
+    """Return the default download locations of a rendered Dockerfile.
+
+    No setting of this machine bears on them, so every machine renders the same Dockerfile.
+    """
 
     def ask_uv() -> Origins:
         from envlock.image.inputs.pythons import python_home
@@ -27,4 +30,4 @@ def public_origins(*, standalone_python: bool) -> Origins:
         python = python_home(DEFAULT_PLATFORM) if standalone_python else None
         return Origins(public_index(), pytorch_root(Settings()), python)
 
-    return remembered(Origins, f"{version('uv')} {standalone_python}", ask_uv)
+    return recall_or_learn(Origins, f"{version('uv')} {standalone_python}", ask_uv)

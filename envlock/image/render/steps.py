@@ -55,10 +55,9 @@ def debs_text(stage: Stage) -> str:
 def source_arguments(source: Extension, lock: Lock) -> list[str]:
     """Return what tells the build's script where a source is, as NAME=VALUE words."""
     locked = lock.packages.get(source.name)
-    words = {
-        "name": source.name,
-        "version": "" if source.version else locked.version if locked else "0+unknown",
-    }
+    words = {"name": source.name}
+    if not source.version:
+        words["version"] = locked.version if locked else "0+unknown"
     if source.commit:
         words |= {"git": source.source, "commit": source.commit, "sha256": source.sha256}
     elif source_kind(source.source) == "url":

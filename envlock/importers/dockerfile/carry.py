@@ -66,7 +66,10 @@ def carry(stage: Scope, step: Instruction, origin: str) -> None:
 
 
 def carry_copy(stage: Scope, context: Path, sources: Sequence[str], target: str, origin: str) -> None:
-    """`target` ends in a slash if it is a folder."""
+    """Note a COPY of the team's own files, for `image.copy`.
+
+    `target` ends in a slash if it is a folder.
+    """
     for source in sources:
         pattern = source.strip("/") or "."
         found = sorted(context.glob(pattern)) if re.search(r"[*?\[]", pattern) else [context / pattern]

@@ -14,7 +14,10 @@ def nothing(path: str) -> Text | None:
 
 
 def likely_contexts(dockerfile: Path, sources: Iterable[str]) -> list[Path]:
-    """A Dockerfile names no context: it is the folder, here or above, with most of its sources."""
+    """Return the folders that may be a Dockerfile's build context.
+
+    A Dockerfile names no context: it is the folder, here or above, with most of its sources.
+    """
     folders = [dockerfile.parent]
     here = Path.cwd()
     for depth in range(1, 5):
@@ -40,14 +43,17 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
 
 
 def copied(earlier: Opener, contexts: list[Path], sources: list[str], target: str) -> Opener:
-    """The files after `COPY sources target`."""
+    """Return the files after `COPY sources target`."""
 
     def open_(path: str) -> Text | None:
         inside = posixpath.relpath(path, target)
         if inside.startswith(".."):
             return earlier(path)
         for source in (match for folder in contexts for name in sources for match in _matches(folder, name)):
-            file = source / inside if source.is_dir() else source if inside in (".", source.name) else None
+            if source.is_dir():
+                file: Path | None = source / inside
+            else:
+                file = source if inside in (".", source.name) else None
             if file and (text := text_on_disk(file)):
                 return text
         return earlier(path)
@@ -56,7 +62,7 @@ def copied(earlier: Opener, contexts: list[Path], sources: list[str], target: st
 
 
 def carried(earlier: Opener, stage: Opener, sources: list[str], target: str) -> Opener:
-    """The files after `COPY --from=stage sources target`."""
+    """Return the files after `COPY --from=stage sources target`."""
 
     def open_(path: str) -> Text | None:
         inside = posixpath.relpath(path, target)
@@ -71,5 +77,5 @@ def carried(earlier: Opener, stage: Opener, sources: list[str], target: str) -> 
 
 
 def written(earlier: Opener, target: str, text: Text) -> Opener:
-    """The files after a heredoc is saved."""
+    """Return the files after a heredoc is saved."""
     return lambda path: text if path == target else earlier(path)

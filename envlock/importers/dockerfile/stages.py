@@ -17,6 +17,7 @@ from envlock.importers.dockerfile.steps import ARCH_LIST, note_arch_list, read_s
 from envlock.importers.dockerfile.syntax import Instruction, instructions
 from envlock.importers.reading import Clue, Reading, Scope, Text, untold
 from envlock.importers.shell.words import raw_words, value_of
+from envlock.model.assignments import assignments
 from envlock.model.errors import InputError, suggest
 
 # A whole Python environment, and not a file or a package from inside one.
@@ -159,7 +160,7 @@ class _Build:
         kept = dict(stage.variables), stage.folder
         opener = stage.opener
         for flag, value in step.flags:
-            mount = dict(part.partition("=")[::2] for part in value_of(value, stage.variables).split(","))
+            mount = assignments(value_of(value, stage.variables).split(","))
             if flag == "mount" and mount.get("type", "bind") == "bind":
                 target = stage.path(mount.get("target") or mount.get("dst") or mount.get("destination") or "")
                 self._bring(
@@ -206,7 +207,7 @@ def _env(stage: Scope, step: Instruction, name: str) -> None:
 
 
 def _take_from(stage: Scope, other: Scope, sources: list[str], origin: str) -> None:
-    """A stage that is copied from gives its arch list, and its packages if its environment is copied."""
+    """Take the arch list of a stage that is copied from, and its packages if its environment is copied."""
     ours = stage.reading
     theirs = other.reading
     if arch_list := theirs.clues.get("arch_list"):

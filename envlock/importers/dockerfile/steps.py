@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envlock.importers.conda import conda_command, python_clue
-from envlock.importers.installs import Request, Wanted, install, uninstall
+from envlock.importers.installs import InstallArgument, InstallCommand, install, uninstall
 from envlock.importers.pip import add_arguments, from_variables, options
 from envlock.importers.projects import (
     add_built_project,
@@ -16,7 +16,7 @@ from envlock.importers.projects import (
     read_uv_lock,
 )
 from envlock.importers.reading import INFERRED, Clue, Scope, shown, untold
-from envlock.importers.shell.commands import Command, commands
+from envlock.importers.shell.commands import ShellCommand, commands
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 MAX_DEPTH = 8
@@ -60,7 +60,10 @@ def note_arch_list(scope: Scope, value: str, origin: str, certain: bool = True) 
 
 
 def read_script(scope: Scope, script: str, origin: Origin, depth: int = 0, certain: bool = True) -> None:
-    """`origin` names the place of an offset in the script. The caller restores variables and the folder."""
+    """Read what a shell script installs.
+
+    `origin` names the place of an offset in the script. The caller restores variables and the folder.
+    """
     for command in commands(script, scope.variables):
         command = command._replace(certain=command.certain and certain)
         if ARCH_LIST in command.sets:
@@ -73,7 +76,7 @@ def text_origin(name: str, text: str, first_line: int = 1) -> Origin:
 
 
 class _Step:
-    def __init__(self, scope: Scope, command: Command, origin: str, depth: int) -> None:
+    def __init__(self, scope: Scope, command: ShellCommand, origin: str, depth: int) -> None:
         self.scope = scope
         self.command = command
         self.origin = origin
@@ -94,7 +97,7 @@ class _Step:
             self._program(words)
 
     def _program(self, words: list[str]) -> None:
-        """Looks past wrappers such as sudo, env, timeout and `conda run`, for a program that it knows."""
+        """Look past wrappers such as sudo, env, timeout and `conda run`, for a program that envlock knows."""
         for at, word in enumerate(words):
             name = posixpath.basename(word)
             rest = words[at + 1 :]
@@ -148,7 +151,7 @@ class _Step:
         return script.endswith(".py") or script == "-c"
 
     def _own_code(self, folder: str) -> None:
-        request = Request(wanted=[Wanted(folder, self.origin)])
+        request = InstallCommand(wanted=[InstallArgument(folder, self.origin)])
         self._add_local_projects(request, by_pip=True)
         self._install(request)
 
@@ -172,7 +175,9 @@ class _Step:
             request = from_variables(
                 self.scope, tool, {**self.scope.configured, **self.variables}, self.origin
             )
-            arguments = rest if verb == "install" else [f"-r{w}" if w.endswith(".txt") else w for w in rest]
+            arguments = rest
+            if verb != "install":
+                arguments = [f"-r{word}" if word.endswith(".txt") else word for word in rest]
             add_arguments(self.scope, request, arguments, self.origin)
             if not rest or (
                 all(word.startswith("-") for word in arguments) and not request.wanted + request.unread
@@ -181,12 +186,12 @@ class _Step:
             self._add_local_projects(request, by_pip=tool == "pip")
             self._install(request)
 
-    def _install(self, request: Request) -> None:
+    def _install(self, request: InstallCommand) -> None:
         if not self.command.certain:
             request.wanted[:] = [each._replace(certain=False) for each in request.wanted]
         install(self.scope, request)
 
-    def _add_local_projects(self, request: Request, by_pip: bool) -> None:
+    def _add_local_projects(self, request: InstallCommand, by_pip: bool) -> None:
         for wanted in [
             each for each in request.wanted if re.match(r"\.|/(?!.*\.(?:whl|gz|zip)$)", each.text)
         ]:
@@ -231,7 +236,7 @@ class _Step:
         elif lock and lock_name == "uv.lock":
             read_uv_lock(scope, lock, extras)
         elif project := scope.open("pyproject.toml"):
-            request = Request()
+            request = InstallCommand()
             add_project(scope, request, project, extras)
             if lock:
                 add_poetry_lock(scope, request, lock, extras)
@@ -270,7 +275,10 @@ class _Step:
                 self.scope.reading.apt.setdefault(name, Clue(name, self.origin))
 
     def _apt_python(self, name: str) -> None:
-        """A Python that apt is asked for by version is the one meant, rather than the distro's own."""
+        """Note the Python that an apt command asks for.
+
+        A Python that apt is asked for by version is the one meant, rather than the distro's own.
+        """
         clues = self.scope.reading.clues
         own = str(self.scope.distro_python)
         if "python" not in clues or (
@@ -279,14 +287,17 @@ class _Step:
             clues.update(python_clue(name if "." in name else own, self.origin, "from apt", INFERRED))
 
     def _script(self, words: list[str], inline: bool) -> None:
-        """`bash -c TEXT`, or a script of the build context."""
+        """Read `bash -c TEXT`, or a script of the build context."""
         scope = self.scope
         arguments = [word for word in words if not word.startswith("-") and word != "pipefail"]
         if not arguments:
             return
         if any(re.fullmatch(r"-\w*c", word) for word in words) or self.command.words[0] == "eval":
             text = arguments[0]
-            origin = lambda _: self.origin
+
+            def origin(offset: int, /) -> str:
+                return self.origin
+
         elif file := scope.open(arguments[0]):
             text = file.text
             origin = text_origin(file.name, file.text)

@@ -16,7 +16,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _TESTS = ("[", "[[", "test")
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """`sets` are the variables that it assigns, for itself or for the rest of the script."""
 
     words: list[str]
@@ -38,7 +38,9 @@ class _Block:
 
 
 def _both(*values: Maybe) -> Maybe:
-    return False if False in values else None if None in values else True
+    if False in values:
+        return False
+    return None if None in values else True
 
 
 def _not(value: Maybe) -> Maybe:
@@ -49,8 +51,11 @@ def _either(*values: Maybe) -> Maybe:
     return _not(_both(*map(_not, values)))
 
 
-def commands(script: str, variables: dict[str, str]) -> Iterator[Command]:
-    """In order, without those that a decidable condition rules out. Assignments change `variables`."""
+def commands(script: str, variables: dict[str, str]) -> Iterator[ShellCommand]:
+    """Yield a script's commands in order, without those that a decidable condition rules out.
+
+    Assignments change `variables`.
+    """
     return _Walk(variables).run(script)
 
 
@@ -62,7 +67,7 @@ class _Walk:
         self.joint = ";"
         self.wants_pattern = False
 
-    def run(self, script: str) -> Iterator[Command]:
+    def run(self, script: str) -> Iterator[ShellCommand]:
         pending: list[Token] = []
         for token in (*tokens(script), Token("\n", False, len(script))):
             words = [each.text for each in pending]
@@ -146,7 +151,7 @@ class _Walk:
             self.joint = operator
             self.wants_pattern = operator == ";;"
 
-    def _command(self, parts: list[Token], followed_by: str) -> Iterator[Command]:
+    def _command(self, parts: list[Token], followed_by: str) -> Iterator[ShellCommand]:
         reached = self._reached
         if parts[0].text == "for" and len(parts) > 1:
             self.variables[parts[1].text] = f"${parts[1].text}"
@@ -161,7 +166,7 @@ class _Walk:
                 self.variables.update(command.sets if reached else unsure)
             yield command
 
-    def _expand(self, parts: list[Token], certain: bool) -> Command:
+    def _expand(self, parts: list[Token], certain: bool) -> ShellCommand:
         raw = []
         writes = []
         for before, part in zip([None, *parts], parts, strict=False):
@@ -178,10 +183,13 @@ class _Walk:
         for name, _, value in leading:
             sets[name] = value_of(value, {**self.variables, **sets})
         words = [field for word in raw[len(leading) :] for field in fields_of(word, self.variables)]
-        return Command(words=words, sets=sets, writes=writes, certain=certain, offset=parts[0].offset)
+        return ShellCommand(words=words, sets=sets, writes=writes, certain=certain, offset=parts[0].offset)
 
     def _outcome(self, words: list[str], followed_by: str) -> Maybe:
-        """An image that was built had its steps succeed; a command that is asked as a question may not."""
+        """Return whether a command succeeds, where the text decides that.
+
+        An image that was built had its steps succeed; a command that is asked as a question may not.
+        """
         if words[:1] == ["!"]:
             return _not(self._outcome(words[1:], followed_by))
         if words and words[0] in _TESTS:

@@ -23,7 +23,7 @@ class Token(NamedTuple):
 
 
 def tokens(script: str) -> Iterator[Token]:
-    """Words, still with their quotes, and operators."""
+    """Yield words, still with their quotes, and operators."""
     at = 0
     heredoc = None
     while (between := _BETWEEN.match(script, at)) and (at := between.end()) < len(script):
@@ -40,12 +40,12 @@ def tokens(script: str) -> Iterator[Token]:
 
 
 def _end_of(text: str, at: int, stops: str) -> int:
-    """Where the first of `stops` stands, outside quotes and substitutions."""
+    """Return where the first of `stops` stands, outside quotes and substitutions."""
     while at < len(text) and text[at] not in stops:
         if text[at] == "\\":
             at += 1
         elif text[at] in "'`" and stops != '"':
-            at = text.find(text[at], at + 1) % (len(text) + 1)
+            at = _closing(text, text[at], at + 1)
         elif text[at] == '"':
             at = _end_of(text, at + 1, '"')
         elif text.startswith("${", at):
@@ -57,26 +57,29 @@ def _end_of(text: str, at: int, stops: str) -> int:
 
 
 def raw_words(text: str) -> list[str]:
-    """As Dockerfile instructions other than RUN are split: on spaces alone."""
+    """Split text as Dockerfile instructions other than RUN are split: on spaces alone."""
     words = []
     at = 0
     while at < len(text):
         end = _end_of(text, at, " \t\n")
-        words += [text[at:end]] * (end > at)
+        if end > at:
+            words.append(text[at:end])
         at = end + 1
     return words
 
 
 def value_of(word: str, variables: Mapping[str, str]) -> str:
-    """The word as one value, as in an assignment."""
+    """Return the word as one value, as in an assignment."""
     return "".join(text for text, _ in _pieces(word, variables))[:MAX_VALUE]
 
 
 def fields_of(word: str, variables: Mapping[str, str]) -> list[str]:
-    """The word as arguments: what an unquoted variable holds is split on spaces."""
+    """Return the word as arguments: what an unquoted variable holds is split on spaces."""
     pieces = _pieces(word, variables)
     joined = "".join(re.sub(r"\s+", "\0", text) if splits else text for text, splits in pieces)[:MAX_VALUE]
-    return [field for field in joined.split("\0") if field] or [""] * bool(re.search("['\"]", word))
+    fields = [field for field in joined.split("\0") if field]
+    is_quoted = re.search("['\"]", word)
+    return [""] if is_quoted and not fields else fields
 
 
 def _pieces(word: str, variables: Mapping[str, str]) -> Iterator[tuple[str, bool]]:
@@ -91,7 +94,7 @@ def _pieces(word: str, variables: Mapping[str, str]) -> Iterator[tuple[str, bool
             end += 1
             yield word[at + 1 : end].strip("\n"), False
         elif char == "'" and not quoted:
-            end = word.find("'", end) % (len(word) + 1) + 1
+            end = _closing(word, "'", end) + 1
             yield word[at + 1 : end - 1], False
         elif char in "$`":
             value, end = _substitution(word, at, variables)
@@ -106,7 +109,7 @@ def _pieces(word: str, variables: Mapping[str, str]) -> Iterator[tuple[str, bool
 
 def _substitution(word: str, at: int, variables: Mapping[str, str]) -> tuple[str | None, int]:
     if word[at] == "`":
-        end = word.find("`", at + 1) % (len(word) + 1)
+        end = _closing(word, "`", at + 1)
         return _output(word[at + 1 : end], variables), end + 1
     if word.startswith(("${", "$("), at):
         braced = word[at + 1] == "{"
@@ -141,11 +144,15 @@ def _edited(value: str, operator: str, argument: str) -> str | None:
         return value.lower() if operator == ",," else value.upper()
     if operator == ":":
         span = re.fullmatch(r"([0-9]{1,4})(?::(-?[0-9]{1,4}))?", argument)
-        return value[int(span[1]) :][: int(span[2]) if span[2] else None] if span else None
+        if not span:
+            return None
+        length = int(span[2]) if span[2] else None
+        return value[int(span[1]) :][:length]
     if operator.startswith("/"):
         old, _, new = argument.partition("/")
         plain = old and not re.search(r"[*?[#%]", old)
-        return value.replace(old, new, 1 if operator == "/" else -1) if plain else None
+        count = 1 if operator == "/" else -1
+        return value.replace(old, new, count) if plain else None
 
     cuts = range(len(value) + 1)
     if operator.startswith("#"):
@@ -156,7 +163,7 @@ def _edited(value: str, operator: str, argument: str) -> str | None:
 
 
 def _output(script: str, variables: Mapping[str, str]) -> str | None:
-    """What a pipeline would print, for the few that turn 12.6.3 into 126."""
+    """Return what a pipeline would print, for the few that turn 12.6.3 into 126."""
     stages: list[list[str]] = [[]]
     for token in tokens(script):
         if token.text == "|":
@@ -186,3 +193,9 @@ def _filtered(text: str, command: str) -> str | None:
     if found := re.fullmatch(r"cut -c ?1?-([0-9]{1,3})", command):
         return text[: int(found[1])]
     return None
+
+
+def _closing(text: str, quote: str, start: int) -> int:
+    """Return where the closing quote stands. One that is never closed runs to the end of the text."""
+    found = text.find(quote, start)
+    return len(text) if found < 0 else found

@@ -12,7 +12,10 @@ from envlock.system.parallel import in_parallel
 
 
 def footprints_of(files: Mapping[str, Chosen], indexes: Indexes) -> dict[str, Footprint]:
-    """torch's and NVIDIA's own binaries are gigabytes, and are taken to need nothing that a base lacks."""
+    """Read what each wheel links and installs.
+
+    torch's and NVIDIA's own binaries are gigabytes, and are taken to need nothing that a base lacks.
+    """
 
     def read(name: str) -> Footprint:
         follow = not name.startswith("nvidia-")

@@ -50,7 +50,10 @@ def settle_overlaps(
 def _substitutions(
     packages: Mapping[str, LockedPackage], requested: Collection[str], facts: Facts
 ) -> dict[str, str]:
-    """One that the file asks for stays, where it can stand in. Otherwise the catalog's order decides."""
+    """Choose which packages give way to one that stands in for them.
+
+    One that the file asks for stays, where it can stand in. Otherwise the catalog's order decides.
+    """
     rows = [row for row in facts.table(Substitute) if row.package in packages]
     replaced: dict[str, str] = {}
     for row in sorted(rows, key=lambda row: row.package not in requested):

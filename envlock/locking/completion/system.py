@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from envlock.binaries.host_code import is_cuda_library
-from envlock.image.base.contents import Contents
+from envlock.image.base.contents import BaseContents
 from envlock.image.inputs.stages import COMPILER
 from envlock.locking.completion.wheels import (
     FIRST_WITH_NVCC_WHEELS,
@@ -15,6 +15,7 @@ from envlock.locking.completion.wheels import (
     known_needs,
     needing_nvcc,
 )
+from envlock.model.assignments import assignments
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, note, warning
 from envlock.model.lock import Lock
@@ -40,7 +41,7 @@ class Completed(NamedTuple):
 
 
 def complete_system(
-    spec: Spec, lock: Lock, footprints: Mapping[str, Footprint], contents: Contents, facts: Facts
+    spec: Spec, lock: Lock, footprints: Mapping[str, Footprint], contents: BaseContents, facts: Facts
 ) -> Completed:
     """Return the lock with `system` and `runtime` filled in. `contents` are those of its base."""
     needs = _Needs(spec, lock, contents, facts)
@@ -75,7 +76,7 @@ def complete_system(
 
 
 class _Needs:
-    def __init__(self, spec: Spec, lock: Lock, contents: Contents, facts: Facts) -> None:
+    def __init__(self, spec: Spec, lock: Lock, contents: BaseContents, facts: Facts) -> None:
         self._spec = spec
         self._lock = lock
         self._contents = contents
@@ -133,7 +134,7 @@ class _Needs:
             self._need(row.apt, [row.package])
             for soname in row.libraries:
                 self._add_library(soname, row.package)
-            self.env |= dict(setting.partition("=")[::2] for setting in row.env)
+            self.env |= assignments(row.env)
             self.writable += row.writable
 
     def add_rdma(self) -> None:

@@ -15,7 +15,10 @@ from envlock.model.spec.layers import Variable, parse_line
 
 
 def parse_arch_list(text: str) -> str:
-    """The list in torch's own spelling. Names such as Ampere stay: what they mean depends on the release."""
+    """Return the list in torch's own spelling.
+
+    Names such as Ampere stay: what they mean depends on the release.
+    """
     pieces = []
     for piece in filter(None, re.split(r"[;,\s]+", re.sub(r"\s*\+\s*", "+", text))):
         ptx = "+PTX" if piece.upper().endswith("+PTX") else ""

@@ -47,7 +47,7 @@ def parse_extra(text: str) -> str:
 
 
 def parse_torch_version(text: str) -> str:
-    """A specifier, with a suffix after `+` where one was given. A bare 2.8 means 2.8.*."""
+    """Read a specifier, with a suffix after `+` where one was given. A bare 2.8 means 2.8.*."""
     wanted, plus, local = re.sub(r"\s+", "", text.lower()).removeprefix("torch").partition("+")
     suffix = f"+{parse_suffix(local)}" if plus else ""
     if re.fullmatch(r"v?[0-9]+(?:\.[0-9]+)*(?:\.\*)?", wanted):

@@ -9,7 +9,7 @@ from envlock.binaries.host_code import is_cuda_library
 from envlock.model.archs import Arch, GpuCode
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.packages.cache import remembered
+from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 
@@ -38,7 +38,10 @@ class WheelContents(NamedTuple):
 
 
 def contents_of(file: IndexFile, indexes: Indexes, *, binaries: bool = True) -> WheelContents:
-    """Without `binaries`, only its directory is read."""
+    """Read what a wheel holds.
+
+    Without `binaries`, only its directory is read.
+    """
 
     def read(wheel: Wheel) -> WheelContents:
         return _read(wheel, file.name) if binaries else WheelContents(shipped=_shipped(wheel))
@@ -62,7 +65,7 @@ def learn_from(
                 raise SurroundingsError(str(problem), fix) from None
             raise
 
-    return remembered(kind, f"{file.sha256} {how}", learn) if file.sha256 else learn()
+    return recall_or_learn(kind, f"{file.sha256} {how}", learn) if file.sha256 else learn()
 
 
 def requires_in(wheel: Wheel) -> tuple[str, ...]:
@@ -70,7 +73,7 @@ def requires_in(wheel: Wheel) -> tuple[str, ...]:
 
 
 def soname_of(path: str) -> str:
-    """libcudart.so.12 for x.libs/libcudart-1a2b3c4d.so.12.8.90."""
+    """Return libcudart.so.12 for x.libs/libcudart-1a2b3c4d.so.12.8.90."""
     return re.sub(r"(\.so\.[0-9]+)[0-9.]*$", r"\1", _VENDORED.sub("", path.rpartition("/")[2]))
 
 
@@ -118,7 +121,10 @@ def _read(wheel: Wheel, file_name: str) -> WheelContents:
 
 
 def _head(wheel: Wheel, path: str, limit: int) -> bytes:
-    """A linker puts the names of the needed libraries near the start, so the rest is not fetched."""
+    """Return the start of a binary in a wheel.
+
+    A linker puts the names of the needed libraries near the start, so the rest is not fetched.
+    """
     data = b""
     for chunk in wheel.chunks(path):
         seen_libc = b"\0libc.so.6\0" in data
@@ -134,7 +140,10 @@ def _libraries(heads: Iterable[bytes]) -> tuple[str, ...]:
 
 
 def _abi(heads: Iterable[bytes]) -> bool | None:
-    """By the std::string in the torch functions that it calls. torch's stable C interface has none."""
+    """Tell the C++ ABI by the std::string in the torch functions that a binary calls.
+
+    torch's stable C interface has none.
+    """
     symbols = [symbol for head in heads for symbol in _TORCH_SYMBOL.findall(head)]
     new = any(b"__cxx11" in symbol for symbol in symbols)
     old = any(re.search(rb"RKSs|ESs", symbol) for symbol in symbols)
@@ -142,7 +151,10 @@ def _abi(heads: Iterable[bytes]) -> bool | None:
 
 
 def _stated(wheel: Wheel) -> tuple[Dotted | None, GpuCode | None]:
-    """torch's companions write their build into version.py, and xformers into cpp_lib.json."""
+    """Return the CUDA and the GPU code that a wheel states for itself.
+
+    torch's companions write their build into version.py, and xformers into cpp_lib.json.
+    """
     for path in wheel.namelist():
         if re.fullmatch(r"\w+/cpp_lib\.json", path):
             return _from_build_notes(wheel.head(path, 2**16).decode(errors="replace"))

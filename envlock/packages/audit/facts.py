@@ -9,7 +9,7 @@ from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts
 from envlock.model.versions import Dotted
 from envlock.packages.audit.contents import WheelContents, soname_of
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.rules.packages.known import from_labels, with_limits
 
 # The libraries that torch's wheels and a runtime base both have. Others are plugins, or come with the driver.
@@ -19,8 +19,8 @@ _OF_CUDA = re.compile(
 _NUMBERED_AS_CUDA = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc)\.so\.([0-9]{1,2})")
 
 
-def facts_of_wheel(name: str, version: str, contents: WheelContents, target: Target) -> PackageFacts:
-    """What the wheel alone says. `needs` is not yet reduced by what other wheels install."""
+def facts_of_wheel(name: str, version: str, contents: WheelContents, target: InstallTarget) -> PackageFacts:
+    """Return what the wheel alone says. `needs` is not yet reduced by what other wheels install."""
     shipped = {soname_of(path) for path in contents.shipped}
     links_torch = any(library.startswith(("libtorch", "libc10")) for library in contents.linked)
     cuda = contents.stated_cuda or _cuda_major(contents, shipped)
@@ -40,7 +40,7 @@ def facts_of_wheel(name: str, version: str, contents: WheelContents, target: Tar
 
 
 def measured(package: PackageFacts, installed: Iterable[str], facts: Facts) -> PackageFacts:
-    """With the catalog's limits added, and without the needs that `installed` libraries meet."""
+    """Return the package with the catalog's limits, and without the needs that `installed` libraries meet."""
     full = with_limits(package._replace(brings=()), facts)
     lacking = set(full.needs) - set(installed)
     return full._replace(
@@ -49,7 +49,10 @@ def measured(package: PackageFacts, installed: Iterable[str], facts: Facts) -> P
 
 
 def _cuda_major(contents: WheelContents, shipped: set[str]) -> Dotted | None:
-    """A wheel that names two majors picks one at run time."""
+    """Return the CUDA major that a wheel's libraries name.
+
+    A wheel that names two majors picks one at run time.
+    """
     linked = {
         found[1] for name in (*contents.linked, *shipped) if (found := _NUMBERED_AS_CUDA.fullmatch(name))
     }
@@ -59,7 +62,7 @@ def _cuda_major(contents: WheelContents, shipped: set[str]) -> Dotted | None:
     return Dotted(majors.pop()) if len(majors) == 1 and not contents.cuda_builds else None
 
 
-def _torch_specifier(requires: Iterable[str], target: Target) -> str | None:
+def _torch_specifier(requires: Iterable[str], target: InstallTarget) -> str | None:
     clauses: list[str] = []
     for text in requires:
         wanted, _, marker = text.partition(";")
@@ -68,7 +71,7 @@ def _torch_specifier(requires: Iterable[str], target: Target) -> str | None:
     return ",".join(clauses) or None
 
 
-def _applies(marker: str, target: Target) -> bool:
+def _applies(marker: str, target: InstallTarget) -> bool:
     if re.fullmatch(r"\s*extra *== *\S+\s*", marker):
         return False
     try:

@@ -31,7 +31,10 @@ class Footprint(NamedTuple):
 
 
 def read_footprint(wheel: Wheel, *, follow: bool) -> Footprint:
-    """Without `follow`, no binary is opened."""
+    """Read what a wheel links and which files it installs.
+
+    Without `follow`, no binary is opened.
+    """
     binaries = {path.rpartition("/")[2]: path for path in wheel.namelist() if _BINARY.search(path)}
     claims = {
         info.filename: info.CRC
@@ -63,7 +66,10 @@ def _outside_links(wheel: Wheel, binaries: Mapping[str, str]) -> Iterator[str]:
 
 
 def _needed_by(wheel: Wheel, path: str) -> tuple[str, ...]:
-    """A linker puts the names near the start, which spares the rest. patchelf moves them to the end."""
+    """Return the libraries that one binary links.
+
+    A linker puts the names near the start, which spares the rest. patchelf moves them to the end.
+    """
     may_stop = wheel.getinfo(path).file_size > _WORTH_A_SHORTCUT
     with tempfile.TemporaryFile() as copy:
         recent = b""

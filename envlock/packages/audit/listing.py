@@ -7,7 +7,7 @@ from envlock.model.hardware import MACHINES, Platform
 from envlock.model.tables.packages import PackageWheel
 from envlock.model.versions import Dotted
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.targets import ANY_GLIBC, OLD_NAMES, Target
+from envlock.packages.targets import ANY_GLIBC, OLD_NAMES, InstallTarget
 from envlock.rules.packages.wheels import Wheels
 
 # The last is none that exists: a wheel that installs there is tied to no one Python.
@@ -15,7 +15,10 @@ _PYTHONS = [Dotted(f"3.{minor}") for minor in range(6, 21)]
 
 
 def wheel_rows(name: str, releases: Mapping[str, Sequence[IndexFile]]) -> list[PackageWheel]:
-    """A release with no Linux wheel at all gets no row: it is meant to be built from its source."""
+    """Return a row of wheel tags for each release.
+
+    A release with no Linux wheel at all gets no row: it is meant to be built from its source.
+    """
     rows = []
     for version, files in releases.items():
         cells = {machine: str(_wheels(files, platform) or "") for platform, machine in MACHINES.items()}
@@ -29,7 +32,7 @@ def _wheels(files: Sequence[IndexFile], platform: Platform) -> Wheels | None:
     served = {
         python: fitting
         for python in _PYTHONS
-        if (fitting := [file for file in files if Target(python, platform, ANY_GLIBC).takes(file)])
+        if (fitting := [file for file in files if InstallTarget(python, platform, ANY_GLIBC).takes(file)])
     }
     if not served:
         return None

@@ -13,7 +13,7 @@ from envlock.packages.audit.contents import WheelContents, contents_of, soname_o
 from envlock.packages.audit.facts import facts_of_wheel, measured
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.rules.driver import check_runtimes
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.check import check_packages
@@ -41,7 +41,7 @@ class _Survey(NamedTuple):
 
 
 def errors_of(package: PackageFacts, stack: Stack, facts: Facts) -> tuple[Finding, ...]:
-    """What the rules hold against one package, the driver's rule included."""
+    """Return what the rules hold against one package, the driver's rule included."""
     alone = stack._replace(packages=(package,))
     found = list(check_packages(alone, facts))
     if package.cuda:
@@ -60,7 +60,7 @@ def audit(
     wheels: Mapping[str, Chosen],
     requested: Collection[str],
     stack: Stack,
-    target: Target,
+    target: InstallTarget,
     indexes: Indexes,
     facts: Facts,
 ) -> Audit:
@@ -86,9 +86,16 @@ def audit(
 
 
 def _survey(
-    wheels: Mapping[str, Chosen], requested: Collection[str], target: Target, indexes: Indexes, facts: Facts
+    wheels: Mapping[str, Chosen],
+    requested: Collection[str],
+    target: InstallTarget,
+    indexes: Indexes,
+    facts: Facts,
 ) -> _Survey:
-    """What torch brings is taken on trust, and opened only to see which libraries it installs."""
+    """Open the wheels that may bear on the GPU.
+
+    What torch brings is taken on trust, and opened only to see which libraries it installs.
+    """
     torchs = brought_by_torch(wheels)
     libraries = [name for name in wheels if bundled_library(name) and wheels[name].locked.is_wheel]
     added = [name for name in libraries if name not in torchs]
@@ -119,7 +126,10 @@ def _read(
 
 
 def _stands_alone(library: PackageFacts, stack: Stack, facts: Facts) -> bool:
-    """Whether a library that was pulled in has limits of its own. A clash with torch's is the parent's."""
+    """Say whether a library that was pulled in has limits of its own.
+
+    A clash with torch's is the parent's.
+    """
     torch = stack.torch.cuda if stack.torch else None
     return bool(limits_of(library, facts)) and not (torch and library.cuda and library.cuda[0] != torch[0])
 
@@ -137,7 +147,10 @@ def _bringing(package: PackageFacts, library: str, contents: WheelContents) -> P
 
 
 def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Audit:
-    """A dependency that neither links torch nor is known to matter may never be loaded, so it only warns."""
+    """Judge one audited package.
+
+    A dependency that neither links torch nor is known to matter may never be loaded, so it only warns.
+    """
     kept = []
     faults = {}
     findings = []
@@ -181,7 +194,10 @@ def _collisions(
 
 
 def _unread(packages: Iterable[PackageFacts], requested: Collection[str]) -> Iterator[Finding]:
-    """Kernels lie deep in a binary, and reading them means fetching all of it."""
+    """Name the packages whose GPU code was not read.
+
+    Kernels lie deep in a binary, and reading them means fetching all of it.
+    """
     names = [
         p.name
         for p in packages
@@ -195,7 +211,10 @@ def _unread(packages: Iterable[PackageFacts], requested: Collection[str]) -> Ite
 
 
 def _unmet(package: PackageFacts, contents: WheelContents, installed: set[str]) -> Iterator[Finding]:
-    """TensorRT's libraries are in no base image."""
+    """Warn of libraries that a package links and nothing installs.
+
+    TensorRT's libraries are in no base image.
+    """
     lacking = [
         name for name in contents.linked_by_largest if name.startswith("libnvinfer") and name not in installed
     ]

@@ -55,7 +55,7 @@ class Indexes:
         self._sessions: list[Http] = []
 
     def for_suffix(self, suffix: str | None) -> "Indexes":
-        """The same indexes, sharing all that was read, with `pytorch` meaning another suffix."""
+        """Return the same indexes, sharing all that was read, with `pytorch` meaning another suffix."""
         other = Indexes.__new__(Indexes)
         vars(other).update(vars(self), suffix=suffix, wheelhouse=self.wheelhouse)
         return other
@@ -81,7 +81,7 @@ class Indexes:
         return _by_package(_files_in(folder))
 
     def url_of(self, index: str) -> str:
-        """Without a last slash. It may hold credentials: `redact` it to show it."""
+        """Return an index's URL, without a last slash. It may hold credentials: `redact` it to show it."""
         if index in self.extras:
             return self.extras[index]
         if index != PYPI and not (index == PYTORCH and self.suffix):
@@ -98,7 +98,7 @@ class Indexes:
         return self._urls[index, suffix]
 
     def files(self, name: str, index: str = PYPI) -> list[IndexFile]:
-        """A package's files; none if the index does not have it."""
+        """Return a package's files; none if the index does not have it."""
         if self.wheelhouse is not None:
             return self.wheelhouse.get(canonical_name(name), [])
         if index == LINKS:
@@ -109,11 +109,11 @@ class Indexes:
         return self._pages[url]
 
     def home_of(self, name: str) -> str:
-        """The first index that has a package, as the resolver searches them."""
+        """Return the first index that has a package, as the resolver searches them."""
         return next((index for index in self.extras if self.files(name, index)), PYPI)
 
     def authorised(self, file: IndexFile, index: str) -> IndexFile:
-        """With the index's credentials in its URL, if it is on the index's own server."""
+        """Return the file with the index's credentials in its URL, if it is on the index's own server."""
         if file.url.startswith("file:"):
             return file._replace(url=unquote(urlsplit(file.url).path))
         home = self.url_of(index)
@@ -126,7 +126,7 @@ class Indexes:
         return file._replace(url=theirs._replace(netloc=own.netloc).geturl())
 
     def locate(self, name: str, package: LockedPackage) -> str:
-        """The URL or path of a locked file. An index that lists it with another hash is refused."""
+        """Return the URL or path of a locked file. An index that lists it with another hash is refused."""
         found = [file for file in self.files(name, package.index) if file.name == package.file]
         place = "the wheelhouse" if self.wheelhouse is not None else f"the index {package.index!r}"
         if not found:
@@ -138,7 +138,7 @@ class Indexes:
         raise changed_hash(name, package, found[0].sha256 or "")
 
     def fetch(self, name: str, package: LockedPackage) -> Path:
-        """A locked file on disk, its hash checked: in the wheelhouse, or downloaded into the cache."""
+        """Return a locked file on disk, its hash checked: in the wheelhouse, or downloaded into the cache."""
         if cached := _in_cache(package.file, package.sha256):
             return cached
         location = self.locate(name, package)

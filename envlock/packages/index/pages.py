@@ -36,7 +36,7 @@ class IndexFile(NamedTuple):
 
     @property
     def version(self) -> str:
-        """Empty for a file that is neither a wheel nor an sdist."""
+        """The file's version; empty if it is neither a wheel nor an sdist."""
         found = _WHEEL.fullmatch(self.name) or _SDIST.fullmatch(self.name)
         return found[1].lower() if found else ""
 
@@ -47,7 +47,7 @@ class IndexFile(NamedTuple):
 
 
 def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
-    """The wheels and sdists on a page, or `ValueError` if it is not an index's page."""
+    """Return the wheels and sdists on a page, or `ValueError` if it is not an index's page."""
     text = body.decode()
     try:
         files = list(_from_json(url, text) if "json" in content_type else _from_html(url, text))
@@ -115,7 +115,7 @@ def _sha256(text: object) -> str | None:
 
 
 def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
-    """An index on disk that lists just these files, wherever they are. Returns its URL."""
+    """Write an index on disk that lists just these files, wherever they are. Returns its URL."""
     folder.mkdir(parents=True)
     for name, files in pages.items():
         links = []

@@ -13,13 +13,13 @@ from envlock.model.versions import Dotted
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYTORCH
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 
 _ANY_GLIBC = Dotted("2.60")
 
 
 def releases_of(files: Iterable[IndexFile]) -> dict[Version, list[IndexFile]]:
-    """The wheels of each release, newest first."""
+    """Return the wheels of each release, newest first."""
     releases: dict[Version, list[IndexFile]] = {}
     for file in files:
         try:
@@ -31,15 +31,18 @@ def releases_of(files: Iterable[IndexFile]) -> dict[Version, list[IndexFile]]:
 
 
 def wheel_for(files: list[IndexFile], platform: Platform, python: Dotted | None = None) -> IndexFile | None:
-    """Among one release's wheels, the one for `python`, or else for the newest Python that has one."""
+    """Return the wheel of one release for `python`, or else for the newest Python that has one."""
     minors = {int(minor) for file in files for minor in re.findall(r"-cp3([0-9]{1,2})-", file.name)}
     pythons = [python] if python else [Dotted(f"3.{minor}") for minor in sorted(minors, reverse=True) or [12]]
-    targets = (Target(version, platform, _ANY_GLIBC) for version in pythons)
+    targets = (InstallTarget(version, platform, _ANY_GLIBC) for version in pythons)
     return next(filter(None, (target.best(files) for target in targets)), None)
 
 
 def newest_wheel(text: str, indexes: Indexes, python: Dotted | None, platform: Platform) -> IndexFile:
-    """The wheel that a requirement leads to. One with a suffix such as +cu126 is on PyTorch's index."""
+    """Return the wheel that a requirement leads to.
+
+    One with a suffix such as +cu126 is on PyTorch's index.
+    """
     requirement = Requirement(parse_requirement(text.strip()))
     name = requirement.name
     wanted = requirement.specifier

@@ -19,7 +19,7 @@ PYTORCH = "pytorch"
 
 
 def checked_url(text: str, key: str) -> str:
-    """An http, https or file URL without its last slash. The path of a folder becomes a file URL."""
+    """Return an http, https or file URL without its last slash. The path of a folder becomes a file URL."""
     url = text.strip()
     if "://" not in url and Path(url).expanduser().is_dir():
         return Path(url).expanduser().resolve().as_uri()

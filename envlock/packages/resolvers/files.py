@@ -13,7 +13,7 @@ from envlock.packages.resolvers.resolution import Request, Resolution, Resolved,
 from envlock.packages.resolvers.sdists import best_sdist
 from envlock.packages.resolvers.uv import resolve_with_uv
 from envlock.packages.sources.direct import Pinned
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.system.parallel import in_parallel
 
 RESOLVERS = ("uv", "pip-tools")
@@ -56,12 +56,12 @@ def choose_files(
     return {name: choose(name) for name in names} if all_hashed else in_parallel(choose, names)
 
 
-def check_installable(package: LockedPackage, target: Target) -> None:
+def check_installable(package: LockedPackage, target: InstallTarget) -> None:
     if package.is_wheel and target.rank(package.file) is None:
         raise Unresolvable(f"{package.file} is not for {target}")
 
 
-def _direct(pinned: Pinned, release: Resolved, target: Target) -> Chosen:
+def _direct(pinned: Pinned, release: Resolved, target: InstallTarget) -> Chosen:
     locked = pinned.locked._replace(via=release.via)
     check_installable(locked, target)
     return Chosen(locked, IndexFile(locked.file, str(pinned.wheel or ""), locked.sha256))

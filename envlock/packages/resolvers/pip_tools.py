@@ -31,7 +31,7 @@ from envlock.packages.resolvers.uv import resolve_with_uv
 from envlock.packages.resolvers.uv_command import run_resolver
 from envlock.packages.sources.direct import stub_of
 from envlock.packages.sources.store import read_archive
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.system.process import Variables
 from envlock.system.redact import redact
 
@@ -39,7 +39,10 @@ _OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-
 
 
 def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
-    """pip would run an sdist's code, so it sees only wheels, and a stub of each sdist that uv takes."""
+    """Resolve a request with pip-tools.
+
+    pip would run an sdist's code, so it sees only wheels, and a stub of each sdist that uv takes.
+    """
     _check_target(request.target)
     if request.overrides or request.exclude_newer:
         message = "pip-tools has no overrides and no exclude_newer"
@@ -77,7 +80,7 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         {
             name: stubbed[name]._replace(via=pin.via)
             if name in stubbed
-            else _resolved(name, pin, request, indexes)
+            else _look_up_files(name, pin, request, indexes)
             for name, pin in kept.items()
         }
     )
@@ -95,7 +98,7 @@ def _sdists_taken(request: Request, indexes: Indexes) -> tuple[dict[str, Resolve
     return releases, stubs
 
 
-def _check_target(target: Target) -> None:
+def _check_target(target: InstallTarget) -> None:
     if importlib.util.find_spec("piptools") is None:
         raise InputError("pip-tools is not installed", "install envlock with its pip-tools extra")
     here = (sys.version_info[:2], sys.implementation.name, sys.platform, platform.machine())
@@ -128,7 +131,7 @@ def _environment(request: Request, stubs: list[Stub], indexes: Indexes, folder: 
     }
 
 
-def _resolved(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolved:
+def _look_up_files(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolved:
     sources = [(PYTORCH, request.pages[name])] if name in request.pages else []
     # An older torch from PyPI is how discovery learns that the packages want that release.
     if not sources or name == "torch":
@@ -141,7 +144,10 @@ def _resolved(name: str, pin: Pin, request: Request, indexes: Indexes) -> Resolv
 
 
 def _failure(log: str, indexes: Indexes) -> EnvlockError:
-    """pip reports an index that it cannot reach as a package that does not exist, so that is checked."""
+    """Return the error that pip-tools' log stands for.
+
+    pip reports an index that it cannot reach as a package that does not exist, so that is checked.
+    """
     if found := re.search(r"No matching distribution found for ([\w.-]+)(\S*)", log):
         files = indexes.files(found[1], indexes.home_of(found[1]))
         cause = f"no wheel of {found[1]}{found[2]} suits the image"

@@ -9,7 +9,7 @@ from envlock.model.errors import Refusal
 from envlock.model.findings import error
 from envlock.model.packages import canonical_name
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 
 
 class Stub(NamedTuple):
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     """
 
     requirements: tuple[str, ...]
-    target: Target
+    target: InstallTarget
     constraints: tuple[str, ...] = ()
     preferences: Mapping[str, str] = EMPTY
     pages: Mapping[str, Sequence[IndexFile]] = EMPTY
@@ -83,7 +83,7 @@ class Pin(NamedTuple):
 
 
 def parse_pins(text: str) -> dict[str, Pin]:
-    """A compiled requirements.txt, with its `# via` and `# from` comments."""
+    """Read a compiled requirements.txt, with its `# via` and `# from` comments."""
     pins = {}
     for name, version, comments in re.findall(
         r"(?m)^([\w.-]+)(?:\[.*\])?===?(\S+).*((?:\n[ \t]+#.*)*)", text

@@ -22,7 +22,7 @@ from envlock.packages.index.settings import PYPI
 from envlock.packages.resolvers.resolution import Stub
 from envlock.packages.sources.direct import stub_of
 from envlock.packages.sources.store import read_archive
-from envlock.packages.targets import Target
+from envlock.packages.targets import InstallTarget
 from envlock.system.files import exclusive, replacing_folder
 from envlock.system.settings import cache_dir
 
@@ -62,7 +62,7 @@ class _Learned(NamedTuple):
 class Sdists:
     """The sdists that uv had to be told of. They are cached for each index and target."""
 
-    def __init__(self, target: Target, indexes: Indexes) -> None:
+    def __init__(self, target: InstallTarget, indexes: Indexes) -> None:
         self._indexes = indexes
         place = indexes.settings.wheelhouse or [indexes.url_of(PYPI), *indexes.extras.values()]
         self._key = f"{target} {place}"

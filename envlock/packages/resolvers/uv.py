@@ -146,7 +146,9 @@ class _Session:
         return compile_with_uv([*arguments, *options], self._folder, settings, self._variables, python=python)
 
     def _index_variables(self) -> dict[str, str]:
-        """URLs go in the environment, where other users cannot read their passwords.
+        """Return the variables that tell uv of the indexes.
+
+        URLs go in the environment, where other users cannot read their passwords.
 
         uv takes a package from the first index that lists it, which is what confines a package to its page.
         """
@@ -172,7 +174,10 @@ class _Session:
 
 
 def _stamped(file: IndexFile) -> IndexFile:
-    """uv unpacks a wheel on disk that lacks a hash, so it gets a stand-in. The lock gets the real hash."""
+    """Return the file with a hash for uv.
+
+    uv unpacks a wheel on disk that lacks a hash, so it gets a stand-in. The lock gets the real hash.
+    """
     if file.sha256 or "://" in file.url or not file.is_wheel:
         return file
     stamp = f"{file.url} {file.size} {Path(file.url).stat().st_mtime_ns}"

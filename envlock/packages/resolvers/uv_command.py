@@ -36,7 +36,10 @@ def compile_with_uv(
     configured: bool = False,
     python: str = sys.executable,
 ) -> Ran:
-    """With `configured`, the user's uv.toml and variables apply."""
+    """Run `uv pip compile`.
+
+    With `configured`, the user's uv.toml and variables apply.
+    """
     from uv import find_uv_bin
 
     ignored = [name for name in os.environ if name.startswith("UV_") and name not in _KEPT]

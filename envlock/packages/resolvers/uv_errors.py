@@ -15,7 +15,10 @@ def bare_url(url: str) -> str:
 
 
 def failure_in(log: str, indexes: Indexes, unreadable: Iterable[str]) -> EnvlockError:
-    """`unreadable` are the reasons for which releases were kept from uv."""
+    """Return the error that uv's log stands for.
+
+    `unreadable` are the reasons for which releases were kept from uv.
+    """
     text = re.sub(r"(?m)^warning: .*\n", "", redact(log))
     causes, _, hints = text.partition("hint:")
     parts = [" ".join(part.split()) for part in re.split(r"(?m)^\s*(?:error|cause):", causes) if part.strip()]
@@ -47,7 +50,10 @@ def failure_in(log: str, indexes: Indexes, unreadable: Iterable[str]) -> Envlock
 
 
 def _shortened(proof: str, limit: int = 900) -> str:
-    """uv's proof can run to pages; its start and its conclusion say what clashes."""
+    """Cut the middle out of a long explanation.
+
+    uv's proof can run to pages; its start and its conclusion say what clashes.
+    """
     return proof if len(proof) <= limit else f"{proof[: limit // 2]} [...] {proof[-limit // 2 :]}"
 
 

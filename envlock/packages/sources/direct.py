@@ -112,7 +112,10 @@ def stub_of(name: str, version: str, facts: SourceFacts) -> Stub:
 
 
 def _version_in(location: str) -> str | None:
-    """A tag such as v1.2.0 is the version that setuptools-scm and its like would find."""
+    """Return the version that a git revision's name stands for.
+
+    A tag such as v1.2.0 is the version that setuptools-scm and its like would find.
+    """
     ref = git_source(location).ref if source_kind(location) == "git" else None
     try:
         return str(Version(ref)) if ref and "." in ref else None

@@ -16,7 +16,7 @@ _GIT_SECONDS = 1800
 
 
 def commit_of(source: GitSource) -> str:
-    """The commit that a branch, a tag or a commit's name now stands for."""
+    """Return the commit that a branch, a tag or a commit's name now stands for."""
     ref = source.ref or "HEAD"
     if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref):
         return ref
@@ -27,13 +27,16 @@ def commit_of(source: GitSource) -> str:
             return commits[name]
 
     if re.fullmatch(r"[0-9a-f]{7,39}", ref):
-        return _expanded(source, ref)
+        return _fetch_full_hash(source, ref)
     message = f"{without_credentials(source.url)} has no branch or tag {ref}"
     raise InputError(message, "give a branch, a tag or a commit")
 
 
-def _expanded(source: GitSource, abbreviation: str) -> str:
-    """No server expands a short hash, so the history is fetched without its files."""
+def _fetch_full_hash(source: GitSource, abbreviation: str) -> str:
+    """Return the commit that a short hash stands for.
+
+    No server expands a short hash, so the history is fetched without its files.
+    """
     with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
         _git(source, "clone", "--quiet", "--bare", "--filter=tree:0", "--", source.url, scratch)
         return _git(source, "-C", scratch, "rev-parse", "--verify", f"{abbreviation}^{{commit}}").strip()

@@ -64,7 +64,10 @@ def build_needs(metadata: Metadata, files: Collection[str]) -> BuildNeeds:
 
 
 def _language(metadata: Metadata, files: Collection[str]) -> Language:
-    """Many projects ship C files that nothing compiles, so the build's own scripts must speak of it too."""
+    """Return what a source's build compiles: Python alone, C or CUDA.
+
+    Many projects ship C files that nothing compiles, so the build's own scripts must speak of it too.
+    """
     suffixes = {PurePosixPath(name).suffix.lower() for name in files}
     scripts = "\n".join(text for name, text in metadata.scripts.items() if name != "Makefile")
     if ".cu" in suffixes and re.search(_CALLS_NVCC, scripts):

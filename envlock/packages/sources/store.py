@@ -12,7 +12,7 @@ from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error
 from envlock.model.packages import LockedPackage
-from envlock.packages.cache import remembered
+from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
@@ -41,7 +41,7 @@ def read_archive(archive: Path, sha256: str) -> SourceFacts:
             tree = Path(scratch, "source")
             return _facts(sha256, tree, unpack(archive, tree), archive.name)
 
-    return remembered(SourceFacts, sha256, read)
+    return recall_or_learn(SourceFacts, sha256, read)
 
 
 def _facts(sha256: str, tree: Path, files: Collection[str], shown: str) -> SourceFacts:
@@ -70,13 +70,16 @@ class Sources:
         self._saved = saved
 
     def with_credentials(self, location: str) -> str:
-        """As in pip's files, `${NAME}` stands for a variable."""
+        """Return a location as the file gives it, with its credentials.
+
+        As in pip's files, `${NAME}` stands for a variable.
+        """
         return os.path.expandvars(self._written.get(location, location))
 
     def read(self, source: Extension) -> SourceFacts:
         """Return the facts of a source as it is now. Its hash may be empty, and is not checked."""
         if source.commit:
-            return remembered(
+            return recall_or_learn(
                 SourceFacts, f"{source.commit} {source.source}", lambda: self._read_tree(source)
             )
         path = self._path_of(source)

@@ -10,7 +10,7 @@ from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
-from envlock.rules.capabilities.links import Case, Contents, Link, Question, links_of
+from envlock.rules.capabilities.links import Case, ImageExtras, Link, Question, links_of
 from envlock.rules.capabilities.table import Capability, Own, find_capability
 from envlock.rules.judge import judge
 
@@ -48,13 +48,16 @@ class Answer(NamedTuple):
 
 
 def required_capabilities(spec: Spec, facts: Facts) -> tuple[Capability, ...]:
-    """Those of `policy.capabilities`, whatever their spelling there. An unknown name is an `InputError`."""
+    """Return those of `policy.capabilities`, whatever their spelling there.
+
+    An unknown name is an `InputError`.
+    """
     found = (find_capability(name, facts, spec.capabilities) for name in spec.policy.capabilities)
     return tuple({capability.name: capability for capability in found}.values())
 
 
 def needs_compiler(spec: Spec, facts: Facts) -> bool:
-    """Whether the image must hold a C compiler and Python's headers for a required capability."""
+    """Say whether the image must hold a C compiler and Python's headers for a required capability."""
     return any(capability.needs_compiler for capability in required_capabilities(spec, facts))
 
 
@@ -63,7 +66,7 @@ def has_compiler(spec: Spec, lock: Lock, facts: Facts) -> bool:
     return lock.runtime.compiler or bool(spec.build.torch_compile) or needs_compiler(spec, facts)
 
 
-def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> Contents:
+def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> ImageExtras:
     compiler: bool | None = (
         needs_compiler(spec, facts)
         or bool(spec.build.torch_compile)
@@ -74,27 +77,35 @@ def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None
     if not compiler and (stack.base is None or spec.image.base):
         compiler = None
     locked = {name: p.version for name, p in lock.packages.items()} if lock and not lock.stack_only else None
-    return Contents(compiler, locked, spec.torch is False)
+    return ImageExtras(compiler, locked, spec.torch is False)
 
 
 def _gets_compiler(spec: Spec, lock: Lock | None) -> bool:
-    """Until the packages are locked, torch is taken to bring Triton, for which `solve` adds a compiler."""
+    """Say whether `solve` adds a C compiler to the image.
+
+    Until the packages are locked, torch is taken to bring Triton, for which `solve` adds a compiler.
+    """
     if lock and not lock.stack_only:
         return lock.runtime.compiler
     return bool(spec.pools) and spec.build.torch_compile is None and spec.image.system == "auto"
 
 
 def answer(
-    name: str, stack: Stack, host: Host, facts: Facts, own: Own = EMPTY, contents: Contents | None = None
+    name: str, stack: Stack, host: Host, facts: Facts, own: Own = EMPTY, contents: ImageExtras | None = None
 ) -> Answer:
-    """The four links. Whatever stops the stack from running on the host at all stops the capability too."""
+    """Say whether a host can use a capability, by the four links.
+
+    Whatever stops the stack from running on the host at all stops the capability too.
+    """
     capability = find_capability(name, facts, own)
-    case = Case(capability=capability, stack=stack, host=host, facts=facts, contents=contents or Contents())
+    case = Case(
+        capability=capability, stack=stack, host=host, facts=facts, contents=contents or ImageExtras()
+    )
     return answer_given(case, host_links(stack, host, facts))
 
 
 def answer_given(case: Case, general: Iterable[Link] = ()) -> Answer:
-    """As `answer`, with the host's `host_links` worked out once for many capabilities."""
+    """Do as `answer` does, with the host's `host_links` worked out once for many capabilities."""
     links = {link.question: link for link in links_of(case)}
     for link in general:
         if links[link.question].reply != "no" and (
@@ -115,7 +126,7 @@ def answer_given(case: Case, general: Iterable[Link] = ()) -> Answer:
 
 
 def host_links(stack: Stack, host: Host, facts: Facts) -> tuple[Link, ...]:
-    """What the general rules hold against the stack on this host, as links."""
+    """Return what the general rules hold against the stack on this host, as links."""
     return tuple(
         Link(
             question=_question_of(finding),
@@ -137,7 +148,7 @@ def _question_of(finding: Finding) -> Question:
 
 
 def required_findings(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None) -> Iterator[Finding]:
-    """What `policy.capabilities` holds against a stack, complete or partial, beyond the general rules.
+    """Yield what `policy.capabilities` holds against a stack, complete or partial, beyond the general rules.
 
     With the `lock`, a team's `min_packages` are judged too.
     """

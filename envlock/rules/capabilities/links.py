@@ -30,7 +30,7 @@ class Link(NamedTuple):
     fix: str | None = None
 
 
-class Contents(NamedTuple):
+class ImageExtras(NamedTuple):
     """What the image holds beyond the stack. None means that it is not known yet."""
 
     compiler: bool | None = None
@@ -43,7 +43,7 @@ class Case(NamedTuple):
     stack: Stack
     host: Host
     facts: Facts
-    contents: Contents
+    contents: ImageExtras
 
     @property
     def gpu(self) -> Arch | None:
@@ -55,7 +55,7 @@ class Case(NamedTuple):
 
 
 def links_of(case: Case) -> tuple[Link, ...]:
-    """Each question's gravest reply."""
+    """Return each question's gravest reply."""
     asked = (_hardware(case), _driver(case), _libraries(case), _build(case))
     return tuple(min(replies, key=lambda link: GRAVITY.index(link.reply)) for replies in asked)
 
@@ -235,7 +235,10 @@ def _build(case: Case) -> Iterator[Link]:
 
 
 def _extension(case: Case, arch_list: str, gpu: Arch) -> Iterator[Link]:
-    """Code sees the features of the target that it was compiled for, not those of the GPU."""
+    """Judge whether the extensions are compiled for a target that has the capability.
+
+    Code sees the features of the target that it was compiled for, not those of the GPU.
+    """
     capability = case.capability
     kind = capability.kernel_target or (capability.own.min_capability and "plain")
     if not (kind and capability.min_gpu and gpu >= capability.min_gpu.capability):

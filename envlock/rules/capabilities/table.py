@@ -28,12 +28,12 @@ class Capability(NamedTuple):
 
 
 def spelling(name: str) -> str:
-    """What is left of a name when case and punctuation are ignored."""
+    """Return what is left of a name when case and punctuation are ignored."""
     return re.sub(r"[\s._-]", "", name.lower())
 
 
 def all_capabilities(facts: Facts, own: Own) -> dict[str, Capability]:
-    """By every spelling and alias; the built-in ones first."""
+    """Return the capabilities by every spelling and alias, the built-in ones first."""
     found: dict[str, Capability] = {}
     mine = {spelling(name): (name, row) for name, row in own.items()}
     for row in facts.table(BuiltInCapability):
@@ -67,7 +67,7 @@ def find_capability(name: str, facts: Facts, own: Own) -> Capability:
 
 
 def library_paths(capability: Capability, gpu: Arch | None, facts: Facts) -> list[LibraryPath]:
-    """The paths for one GPU, or for any; oldest torch first."""
+    """Return the paths for one GPU, or for any; oldest torch first."""
     paths = (row for row in facts.table(LibraryPath) if row.capability == capability.name)
     fitting = (path for path in paths if gpu is None or path.first_gpu <= gpu <= (path.last_gpu or gpu))
     return sorted(fitting, key=lambda path: path.min_torch)

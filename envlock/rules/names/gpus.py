@@ -49,7 +49,9 @@ def _compact(name: str) -> str:
 
 
 def candidates(text: str, facts: Facts) -> Sequence[Gpu]:
-    """The catalog's GPUs that a name can mean: those that match it exactly, else all that hold its words."""
+    """Return the catalog's GPUs that a name can mean: those that match it exactly, else all that hold its
+    words.
+    """
     if text.rstrip().endswith(("...", "\u2026")):
         return [gpu for gpu in facts.gpus if _compact(gpu.name).startswith(_compact(text))]
     words = _words(text)
@@ -64,7 +66,7 @@ def candidates(text: str, facts: Facts) -> Sequence[Gpu]:
 
 
 def _loosely(text: str, facts: Facts) -> Sequence[Gpu]:
-    """By the model alone. A generation in the name must be the GPU's."""
+    """Return the GPUs that match by their model alone. A generation in the name must be the GPU's."""
     words = _words(re.sub(r"(?i)\b\d+ ?x(?=[a-z])|(?<=\d\d)(?=[ds]\b)|\ba(?=\d{4} ada)", " ", text))
     names = {known.name.lower() for known in facts.generations.values()} & set(words)
     model = [word for word in words if word not in names and not re.fullmatch(_LOOSE, word)]
@@ -73,7 +75,10 @@ def _loosely(text: str, facts: Facts) -> Sequence[Gpu]:
 
 
 def find_gpu(text: str, facts: Facts) -> Gpu:
-    """Short names, nvidia-smi's names, capabilities and cloud instance types. The name stays as typed."""
+    """Find a GPU by a short name, nvidia-smi's name, a capability or a cloud instance type.
+
+    The name stays as typed.
+    """
     name = " ".join(text.split())[:200]
     arch = Arch.match(name)
     if arch and (not name.isdigit() or arch in facts.generations):
@@ -116,7 +121,7 @@ def _of_instance(name: str, facts: Facts) -> Gpu | None:
 
 
 def unknown_gpu(text: str, facts: Facts) -> InputError:
-    """Why a name says too little, with the nearest names that would do."""
+    """Return the error for a name that says too little, with the nearest names that would do."""
     from difflib import get_close_matches
 
     if spanned := {gpu.capability: gpu.name for gpu in reversed(candidates(text, facts))}:
@@ -130,7 +135,9 @@ def unknown_gpu(text: str, facts: Facts) -> InputError:
 
 
 def hosts_of(document: "Document", facts: Facts) -> tuple[Host, ...]:
-    """Each GPU of each pool under the pool's driver, or `InputError` for a name that says too little."""
+    """Return each GPU of each pool under the pool's driver, or `InputError` for a name that says
+    too little.
+    """
     known: dict[str, Gpu] = {}
     hosts = []
     for number, pool in enumerate(document.spec.pools):

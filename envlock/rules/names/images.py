@@ -17,12 +17,15 @@ _DISTROS = ("ubuntu", "debian", "alpine", "rockylinux", "almalinux", "oraclelinu
 
 
 def _repository(reference: Reference) -> str:
-    """The name without a registry: a mirror serves the same images under the same path."""
+    """Return the name without a registry: a mirror serves the same images under the same path."""
     return reference.repository.removeprefix("library/")
 
 
 def describe_image(name: str, platform: Platform, facts: Facts) -> Base:
-    """nvidia/cuda, pytorch/pytorch, python and distro images. Of any other, only the name is known."""
+    """Describe an nvidia/cuda, pytorch/pytorch, python or distro image.
+
+    Of any other, only the name is known.
+    """
     reference = Reference.parse(name)
     repository = _repository(reference)
     tag = reference.tag or ("" if reference.digest else "latest")
@@ -42,7 +45,7 @@ def describe_image(name: str, platform: Platform, facts: Facts) -> Base:
 
 
 def torch_of_image(name: str, platform: Platform, facts: Facts) -> TorchBuild | None:
-    """The torch that a pytorch/pytorch image holds."""
+    """Return the torch that a pytorch/pytorch image holds."""
     reference = Reference.parse(name)
     parts = re.fullmatch(_PYTORCH_TAG, reference.tag or "")
     if _repository(reference) != "pytorch/pytorch" or not parts:
@@ -51,7 +54,7 @@ def torch_of_image(name: str, platform: Platform, facts: Facts) -> TorchBuild | 
 
 
 def image_of_cuda(cuda: Dotted, platform: Platform, facts: Facts) -> Base:
-    """What NVIDIA's images of one CUDA version have in common, taken from the newest Ubuntu one."""
+    """Return what NVIDIA's images of one CUDA version have in common, taken from the newest Ubuntu one."""
     known = [b for b in facts.bases(platform, cuda) if b.gates and (b.distro or "").startswith("ubuntu")]
     newest = max(known, key=lambda base: (base.cuda or (), base.distro or ""), default=Base(compat=True))
     cuda = newest.cuda.series if newest.cuda and len(cuda) == 1 else cuda
@@ -95,7 +98,7 @@ def _nvidia_cuda(tag: str, platform: Platform, facts: Facts) -> Base:
 
 
 def _absent(cuda: Dotted, distro: str, facts: Facts) -> bool:
-    """Whether a tag that the catalog lacks is known not to exist, and not merely unseen."""
+    """Say whether a tag that the catalog lacks is known not to exist, and not merely unseen."""
     if len(cuda) < 3 or (cuda.series not in facts.toolkits and cuda < max(facts.toolkits)):
         return True
     rows = [row for row in facts.table(ImageListing) if row.cuda == cuda and row.variants_complete]

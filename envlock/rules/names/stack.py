@@ -41,7 +41,10 @@ class Parts(TypedDict, total=False):
 
 
 def stack_from(facts: Facts, **parts: Unpack[Parts]) -> Stack:
-    """A part that is left out stays out."""
+    """Build a stack from `check`'s flags.
+
+    A part that is left out stays out.
+    """
     if unknown := sorted(parts.keys() - Parts.__annotations__.keys()):
         raise TypeError(f"a stack has no part {unknown[0]!r}")
     driver = _read(parse_driver, parts.get("driver"))
@@ -74,7 +77,7 @@ def stack_from(facts: Facts, **parts: Unpack[Parts]) -> Stack:
 
 
 def other_packages(requirements: Sequence[str]) -> list[str]:
-    """All but a pin of torch itself, which counts as `--torch`."""
+    """Return all but a pin of torch itself, which counts as `--torch`."""
     return [each for each in requirements if not re.match(r"(?i)\s*torch\s*==", each)]
 
 

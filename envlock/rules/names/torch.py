@@ -11,7 +11,7 @@ from envlock.model.versions import Dotted
 
 @lru_cache(maxsize=1024)
 def find_build(version: Dotted | None, suffix: str | None, platform: Platform, facts: Facts) -> TorchBuild:
-    """As pip would choose: 2.8 is the newest 2.8.x, and no suffix is the build that PyPI serves.
+    """Find the build that pip would choose: 2.8 is the newest 2.8.x, and no suffix is the build on PyPI.
 
     A build that the catalog lacks comes back with its facts unknown.
     """
@@ -37,7 +37,7 @@ def find_build(version: Dotted | None, suffix: str | None, platform: Platform, f
 
 
 def never_built(build: TorchBuild, facts: Facts) -> bool:
-    """Whether a build that the catalog lacks is known not to exist, and not merely unseen.
+    """Say whether a build that the catalog lacks is known not to exist, and not merely unseen.
 
     That needs the release's index or build matrix to be known, and no trace of the suffix in its series, or
     none on its platform in any release.
@@ -58,5 +58,5 @@ def _pypi_variant(build: TorchBuild, facts: Facts) -> str | None:
 
 
 def published_builds(platform: Platform, facts: Facts) -> list[TorchBuild]:
-    """The builds known to exist, newest first."""
+    """Return the builds known to exist, newest first."""
     return [b for b in facts.torch_builds if b.platform == platform and b.published in ("yes", "matrix")]

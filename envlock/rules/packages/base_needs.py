@@ -14,7 +14,7 @@ class BaseNeeds(NamedTuple):
 
 
 def base_needs(packages: Iterable[PackageFacts]) -> BaseNeeds:
-    """What the base must ship for the libraries that no wheel installs."""
+    """Return what the base must ship for the libraries that no wheel installs."""
     wanting = [package for package in packages if package.needs]
     libraries = {library.partition(".so")[0] for package in wanting for library in package.needs}
     return BaseNeeds(

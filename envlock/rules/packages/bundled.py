@@ -17,7 +17,7 @@ _NUMBERED_AS_CUDA = ("nvjitlink", "cublas", "cuda-runtime", "cuda-cupti")
 
 
 def bundled_library(name: str) -> str | None:
-    """`cudnn` for nvidia-cudnn-cu12."""
+    """Return `cudnn` for nvidia-cudnn-cu12."""
     found = _LIBRARY.fullmatch(name)
     return found[1] if found else None
 
@@ -62,7 +62,10 @@ def _pinned_by_torch(package: PackageFacts, torch: TorchBuild, library: str) -> 
 
 
 def _same(package: PackageFacts, own: str) -> bool:
-    """The catalog may give torch's version to fewer places than the wheel's name does."""
+    """Say whether a package is the version that torch bundles.
+
+    The catalog may give torch's version to fewer places than the wheel's name does.
+    """
     version = package.version or ""
     return admits(version, own) or (is_exact(package) and admits(f"{own}.*", version))
 

@@ -20,7 +20,9 @@ def check_packages(stack: Stack, facts: Facts) -> Iterable[Finding]:
 
 
 def installed(stack: Stack, facts: Facts) -> Stack:
-    """The stack with what is left open settled as pip and uv settle it, where it is they who choose."""
+    """Return the stack with what is left open settled as pip and uv settle it, where it is they who
+    choose.
+    """
     if not (stack.takes_newest and stack.packages):
         return stack
     from envlock.rules.packages.installer import release_taken, torch_taken
@@ -38,7 +40,7 @@ def check_choices(asked: Stack, taken: Stack) -> Iterator[Finding]:
 
 
 def describe_package(requirement: str, facts: Facts) -> PackageFacts:
-    """What a requirement's own text and the catalog tell, with no index at hand."""
+    """Return what a requirement's own text and the catalog tell, with no index at hand."""
     from envlock.rules.packages.known import describe
 
     return describe(requirement, facts)

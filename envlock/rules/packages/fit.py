@@ -30,7 +30,10 @@ BETWEEN_PACKAGES = ("numpy-too-new", "package-versions-differ")
 
 
 def check_package(package: PackageFacts, stack: Stack, facts: Facts) -> list[Finding]:
-    """A range of releases passes if one of them does."""
+    """Judge one package against the stack.
+
+    A range of releases passes if one of them does.
+    """
     if bundled_library(package.name):
         return [*check_bundled(package, stack), *check_gpus(package, stack, facts)]
     releases = releases_of(package, facts)
@@ -72,7 +75,7 @@ def _too_wide(package: PackageFacts, misfit: str, pin: str) -> Finding:
 def sorted_releases(
     package: PackageFacts, stack: Stack, facts: Facts
 ) -> tuple[list[PackageFacts], list[PackageFacts]]:
-    """Of the catalog's releases that it admits, those that fit and those that do not, newest first."""
+    """Divide the catalog's releases of a package into those that fit and those that do not, newest first."""
     fitting: list[PackageFacts] = []
     failing: list[PackageFacts] = []
     for release in releases_of(package, facts):
@@ -121,7 +124,10 @@ def _check_release(package: PackageFacts, stack: Stack, facts: Facts) -> list[Fi
 
 
 def _cuda_is_certain(package: PackageFacts, torch: TorchBuild | None, facts: Facts) -> bool:
-    """A companion with no suffix is taken to come from the index that torch came from, if that has it."""
+    """Say whether a companion's CUDA is known.
+
+    A companion with no suffix is taken to come from the index that torch came from, if that has it.
+    """
     labelled = package.measured or "+" in (package.version or "")
     return labelled or bool(torch and not from_torchs_index(package, torch, facts))
 
@@ -151,7 +157,10 @@ def _torch_release(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding
 
 
 def _torch_cuda(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Finding]:
-    """Code that links torch shares its streams and its allocator, so it must be of torch's CUDA."""
+    """Judge a package's CUDA against torch's.
+
+    Code that links torch shares its streams and its allocator, so it must be of torch's CUDA.
+    """
     if package.name == "torchvision" and (package.version or "").endswith("+cpu") and torch.cuda:
         message = f"{package.label} has no CUDA operators, and torch is {torch.label}"
         yield error("companion-mismatch", "framework", message, f"use its +{torch.suffix} build")
@@ -188,7 +197,10 @@ def _abi(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Fin
 
 
 def _builds(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """A wheel with a library for each CUDA loads torch's. With no torch given, that is the system's."""
+    """Judge a wheel that holds builds for several CUDA versions.
+
+    A wheel with a library for each CUDA loads torch's. With no torch given, that is the system's.
+    """
     torch = stack.torch
     system = stack.toolkit or (stack.base.cuda if stack.base else None)
     if not (package.cuda_builds and (cuda := torch.cuda if torch else system)):
@@ -202,7 +214,10 @@ def _builds(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Findi
 
 
 def _unpinned(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding]:
-    """torch's C++ interface changes with each release. A lower bound is the one it was built with."""
+    """Doubt a package that links torch and does not say which release.
+
+    torch's C++ interface changes with each release. A lower bound is the one it was built with.
+    """
     pinned = package.name in COMPANIONS or re.search("==|<|~=", package.torch or "")
     least = re.search(r">=([0-9]+\.[0-9]+)", package.torch or "")
     if least and torch.version and str(torch.version.series) == least[1]:
@@ -214,7 +229,10 @@ def _unpinned(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding]:
 
 
 def _triton(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Finding]:
-    """torch.compile generates code for the triton that torch pins."""
+    """Judge a triton against the one that torch pins.
+
+    torch.compile generates code for the triton that torch pins.
+    """
     if package.name != "triton" or package.measured or not is_exact(package):
         return
     pins = (row.triton for row in facts.table(TorchOnPypi) if row.torch == torch.version)
@@ -233,7 +251,10 @@ def _numpy(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Findin
 
 
 def _partner(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """Some packages come in pairs that must be of one release, though neither requires the other."""
+    """Judge a package against the one that it must match.
+
+    Some packages come in pairs that must be of one release, though neither requires the other.
+    """
     for row in limits_of(package, facts):
         for other in stack.packages:
             if other.name != row.same_version_as or not (is_exact(package) and is_exact(other)):

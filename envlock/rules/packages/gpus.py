@@ -27,7 +27,7 @@ def check_gpus(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Fi
 
 
 def ceilings(name: str, stack: Stack, facts: Facts) -> Iterator[str]:
-    """Specifiers that keep out the releases that have dropped one of the GPUs."""
+    """Yield specifiers that keep out the releases that have dropped one of the GPUs."""
     gpus = [host.gpu.capability for host in stack.hosts if host.gpu and host.gpu.capability]
     for since, row in thresholds(name, facts).items():
         if row.min_capability and any(gpu < row.min_capability for gpu in gpus):
@@ -44,7 +44,7 @@ def _floors(package: PackageFacts, facts: Facts) -> Iterator[tuple[Arch, str]]:
 
 
 def _nvrtc(package: PackageFacts, stack: Stack, facts: Facts) -> Dotted | None:
-    """The newest that the stack has of the package's CUDA major; if it names none, the newest there is."""
+    """Return the newest NVRTC that the stack has of the package's CUDA major, or of any if it names none."""
     parts = (
         stack.toolkit,
         stack.torch.cuda if stack.torch else None,
@@ -56,7 +56,10 @@ def _nvrtc(package: PackageFacts, stack: Stack, facts: Facts) -> Dotted | None:
 
 
 def _outdated(package: PackageFacts, gpu: Arch, where: str, facts: Facts) -> Finding | None:
-    """Of a package whose targets are not known, the CUDA may show that it has no machine code for the GPU."""
+    """Judge a package whose CUDA may be too old for the GPU.
+
+    Of a package whose targets are not known, the CUDA may show that it has no machine code for the GPU.
+    """
     stated = [package.cuda] if package.cuda and package.name not in COMPANIONS else []
     made_with = [
         kit for kit in facts.toolkits for cuda in package.cuda_builds or stated if kit.starts_with(cuda)

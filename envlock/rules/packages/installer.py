@@ -22,18 +22,19 @@ from envlock.rules.packages.wheels import from_torchs_index, obstacle, wheel_row
 
 
 def torch_taken(stack: Stack, facts: Facts) -> TorchBuild | None:
-    """The release that a package pins: of the stack's suffix, else of the package's, else PyPI's."""
+    """Return the release that a package pins: of the stack's suffix, else of the package's, else PyPI's."""
     torch = stack.torch
     for package in () if torch and torch.version else filter(is_exact, stack.packages):
         if pin := re.match(r"==([0-9]+(?:\.[0-9]+){2})(?:,|$)", releases_of(package, facts)[0].torch or ""):
             label = re.search(r"\+(cu[0-9]{2,3}|cpu)$", package.version or "")
-            suffix = torch.suffix if torch else label[1] if label else None
+            own_suffix = label[1] if label else None
+            suffix = torch.suffix if torch else own_suffix
             return find_build(Dotted(pin[1]), suffix, stack.platform, facts)
     return torch
 
 
 def release_taken(package: PackageFacts, stack: Stack, facts: Facts) -> PackageFacts:
-    """Of a range, the newest release that installs and does not refuse the torch."""
+    """Return the newest release in a range that installs and does not refuse the torch."""
     torch = stack.torch
     # Where torch pins the package or the libraries that it brings, the installer goes back until they agree.
     tied = torch and (package.brings or package.name == "triton" or bundled_library(package.name))

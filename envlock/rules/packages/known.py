@@ -40,7 +40,7 @@ def _from_file_name(text: str) -> str:
 
 
 def from_labels(package: PackageFacts) -> PackageFacts:
-    """Adds what names such as cupy-cuda12x and versions such as 2.8.3+cu.12.8.torch.2.11 state."""
+    """Add what names such as cupy-cuda12x and versions such as 2.8.3+cu.12.8.torch.2.11 state."""
     local = (package.version or "").partition("+")[2].lower()
     if found := re.search(r"cu(?:da)?\.?(1[0-9])\.?([0-9])?", local) or re.search(
         r"-cu(?:da)?(1[0-9])([0-9])?x?(?:-|$)", package.name
@@ -63,7 +63,7 @@ def is_exact(package: PackageFacts) -> bool:
 
 @lru_cache(maxsize=1024)
 def releases_of(package: PackageFacts, facts: Facts) -> Sequence[PackageFacts]:
-    """The releases that it may be, newest first, each with all that the catalog adds."""
+    """Return the releases that it may be, newest first, each with all that the catalog adds."""
     rows = [] if package.measured else release_rows(package, facts) or _sibling(package, facts)
     releases = [
         _filled(package if is_exact(package) else PackageFacts(package.name, row.version), row)
@@ -86,7 +86,10 @@ def admitted_rows(package: PackageFacts, rows: Sequence[Release]) -> list[Releas
 
 
 def _sibling(package: PackageFacts, facts: Facts) -> Sequence[PackageRelease]:
-    """A patch release that the index has dropped is built like the others, unless it is tied to a torch."""
+    """Return the row of a neighbouring patch release, for one that the catalog lacks.
+
+    A patch release that the index has dropped is built like the others, unless it is tied to a torch.
+    """
     series = re.fullmatch(r"([0-9]+\.[0-9]+)\.[0-9]+", package.version or "")
     rows = release_rows(PackageFacts(package.name, f"=={series[1]}.*"), facts) if series else []
     return rows[:1] if all(row.needs and not row.torch for row in rows) else []
@@ -94,19 +97,19 @@ def _sibling(package: PackageFacts, facts: Facts) -> Sequence[PackageRelease]:
 
 @lru_cache(maxsize=1024)
 def limits_of(package: PackageFacts, facts: Facts) -> Sequence[PackageLimit]:
-    """The rows of what a wheel cannot tell that hold for every release that its version admits."""
+    """Return the rows of what a wheel cannot tell that hold for every release that its version admits."""
     return [row for row in facts.about(package.name, PackageLimit) if _within(package.version, row.versions)]
 
 
-def eras(name: str, facts: Facts) -> list[PackageFacts]:
-    """The first release of each range for which the catalog lists the libraries that it needs."""
+def library_ranges(name: str, facts: Facts) -> list[PackageFacts]:
+    """Return the first release of each range for which the catalog lists the libraries that it needs."""
     rows = (row for row in facts.about(name, PackageLimit) if row.needs)
     firsts = (re.match(r"[>=]=([0-9.]*[0-9])", row.versions) for row in rows)
     return [with_limits(PackageFacts(name, first[1]), facts) for first in firsts if first]
 
 
 def thresholds(name: str, facts: Facts) -> dict[str, PackageLimit]:
-    """The releases from which a limit holds, such as numpy's 2."""
+    """Return the releases from which a limit holds, such as numpy's 2."""
     rows = facts.about(name, PackageLimit)
     return {row.versions[2:]: row for row in rows if re.fullmatch(">=[0-9.]+", row.versions)}
 
@@ -141,7 +144,10 @@ def with_limits(package: PackageFacts, facts: Facts) -> PackageFacts:
 
 
 def _filled(package: PackageFacts, row: PackageRelease | PackageLimit) -> PackageFacts:
-    """The row fills gaps and narrows the torch range. What was read from the wheel or its name stays."""
+    """Return the package with what a row of the catalog adds.
+
+    The row fills gaps and narrows the torch range. What was read from the wheel or its name stays.
+    """
     cuda = None if (package.version or "").endswith("+cpu") else row.cuda
     same_build = not (package.cuda and cuda) or package.cuda.major == cuda.major
     # An extra that installs cuDNN installs the other CUDA libraries too.
@@ -164,7 +170,10 @@ def _filled(package: PackageFacts, row: PackageRelease | PackageLimit) -> Packag
 
 
 def _code(row: PackageRelease | PackageLimit, stated: Dotted | None) -> GpuCode | None:
-    """A build whose name states another CUDA minor has that toolkit's PTX."""
+    """Return the GPU code that a row lists.
+
+    A build whose name states another CUDA minor has that toolkit's PTX.
+    """
     if not (row.sass or row.ptx):
         return None
     with_minor = [cuda for cuda in (stated, row.cuda) if cuda and len(cuda) > 1]
@@ -172,7 +181,7 @@ def _code(row: PackageRelease | PackageLimit, stated: Dotted | None) -> GpuCode 
 
 
 def is_known(package: PackageFacts, with_torch: bool, facts: Facts) -> bool:
-    """Whether enough is known to call it fine when no rule objects."""
+    """Say whether enough is known to call it fine when no rule objects."""
     if package.measured or package.links_torch or release_rows(package, facts):
         return True
     enough = ("yes",) if with_torch else ("yes", "without torch")

@@ -15,7 +15,10 @@ from envlock.rules.packages.known import limits_of
 
 
 def check_brought(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding]:
-    """cuDNN and NCCL keep their file names across CUDA majors, so two copies overwrite each other."""
+    """Refuse a package that installs another CUDA's cuDNN or NCCL.
+
+    cuDNN and NCCL keep their file names across CUDA majors, so two copies overwrite each other.
+    """
     if not (package.cuda and torch.cuda) or package.cuda.major == torch.cuda.major:
         return
     if clashing := [library for library in package.brings if _torch_ships(library, torch)]:
@@ -28,7 +31,10 @@ def check_brought(package: PackageFacts, torch: TorchBuild) -> Iterator[Finding]
 
 
 def check_cudnn_wish(package: PackageFacts, torch: TorchBuild, facts: Facts) -> Iterator[Finding]:
-    """torch pins its cuDNN wheel, so an extra that asks for another cannot be installed beside it."""
+    """Refuse a package that asks for another cuDNN than torch's.
+
+    torch pins its cuDNN wheel, so an extra that asks for another cannot be installed beside it.
+    """
     if (
         not (package.brings and package.cuda and torch.cuda and torch.cudnn)
         or package.cuda[0] != torch.cuda[0]
@@ -41,7 +47,7 @@ def check_cudnn_wish(package: PackageFacts, torch: TorchBuild, facts: Facts) -> 
 
 
 def lent_by_torch(package: PackageFacts, torch: TorchBuild | None) -> tuple[str, ...]:
-    """Those of its needs that torch's own library wheels meet."""
+    """Return those of a package's needs that torch's own library wheels meet."""
     if not (torch and torch.cuda and package.cuda and torch.cuda.major == package.cuda.major):
         return ()
     return tuple(library for library in package.needs if _torch_ships(library, torch))
@@ -53,7 +59,10 @@ def _torch_ships(library: str, torch: TorchBuild) -> bool:
 
 
 def check_needed(package: PackageFacts, stack: Stack) -> Iterator[Finding]:
-    """What it loads and does not install must come from torch's wheels, the base or the toolkit."""
+    """Judge whether the libraries that a package loads are in the image.
+
+    What it loads and does not install must come from torch's wheels, the base or the toolkit.
+    """
     torch = stack.torch
     base = stack.base
     cuda = package.cuda
@@ -89,7 +98,10 @@ def check_needed(package: PackageFacts, stack: Stack) -> Iterator[Finding]:
 
 
 def _check_base_cudnn(package: PackageFacts, lacking: tuple[str, ...], base: Base) -> Iterator[Finding]:
-    """NVIDIA's tags name cuDNN's major, but for 9 from CUDA 12.4 on (NVIDIA/JAX-Toolbox#823)."""
+    """Judge the base's cuDNN against the major that a package needs.
+
+    NVIDIA's tags name cuDNN's major, but for 9 from CUDA 12.4 on (NVIDIA/JAX-Toolbox#823).
+    """
     tag = re.search(r"nvidia/cuda:[0-9.]+-cudnn([0-9]*)-", base.image)
     needed = next((each for each in lacking if each.startswith("libcudnn.so.")), None)
     if tag and needed and needed != f"libcudnn.so.{(held := tag[1] or '9')}":
@@ -98,7 +110,10 @@ def _check_base_cudnn(package: PackageFacts, lacking: tuple[str, ...], base: Bas
 
 
 def _provides(base: Base, wanted: BaseNeeds) -> bool:
-    """A base given by its CUDA version alone is taken to be of the variant that is needed."""
+    """Say whether the base has the libraries that are needed.
+
+    A base given by its CUDA version alone is taken to be of the variant that is needed.
+    """
     if not (base.cuda and base.cuda.major == wanted.cuda_major):
         return False
     if base.variant is None:

@@ -29,7 +29,8 @@ class Wheels(NamedTuple):
         return _wheels_in(cell)
 
     def __str__(self) -> str:
-        return f"{self.glibc}: {' '.join(map(str, self.pythons))}{'+' * self.and_later}"
+        later = "+" if self.and_later else ""
+        return f"{self.glibc}: {' '.join(map(str, self.pythons))}{later}"
 
     def serve(self, python: Dotted) -> bool:
         return python.series in self.pythons or (self.and_later and python.series > self.pythons[-1])
@@ -42,7 +43,10 @@ def _wheels_in(cell: str) -> Wheels:
 
 
 def from_torchs_index(package: PackageFacts, torch: TorchBuild | None, facts: Facts) -> bool:
-    """A companion comes from the index of torch's suffix, if the torch that it was released with is there."""
+    """Say whether a package comes from PyTorch's index.
+
+    A companion comes from the index of torch's suffix, if the torch that it was released with is there.
+    """
     if package.name not in COMPANIONS or not torch or torch.on_pypi:
         return False
     return not _never_built(package, torch.suffix, torch.platform, facts)
@@ -57,13 +61,19 @@ def _never_built(companion: PackageFacts, suffix: str | None, platform: Platform
 
 @lru_cache(maxsize=1024)
 def wheel_rows_of(package: PackageFacts, facts: Facts) -> Sequence[PackageWheel]:
-    """Newest first. What was read from the index just now replaces the shipped row of its release."""
+    """Return the wheel tags of a package's releases, newest first.
+
+    What was read from the index just now replaces the shipped row of its release.
+    """
     rows = admitted_rows(package, facts.about(package.name, PackageWheel))
     return list({row.version: row for row in rows}.values())
 
 
 def obstacle(package: PackageFacts, row: PackageWheel, stack: Stack, facts: Facts) -> str | None:
-    """Why no wheel of a release installs. Of builds elsewhere, only the companions' Pythons are PyPI's."""
+    """Return why no wheel of a release installs.
+
+    Of builds elsewhere, only the companions' Pythons are PyPI's.
+    """
     release = package._replace(version=row.version)
     elsewhere = "+" in (package.version or "") or from_torchs_index(release, stack.torch, facts)
     cell = getattr(row, MACHINES[stack.platform])
@@ -84,7 +94,10 @@ def obstacle(package: PackageFacts, row: PackageWheel, stack: Stack, facts: Fact
 
 
 def check_wheels(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
-    """A wheel that the solver chose does install, and may come from a team's own index."""
+    """Judge whether a release has a wheel for the stack.
+
+    A wheel that the solver chose does install, and may come from a team's own index.
+    """
     chosen = package.measured and not stack.takes_newest
     rows = wheel_rows_of(package, facts) if is_exact(package) and not chosen else []
     suffix = re.search(r"\+(cu[0-9]{2,3})$", package.version or "")
@@ -102,7 +115,9 @@ def check_wheels(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[
 
 
 def has_download(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
-    """Whether its source release fetches a wheel that its makers built for this stack, as flash-attn's do."""
+    """Say whether its source release fetches a wheel that its makers built for this stack, as flash-attn's
+    do.
+    """
     torch = stack.torch
     base = stack.base
     python = stack.python_in_use

@@ -18,7 +18,7 @@ _Key = tuple[Position, ...]
 
 
 def order(route: Route) -> list[State]:
-    """The states from the present one to the target. The target must pass the rules."""
+    """Return the states from the present one to the target. The target must pass the rules."""
     ranked = [name for name in _PREFERRED if name in route.moves]
     ranked += [name for name in route.moves if name not in _PREFERRED]
     judged = [name for name in ranked if route.bears_on_rules(name)]
@@ -41,7 +41,7 @@ def _leaves(route: Route, package: str) -> bool:
 
 
 def objections(route: Route, state: State, excused: frozenset[str] = frozenset()) -> list[Finding]:
-    """What stands against a state. A missing fact does too, unless its code is `excused`."""
+    """Return what stands against a state. A missing fact does too, unless its code is `excused`."""
     findings = route.findings(state)
     errors = [finding for finding in findings if finding.severity == "error"]
     return errors + [finding for finding in findings if finding.undecided and finding.code not in excused]
@@ -77,7 +77,10 @@ class _Search:
         return [self.state(key) for key in next(path for path in found if path is not None)]
 
     def _shortest(self, positions: Mapping[str, list[Position]], size: int) -> tuple[_Key, ...] | None:
-        """A*: each element that is not at the target needs at least one more step."""
+        """Find the shortest path to the target with at most `size` elements in a step.
+
+        A*: each element that is not at the target needs at least one more step.
+        """
         first: _Key = (OLD,) * len(self.elements)
         done = set()
         queue: list[tuple[_Cost, tuple[_Key, ...]]] = [(_Cost(), (first,))]

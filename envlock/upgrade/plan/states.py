@@ -22,7 +22,7 @@ from envlock.rules.policy import policy_findings
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import builders_for
 from envlock.solver.search import distinct_hosts
-from envlock.upgrade.elements import STACK_ELEMENTS, Side, aligned, gpu_key, moves, requirements_of
+from envlock.upgrade.elements import STACK_ELEMENTS, LockedSpec, aligned, gpu_key, moves, requirements_of
 
 OLD = "old"
 NEW = "new"
@@ -35,7 +35,7 @@ _LOOSEST_FIRST: tuple[Compat, ...] = ("forward", "minor", "strict")
 class Route:
     """Builds the file and the lock of any state. An element that a state leaves out is as in the target."""
 
-    def __init__(self, old: Side, new: Side, facts: Facts) -> None:
+    def __init__(self, old: LockedSpec, new: LockedSpec, facts: Facts) -> None:
         new = new._replace(spec=new.spec._replace(name=old.spec.name))
         self.old = aligned(old, new)
         self.new = new
@@ -47,7 +47,10 @@ class Route:
         }
 
     def cause_of(self, package: str) -> str:
-        """The element that a package moves with. Facts that differ for no known cause are torch's doing."""
+        """Return the element that a package moves with.
+
+        Facts that differ for no known cause are torch's doing.
+        """
         return self._causes.get(package, "torch")
 
     def bears_on_rules(self, element: str) -> bool:
@@ -55,7 +58,7 @@ class Route:
         return element in STACK_ELEMENTS or any(self.cause_of(name) == element for name in audited)
 
     def stops(self, element: str) -> list[Position]:
-        """Where an element could rest on its way, the newest first."""
+        """Return where an element could rest on its way, the newest first."""
         old = self.old.lock
         new = self.new.lock
         if element == "gpu":
@@ -87,16 +90,18 @@ class Route:
         stack = side.stack._replace(hosts=distinct_hosts(side.lock.hosts))
         return list(policy_findings(side.spec, stack, self.facts))
 
-    def side(self, state: State) -> Side:
+    def side(self, state: State) -> LockedSpec:
         spec = self._spec(state)
         lock = self._lock(state)
         side = (
-            self._with_builder(Side(spec, lock), state) if lock.builder else self._derived(Side(spec, lock))
+            self._with_builder(LockedSpec(spec, lock), state)
+            if lock.builder
+            else self._derived(LockedSpec(spec, lock))
         )
         origin = self._end(state, "image").lock if "image" in self.moves else self.old.lock
         return side._replace(lock=side.lock._replace(build=_inputs_for(side.lock, origin)))
 
-    def _end(self, state: State, element: str) -> Side:
+    def _end(self, state: State, element: str) -> LockedSpec:
         return self.new if state.get(element, NEW) == NEW else self.old
 
     def _spec(self, state: State) -> Spec:
@@ -141,7 +146,7 @@ class Route:
         return "torch" if both and "torch" in self.moves else "image"
 
     def _policy(self, state: State) -> Policy:
-        """On the way, only what both ends ask for."""
+        """Return the policy of a state. On the way, that is only what both ends ask for."""
         old = self.old.spec.policy
         new = self.new.spec.policy
         if all(position == NEW for position in state.values()):
@@ -150,7 +155,9 @@ class Route:
         return Policy(compat, tuple(name for name in old.capabilities if name in new.capabilities))
 
     def _pools(self, state: State) -> tuple[tuple[Pool, ...], tuple[Host, ...]]:
-        """In the present file's order, each with its other keys as they are there."""
+        """Return the pools of a state in the present file's order, each with its other keys as they are
+        there.
+        """
         before, after = ({pool.name: pool for pool in side.spec.pools} for side in (self.old, self.new))
         side = self._end(state, "gpu") if "gpu" in self.moves else self.old
         gpus = {pool.name: pool.gpus for pool in side.spec.pools}
@@ -203,8 +210,11 @@ class Route:
         )
         return lock.with_torch(build) if isinstance(build := state.get("torch"), TorchBuild) else lock
 
-    def _with_builder(self, side: Side, state: State) -> Side:
-        """Between the ends, the build stage follows both the base's distro and torch's CUDA."""
+    def _with_builder(self, side: LockedSpec, state: State) -> LockedSpec:
+        """Return the side with a build stage that fits it.
+
+        Between the ends, the build stage follows both the base's distro and torch's CUDA.
+        """
         settled = {state[element] for element in ("image", "torch") if element in state}
         if side.spec.build.builder or settled in (set(), {OLD}, {NEW}):
             return self._derived(side)
@@ -213,19 +223,21 @@ class Route:
         )
         return next(fitting, self._derived(side))
 
-    def _builds(self, side: Side) -> Iterator[Side]:
+    def _builds(self, side: LockedSpec) -> Iterator[LockedSpec]:
         builders: list[Base] = builders_for(side.spec, side.stack, self.facts)
         for builder in builders[:4]:
             yield self._derived(side._replace(lock=side.lock._replace(builder=builder)))
 
-    def _derived(self, side: Side) -> Side:
+    def _derived(self, side: LockedSpec) -> LockedSpec:
         arch_list = choose_arch_list(side.spec.build, side.stack, self.facts)
         floor = driver_floor(side.stack, self.facts) or side.lock.driver_floor
         return side._replace(lock=side.lock._replace(arch_list=arch_list, driver_floor=floor))
 
 
 def _inputs_for(lock: Lock, origin: Lock) -> BuildInputs:
-    """The build inputs that were pinned for `origin`, less those that are for another Python or builder."""
+    """Return the build inputs that were pinned for `origin`, less those that are for another Python or
+    builder.
+    """
     if lock.python != origin.python:
         return BuildInputs(origin.build.uv, pending=True)
     if lock.builder != origin.builder:
@@ -236,7 +248,7 @@ def _inputs_for(lock: Lock, origin: Lock) -> BuildInputs:
 
 
 def _in_order_of(spec: Spec, asked: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    """The file's own list where it means the same, so that nothing is rewritten for nothing."""
+    """Return the file's own list where it means the same, so that nothing is rewritten for nothing."""
     wanted = [requirement for requirements in asked.values() for requirement in requirements]
     is_wanted = set(wanted)
     staying = [requirement for requirement in spec.python.packages if requirement in is_wanted]

@@ -11,11 +11,11 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
+from envlock.model.wording import all_of
 from envlock.rules.packages.base_needs import base_needs
 from envlock.rules.packages.known import describe, releases_of
-from envlock.upgrade.consequences import listed
 from envlock.upgrade.diff import Diff, diff_sides
-from envlock.upgrade.elements import STACK_ELEMENTS, Side, torch_label
+from envlock.upgrade.elements import STACK_ELEMENTS, LockedSpec, torch_label
 from envlock.upgrade.plan.search import objections, order
 from envlock.upgrade.plan.states import NEW, Route, State
 
@@ -37,12 +37,12 @@ class Leg(NamedTuple):
     """A step, the state that it leads to, and that state with every package moved too."""
 
     step: Step
-    after: Side
-    with_packages: Callable[[], Side]
+    after: LockedSpec
+    with_packages: Callable[[], LockedSpec]
 
 
 def gpu_packages(spec: Spec, facts: Facts) -> tuple[PackageFacts, ...]:
-    """The file's requirements that the catalog knows to be tied to a torch or a CUDA."""
+    """Return the file's requirements that the catalog knows to be tied to a torch or a CUDA."""
     if not spec.python.packages:
         return ()
     described = (
@@ -51,13 +51,16 @@ def gpu_packages(spec: Spec, facts: Facts) -> tuple[PackageFacts, ...]:
     return tuple(each for each in described if any(r.torch or r.cuda for r in releases_of(each, facts)))
 
 
-def without_packages(side: Side, facts: Facts) -> Side:
-    """The stack alone. A stack is solved for no package, so those that ask more of its base are left out."""
+def without_packages(side: LockedSpec, facts: Facts) -> LockedSpec:
+    """Return the stack alone.
+
+    A stack is solved for no package, so those that ask more of its base are left out.
+    """
     known = tuple(each for each in gpu_packages(side.spec, facts) if base_needs((each,)).variant == "base")
     return side._replace(lock=side.lock._replace(stack_only=True, packages={}, audit=known))
 
 
-def legs(old: Side, new: Side, facts: Facts) -> list[Leg]:
+def legs(old: LockedSpec, new: LockedSpec, facts: Facts) -> list[Leg]:
     route = Route(old, new, facts)
     states = order(route)
     sides = [route.side(state) for state in states]
@@ -109,7 +112,7 @@ def _on_hosts(elements: tuple[str, ...], diff: Diff) -> Iterator[str]:
             how = "one host first; the image runs on both drivers meanwhile"
         else:
             how = "draining each host, which must get the new image with the new driver"
-        yield f"install driver {driver} on {listed(names)}, {how}"
+        yield f"install driver {driver} on {all_of(names)}, {how}"
     if any(consequence.kind in ("pool-lost", "pool-removed") for consequence in diff.consequences):
         yield "keep the hosts that leave the file on the image that they have, or retire them"
 
@@ -119,8 +122,8 @@ def _validation(elements: tuple[str, ...]) -> tuple[str, ...]:
     return prove if elements == ("driver",) else ("envlock build", *prove)
 
 
-def _point_name(element: str, after: Side) -> str:
-    """before-torch-2.11.0-cu130: the same name whenever the plan is made."""
+def _point_name(element: str, after: LockedSpec) -> str:
+    """Name a step's rollback point, as in before-torch-2.11.0-cu130, alike whenever the plan is made."""
     lock = after.lock
     package = lock.packages.get(element)
     values = {

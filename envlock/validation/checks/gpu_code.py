@@ -4,15 +4,16 @@ import time
 from collections.abc import Mapping, Sequence
 
 from envlock.binaries.contents import Binary
-from envlock.binaries.coverage import judge_binaries
+from envlock.binaries.coverage import coverage_of, judge_binaries
 from envlock.binaries.scan import scan_tar
 from envlock.containers.engine import Engine
 from envlock.model.facts import Facts
 from envlock.model.findings import gap
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
+from envlock.model.validation import ReadCode
 from envlock.rules.forward import working_driver
-from envlock.validation.report import Outcome, Report, of_step, outcome
+from envlock.validation.report import Outcome, ProbeReport, of_step, outcome
 
 NAME = "GPU code"
 
@@ -25,7 +26,7 @@ class Scanner:
         self._image = image
         self._read: dict[str, tuple[Binary, ...]] = {}
 
-    def check(self, report: Report, stack: Stack, here: Sequence[Host], facts: Facts) -> Outcome:
+    def check(self, report: ProbeReport, stack: Stack, here: Sequence[Host], facts: Facts) -> Outcome:
         step = report.step("gpu-code")
         started = time.monotonic()
         if not step.ok:
@@ -49,6 +50,24 @@ class Scanner:
         detail = f"{names}: judged for each pool's GPUs"
         return outcome(
             NAME, "code", detail, judge_binaries(binaries, hosts, facts), round(time.monotonic() - started, 3)
+        )
+
+    def code_read(self, stack: Stack, facts: Facts) -> tuple[ReadCode, ...]:
+        """Return how each file that `check` has read runs on each pool."""
+        binaries = [binary for found in self._read.values() for binary in found]
+        hosts = [host._replace(driver=working_driver(stack, host, facts)) for host in stack.hosts]
+        runs, _ = coverage_of(binaries, hosts, facts)
+        return tuple(
+            ReadCode(
+                path=run.path,
+                pool=run.pool,
+                gpu=run.gpu,
+                mode=run.mode,
+                target=run.target,
+                running=run.running,
+                fatbins=run.fatbins,
+            )
+            for run in runs
         )
 
     def _binaries(self, engine: Engine, path: str, package: str) -> tuple[Binary, ...]:

@@ -14,7 +14,7 @@ from envlock.model.versions import Dotted, parse_driver
 from envlock.rules.forward import working_driver
 from envlock.rules.judge import judge
 from envlock.rules.names.gpus import find_gpu
-from envlock.validation.report import Outcome, Report, mishap, of_step, outcome, skipped
+from envlock.validation.report import Outcome, ProbeReport, mishap, of_step, outcome, skipped
 
 # By CUresult, from cuda.h.
 _DRIVER_ERRORS = {
@@ -36,7 +36,7 @@ class Seen(NamedTuple):
     driver_api: Dotted | None = None
 
     def hosts(self, facts: Facts) -> tuple[Host, ...]:
-        """One for each model, with the capability that the driver gave."""
+        """Return a host for each model of GPU, with the capability that the driver gave."""
         return tuple(
             Host(
                 find_gpu(gpu.name, facts)._replace(capability=gpu.compute_capability, vendor="NVIDIA"),
@@ -46,7 +46,7 @@ class Seen(NamedTuple):
         )
 
 
-def seen_in(report: Report) -> Seen:
+def seen_in(report: ProbeReport) -> Seen:
     data = report.step("driver").data
     gpus = tuple(SeenGpu(gpu["name"], Arch.parse(gpu["capability"])) for gpu in data.get("gpus", ()))
     try:
@@ -56,7 +56,7 @@ def seen_in(report: Report) -> Seen:
     return Seen(gpus, driver, Dotted(data["driver_api"]) if "driver_api" in data else None)
 
 
-def check_driver(report: Report, seen: Seen) -> Outcome:
+def check_driver(report: ProbeReport, seen: Seen) -> Outcome:
     step = report.step("driver")
     if step.ok:
         detail = f"kernel driver {seen.driver or 'unknown'}; its driver API runs CUDA up to {seen.driver_api}"
@@ -77,7 +77,10 @@ def check_host(
     *,
     proven: bool,
 ) -> Outcome:
-    """With `proven`, torch's checks passed here, which settles what the catalog cannot tell of them."""
+    """Judge the host that the probe ran on.
+
+    With `proven`, torch's checks passed here, which settles what the catalog cannot tell of them.
+    """
     if not (seen.gpus or seen.driver):
         return skipped("host", "hardware", "needs a GPU")
     hosts = seen.hosts(facts) or (Host(None, seen.driver),)

@@ -8,7 +8,7 @@ from envlock.containers import labels
 from envlock.model.findings import Finding, Layer, error, warning
 from envlock.model.lock import Lock
 from envlock.model.versions import Dotted
-from envlock.validation.report import Outcome, Report, of_step, outcome
+from envlock.validation.report import Outcome, ProbeReport, of_step, outcome
 
 REBUILD = "run `envlock build`, and make changes in the lock's file, not in the image"
 
@@ -27,7 +27,7 @@ def not_the_locks(found: str | None, lock_id: str) -> Finding:
     )
 
 
-def check_image(report: Report, lock: Lock, lock_id: str) -> Outcome:
+def check_image(report: ProbeReport, lock: Lock, lock_id: str) -> Outcome:
     step = report.step("image")
     if not step.ok:
         return of_step("image", "image", step)
@@ -39,12 +39,12 @@ def check_image(report: Report, lock: Lock, lock_id: str) -> Outcome:
     return outcome("image", "image", f"lock {lock_id[7:19]}, Python {python}", findings, step.seconds)
 
 
-def installed_packages(report: Report) -> dict[str, str]:
-    """The version that an import would find, by name."""
+def installed_packages(report: ProbeReport) -> dict[str, str]:
+    """Return the version that an import would find, by name."""
     return {name: version for name, version, _ in reversed(report.step("image").data.get("packages", ()))}
 
 
-def check_packages(report: Report, lock: Lock) -> Outcome:
+def check_packages(report: ProbeReport, lock: Lock) -> Outcome:
     step = report.step("image")
     if not step.ok:
         return of_step("packages", "python", step)
@@ -74,12 +74,18 @@ def _differences(packages: list[list[str]], lock: Lock) -> Iterator[Finding]:
 
 
 def _is_prebuilt(name: str, lock: Lock) -> bool:
-    """The metadata of such a wheel may lack the label in its name."""
+    """Say whether a package is a prebuilt wheel with a label in its version.
+
+    The metadata of such a wheel may lack the label in its name.
+    """
     return name in lock.packages and lock.packages[name].index not in ("pypi", "pytorch")
 
 
 def _same_version(found: str, locked: str | None, *, any_local: bool) -> bool:
-    """An extension's build may add a local part to the version that its source states."""
+    """Say whether an installed version is the locked one.
+
+    An extension's build may add a local part to the version that its source states.
+    """
     if locked is None or found == locked:
         return True
     return canonicalize_version(found.partition("+")[0] if any_local else found) == canonicalize_version(
@@ -87,8 +93,11 @@ def _same_version(found: str, locked: str | None, *, any_local: bool) -> bool:
     )
 
 
-def check_files(report: Report, *, deep: bool, as_built: bool) -> Outcome:
-    """In the very image that `build` made, a difference is the wheel's own or a declared step's."""
+def check_files(report: ProbeReport, *, deep: bool, as_built: bool) -> Outcome:
+    """Judge the installed files against their records.
+
+    In the very image that `build` made, a difference is the wheel's own or a declared step's.
+    """
     step = report.step("files")
     if not step.ok:
         return of_step("files", "python", step)

@@ -14,10 +14,11 @@ from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
 from envlock.model.versions import Dotted
 from envlock.model.wording import listed
-from envlock.packages.targets import Target
-from envlock.probe.plan import FRAMEWORKS, Plan
+from envlock.packages.targets import InstallTarget
+from envlock.probe.frameworks import FRAMEWORKS
+from envlock.probe.plan import ProbePlan
 from envlock.validation.checks.image import installed_packages
-from envlock.validation.report import Outcome, Report, of_step, outcome
+from envlock.validation.report import Outcome, ProbeReport, of_step, outcome
 
 _NEEDS_THE_DRIVER = re.compile(
     r"libcuda\.so|libnvidia-|NVML|no NVIDIA driver|0 active drivers|No CUDA GPUs|cudaErrorInsufficientDriver"
@@ -45,7 +46,7 @@ def requested_packages(lock: Lock) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != "torch"]
 
 
-def with_package_checks(plan: Plan, spec: Spec, lock: Lock) -> Plan:
+def with_package_checks(plan: ProbePlan, spec: Spec, lock: Lock) -> ProbePlan:
     chosen = {canonical_name(name): modules for name, modules in spec.validate.imports.items()}
     imports = {name: chosen.get(name) for name in (*requested_packages(lock), *chosen)}
     frameworks = [
@@ -67,7 +68,7 @@ def with_package_checks(plan: Plan, spec: Spec, lock: Lock) -> Plan:
     )
 
 
-def check_requirements(report: Report, lock: Lock) -> Outcome:
+def check_requirements(report: ProbeReport, lock: Lock) -> Outcome:
     step = report.step("requirements")
     if not (step.ok and report.step("image").ok):
         return of_step("requirements", "python", step)
@@ -78,11 +79,11 @@ def check_requirements(report: Report, lock: Lock) -> Outcome:
 
 
 def _unmet(
-    requires: Mapping[str, Sequence[str]], installed: Mapping[str, str], report: Report, lock: Lock
+    requires: Mapping[str, Sequence[str]], installed: Mapping[str, str], report: ProbeReport, lock: Lock
 ) -> Iterator[Finding]:
     """Follow the extras from what was requested. An override or a stand-in excuses its package."""
     python = Dotted(re.split(r"[^0-9.]", report.step("image").data["python"])[0])
-    markers = Target(python, lock.platform).markers
+    markers = InstallTarget(python, lock.platform).markers
     excused = {*lock.overridden, *lock.replaced}
     asked = [need for text in lock.requested if (need := _parsed(text))]
     pending = [(name, "") for name in requires] + [
@@ -108,7 +109,10 @@ def _unmet(
 
 
 def _admits(need: Requirement, version: str, lock: Lock) -> bool:
-    """A prebuilt wheel's metadata may lack the label that its name and the lock have."""
+    """Say whether an installed version meets a requirement.
+
+    A prebuilt wheel's metadata may lack the label that its name and the lock have.
+    """
     locked = lock.packages.get(canonical_name(need.name))
     same = [locked.version] if locked and locked.version.partition("+")[0] == version else []
     return any(need.specifier.contains(each, prereleases=True) for each in (version, *same))
@@ -121,7 +125,7 @@ def _parsed(text: str) -> Requirement | None:
         return None
 
 
-def check_system(report: Report, lock: Lock) -> Outcome:
+def check_system(report: ProbeReport, lock: Lock) -> Outcome:
     step = report.step("system")
     if not step.ok:
         return of_step("system libraries", "libraries", step)
@@ -138,7 +142,7 @@ def check_system(report: Report, lock: Lock) -> Outcome:
     return outcome("system libraries", "libraries", detail, findings, step.seconds)
 
 
-def check_imports(report: Report, plan: Plan) -> Outcome:
+def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
     imported = []
     left = []
     findings = []
@@ -173,9 +177,12 @@ def check_imports(report: Report, plan: Plan) -> Outcome:
 
 
 def check_frameworks(
-    report: Report, plan: Plan, lock: Lock, gpu: Arch | None, named: Sequence[str]
+    report: ProbeReport, plan: ProbePlan, lock: Lock, gpu: Arch | None, named: Sequence[str]
 ) -> Iterator[Outcome]:
-    """`named` are the capabilities that have rows of their own."""
+    """Judge each framework's trial.
+
+    `named` are the capabilities that have rows of their own.
+    """
     steps = {name: report.step(f"run {name}") for name in plan.frameworks}
     if "torch.compile" in plan.trials and "torch.compile" not in named:
         steps["torch.compile"] = report.step("try torch.compile")

@@ -13,7 +13,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.probe.libraries import family
 from envlock.rules.judge import judge
 from envlock.validation.checks.image import REBUILD
-from envlock.validation.report import Outcome, Report, of_step, outcome, skipped
+from envlock.validation.report import Outcome, ProbeReport, of_step, outcome, skipped
 
 NAMES = {"cuda": "libcuda", "cudart": "cudart", "cublas": "cuBLAS", "cudnn": "cuDNN", "nccl": "NCCL"}
 COMPUTATIONS: dict[str, tuple[str, Layer]] = {
@@ -27,8 +27,8 @@ COMPUTATIONS: dict[str, tuple[str, Layer]] = {
 }
 
 
-def as_measured(stack: Stack, report: Report) -> Stack:
-    """The stack with the archs that torch itself lists, in place of the lock's."""
+def as_measured(stack: Stack, report: ProbeReport) -> Stack:
+    """Return the stack with the archs that torch itself lists, in place of the lock's."""
     listed = report.step("archs").data.get("archs")
     if not (stack.torch and listed):
         return stack
@@ -39,8 +39,11 @@ def as_measured(stack: Stack, report: Report) -> Stack:
     return stack._replace(torch=stack.torch._replace(sass=sass, ptx=ptx))
 
 
-def check_torch(report: Report, stack: Stack, facts: Facts) -> Outcome:
-    """`stack` holds the pools, so a build that lacks code for any of them is caught on every host."""
+def check_torch(report: ProbeReport, stack: Stack, facts: Facts) -> Outcome:
+    """Judge the torch that imports.
+
+    `stack` holds the pools, so a build that lacks code for any of them is caught on every host.
+    """
     step = report.step("import")
     locked = stack.torch
     if not step.ok or locked is None:
@@ -57,7 +60,7 @@ def check_torch(report: Report, stack: Stack, facts: Facts) -> Outcome:
     return outcome("import torch", "framework", detail, findings, step.seconds)
 
 
-def _not_the_locked_build(report: Report, locked: TorchBuild) -> Iterator[Finding]:
+def _not_the_locked_build(report: ProbeReport, locked: TorchBuild) -> Iterator[Finding]:
     data = report.step("import").data
     release = str(data["version"] or locked.version).partition("+")[0]
     cuda = data.get("cuda", str(locked.cuda))
@@ -73,15 +76,18 @@ def _not_the_locked_build(report: Report, locked: TorchBuild) -> Iterator[Findin
         yield error("package-swapped", "framework", message, "take that folder out of PYTHONPATH")
 
 
-def loaded_files(report: Report) -> dict[str, list[str]]:
-    """By library, over all of the probe's processes. Those from outside the environment come first."""
+def loaded_files(report: ProbeReport) -> dict[str, list[str]]:
+    """Return the files that the probe's processes loaded, by library.
+
+    Those from outside the environment come first.
+    """
     loaded = {path for step in report.steps.values() for path in step.loaded}
     paths = sorted(loaded, key=lambda path: (path.startswith(f"{VENV}/"), path))
     found = {name: [path for path in paths if family(path) == key] for key, name in NAMES.items()}
     return {name: files for name, files in found.items() if files}
 
 
-def check_libraries(report: Report, *, with_torch: bool) -> Outcome:
+def check_libraries(report: ProbeReport, *, with_torch: bool) -> Outcome:
     loaded = loaded_files(report)
     cudnn = report.step("cudnn")
     findings = []
@@ -104,12 +110,16 @@ def check_libraries(report: Report, *, with_torch: bool) -> Outcome:
 
     versions = {"cuDNN": cudnn.data.get("version"), "NCCL": report.step("all_reduce").data.get("nccl")}
     own = [f"{name} {versions.get(name) or ''}".strip() for name in loaded if name != "libcuda"]
-    parts = [f"torch's own {', '.join(own)}"] * bool(own) + loaded.get("libcuda", [])[:1]
+    parts = [f"torch's own {', '.join(own)}"] if own else []
+    parts += loaded.get("libcuda", [])[:1]
     return outcome("libraries", "libraries", "; ".join(parts), findings, cudnn.seconds)
 
 
-def _foreign(name: str, files: list[str], report: Report) -> Iterator[Finding]:
-    """torch's own are those in the folder that it is installed in, beside it or in NVIDIA's wheels."""
+def _foreign(name: str, files: list[str], report: ProbeReport) -> Iterator[Finding]:
+    """Report the libraries that were loaded from elsewhere than torch's own.
+
+    torch's own are those in the folder that it is installed in, beside it or in NVIDIA's wheels.
+    """
     packages = report.step("image").data.get("packages", ())
     site = next((folder for package, _, folder in packages if package == "torch"), None)
     if site and (foreign := [PurePosixPath(file) for file in files if not file.startswith(f"{site}/")]):
@@ -118,12 +128,15 @@ def _foreign(name: str, files: list[str], report: Report) -> Iterator[Finding]:
         yield error("cudnn-conflict" if name == "cuDNN" else "library-hidden", "libraries", message, fix)
 
 
-def check_computations(report: Report) -> list[Outcome]:
+def check_computations(report: ProbeReport) -> list[Outcome]:
     return [of_step(name, layer, report.step(step)) for step, (name, layer) in COMPUTATIONS.items()]
 
 
-def check_kernels(report: Report, gpu: Arch | None, facts: Facts) -> Outcome:
-    """Only warnings: what is found here runs, but slowly, and a failed profiler disproves nothing."""
+def check_kernels(report: ProbeReport, gpu: Arch | None, facts: Facts) -> Outcome:
+    """Warn of slow kernels.
+
+    Only warnings: what is found here runs, but slowly, and a failed profiler disproves nothing.
+    """
     step = report.step("kernels")
     if not step.ran or gpu is None:
         return of_step("kernels", "libraries", step)
@@ -153,7 +166,7 @@ def check_kernels(report: Report, gpu: Arch | None, facts: Facts) -> Outcome:
 
 
 def generation_of(kernel: str, facts: Facts) -> int | None:
-    """The major capability that a kernel's name says it was written for, if it says."""
+    """Return the major capability that a kernel's name says it was written for, if it says."""
     if found := re.search(r"(?:(?<![a-z])sm|cutlass_)([0-9]{1,2})[0-9][af]?(?![0-9])", kernel):
         return int(found[1])
     word = kernel.partition("_")[0]

@@ -8,30 +8,28 @@ from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.validation import Check, Trial, Workload, WorkloadRun
-from envlock.probe.plan import TRIALS, Plan
+from envlock.probe.plan import TRIALS, ProbePlan
 from envlock.rules.capabilities.check import answer, contents_of, required_capabilities
 from envlock.rules.capabilities.table import Capability
 from envlock.validation.checks.host import Seen
-from envlock.validation.report import Outcome, Report, Step, mishap, of_step, outcome
+from envlock.validation.report import Outcome, ProbeReport, StepResult, mishap, of_step, outcome
 
 
 def wanted_capabilities(spec: Spec, facts: Facts, also: Sequence[str]) -> tuple[Capability, ...]:
-    names = (
-        *spec.policy.capabilities,
-        *also,
-        *["torch.compile"] * bool(spec.build.torch_compile and spec.torch),
-    )
+    names = [*spec.policy.capabilities, *also]
+    if spec.build.torch_compile and spec.torch:
+        names.append("torch.compile")
     return (
-        required_capabilities(spec._replace(policy=spec.policy._replace(capabilities=names)), facts)
+        required_capabilities(spec._replace(policy=spec.policy._replace(capabilities=tuple(names))), facts)
         if names
         else ()
     )
 
 
-def plan_for(spec: Spec, lock: Lock, capabilities: Sequence[Capability]) -> Plan:
+def plan_for(spec: Spec, lock: Lock, capabilities: Sequence[Capability]) -> ProbePlan:
     commands = [(f"prove {c.name}", c.own.smoke) for c in capabilities if c.own.smoke]
     commands += [(f"smoke {number}", command) for number, command in enumerate(spec.validate.smoke, 1)]
-    return Plan(
+    return ProbePlan(
         torch=lock.torch is not None,
         trials=[c.name for c in capabilities if c.name in TRIALS and lock.torch],
         commands=commands,
@@ -42,12 +40,15 @@ def plan_for(spec: Spec, lock: Lock, capabilities: Sequence[Capability]) -> Plan
 
 
 def check_capability(
-    name: str, report: Report, seen: Seen, stack: Stack, spec: Spec, lock: Lock, facts: Facts
+    name: str, report: ProbeReport, seen: Seen, stack: Stack, spec: Spec, lock: Lock, facts: Facts
 ) -> tuple[Outcome, Trial]:
-    """The rules go first: torch emulates some types that the hardware lacks, which is not having them."""
+    """Judge one capability's trial.
+
+    The rules go first: torch emulates some types that the hardware lacks, which is not having them.
+    """
     steps = [step for step in map(report.step, (f"try {name}", f"prove {name}")) if step.status != "absent"]
     if not seen.gpus or not all(step.ran for step in steps):
-        row = of_step(name, "libraries", next((step for step in steps if not step.ran), Step()))
+        row = of_step(name, "libraries", next((step for step in steps if not step.ran), StepResult()))
         return row, Trial(name, "untried", row.check.detail)
 
     host = seen.hosts(facts)[0]
@@ -74,7 +75,7 @@ def check_capability(
     ), Trial(name, "untried", message)
 
 
-def check_smoke(report: Report, spec: Spec) -> Iterator[Outcome]:
+def check_smoke(report: ProbeReport, spec: Spec) -> Iterator[Outcome]:
     for number, command in enumerate(spec.validate.smoke, 1):
         name = f"smoke {number}"
         shown = " ".join(command.split())
@@ -86,7 +87,7 @@ def check_smoke(report: Report, spec: Spec) -> Iterator[Outcome]:
         yield outcome(name, "code", shown if len(shown) <= 70 else f"{shown[:67]}...", findings, step.seconds)
 
 
-def _own_mishap(what: str, code: str, step: Step) -> Finding:
+def _own_mishap(what: str, code: str, step: StepResult) -> Finding:
     finding = mishap(what, "code", step)
     return (
         finding
@@ -95,7 +96,7 @@ def _own_mishap(what: str, code: str, step: Step) -> Finding:
     )
 
 
-def workload_in(report: Report, plan: Plan, seen: Seen, pool: str | None) -> Workload:
+def workload_in(report: ProbeReport, plan: ProbePlan, seen: Seen, pool: str | None) -> Workload:
     runs = []
     findings = []
     for step in (report.step(f"workload {number}") for number in range(1, plan.repeats + 1)):

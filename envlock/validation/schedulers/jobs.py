@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from envlock.model.spec.pools import Pool
-from envlock.probe.plan import Plan
+from envlock.probe.plan import ProbePlan
 from envlock.system.progress import Progress
 
 
@@ -14,7 +14,7 @@ class Order(NamedTuple):
 
     run: str
     image: str
-    plan: Plan
+    plan: ProbePlan
     seconds: float
     folder: Path
     driver_dir: str | None = None
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     unavailable: str | None = None
 
 
-class Reply(NamedTuple):
+class JobReply(NamedTuple):
     """`silence` says why the job never finished. `image` is the id or digest that the node says it ran."""
 
     job: Job
@@ -41,13 +41,13 @@ class Reply(NamedTuple):
 
 class Scheduler(Protocol):
     def selects(self, pool: Pool) -> bool:
-        """Whether the pool says how its hosts are told from others."""
+        """Say whether the pool says how its hosts are told from others."""
 
     def nodes(self, pool: Pool) -> list[Job]:
-        """A job for each of the pool's hosts."""
+        """Return a job for each of the pool's hosts."""
 
     def specs(self, jobs: Sequence[Job]) -> str:
-        """The jobs as a person would submit them."""
+        """Return the jobs as a person would submit them."""
 
-    def run(self, jobs: Sequence[Job], progress: Progress) -> list[Reply]:
+    def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
         """Submit, wait until the order's deadline, and leave no job behind however this ends."""

@@ -17,7 +17,7 @@ from envlock.probe.plan import command_for
 from envlock.system.process import execute
 from envlock.system.progress import Progress
 from envlock.validation.local import PYTHON
-from envlock.validation.schedulers.jobs import Job, Order, Reply
+from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 RUN_LABEL = "envlock/run"
 JOB_LABEL = "envlock/job"
@@ -35,7 +35,10 @@ class Kubernetes:
         return bool(pool.kubernetes.node_selector)
 
     def nodes(self, pool: Pool) -> list[Job]:
-        """With no selector, every node that offers the GPU resource."""
+        """Return a job for each of the pool's nodes.
+
+        With no selector, every node that offers the GPU resource.
+        """
         target = pool.kubernetes
         selector = ",".join(f"{key}={value}" for key, value in target.node_selector.items())
         nodes = json.loads(self._kubectl(None, "get", "nodes", f"--selector={selector}", "--output=json"))[
@@ -99,7 +102,7 @@ class Kubernetes:
         }
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
-    def run(self, jobs: Sequence[Job], progress: Progress) -> list[Reply]:
+    def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
         deadline = time.monotonic() + self._order.seconds
         manifests = [self._manifest(job, number) for number, job in enumerate(jobs)]
         namespaces = list(dict.fromkeys(job.pool.kubernetes.namespace for job in jobs))
@@ -116,8 +119,8 @@ class Kubernetes:
 
     def _wait(
         self, jobs: Sequence[Job], namespaces: list[str | None], deadline: float, progress: Progress
-    ) -> list[Reply]:
-        replies: dict[int, Reply] = {}
+    ) -> list[JobReply]:
+        replies: dict[int, JobReply] = {}
         pods: dict[int, Object] = {}
         pause = 0.2
         trouble = ""
@@ -137,7 +140,9 @@ class Kubernetes:
         for number in set(range(len(jobs))) - replies.keys():
             pod = pods.get(number, {})
             silence = f"after {self._order.seconds:g} s, {_state(pod)}{trouble}"
-            replies[number] = Reply(jobs[number], silence=silence, node=pod.get("spec", {}).get("nodeName"))
+            replies[number] = JobReply(
+                jobs[number], silence=silence, node=pod.get("spec", {}).get("nodeName")
+            )
         return [replies[number] for number in range(len(jobs))]
 
     @property
@@ -152,10 +157,10 @@ class Kubernetes:
         pods = (pod for listing in listings for pod in json.loads(listing)["items"])
         return {int(pod["metadata"]["labels"][JOB_LABEL]): pod for pod in pods}
 
-    def _reply(self, job: Job, pod: Object) -> Reply | None:
+    def _reply(self, job: Job, pod: Object) -> JobReply | None:
         container = _container_status(pod)
         state = container.get("state", {})
-        reply = Reply(job, node=pod["spec"].get("nodeName"))
+        reply = JobReply(job, node=pod["spec"].get("nodeName"))
         if state.get("waiting", {}).get("reason") in _HOPELESS:
             return reply._replace(silence=_state(pod))
         if pod["status"].get("phase") not in ("Succeeded", "Failed"):
@@ -179,7 +184,9 @@ class Kubernetes:
     ) -> str:
         if not shutil.which("kubectl"):
             raise SurroundingsError("kubectl is not on PATH", "install it, with a context for the cluster")
-        command = ["kubectl", *args, *[f"--namespace={namespace}"] * bool(namespace)]
+        command = ["kubectl", *args]
+        if namespace:
+            command.append(f"--namespace={namespace}")
         ran = execute(command, stdin=stdin, timeout=self._patience + extra_seconds)
         if ran.code:
             message = f"kubectl {args[0]} failed: {'no answer' if ran.timed_out else ran.complaint}"
@@ -192,7 +199,10 @@ def _present(**fields: object) -> Object:
 
 
 def _on_node(name: str) -> Object:
-    """Through the scheduler, which waits for a free GPU; `nodeName` would have the kubelet reject the pod."""
+    """Return the affinity that puts a pod on one node.
+
+    Through the scheduler, which waits for a free GPU; `nodeName` would have the kubelet reject the pod.
+    """
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
 

@@ -20,7 +20,7 @@ from envlock.system.files import shipped
 from envlock.system.process import Process, execute, spawn
 from envlock.system.progress import Progress
 from envlock.validation.local import PROJECT, PYTHON
-from envlock.validation.schedulers.jobs import Job, Order, Reply
+from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 _AT_ONCE = 100
 _UNUSABLE = re.compile(r"down|drain|fail|maint|inval|unk|future|\*", re.IGNORECASE)
@@ -93,7 +93,13 @@ class Slurm:
             ]
 
         script = (shipped("templates") / "slurm-node.sh").read_text()
-        settings = [target.runtime or "", order.image, "gpu" * on_gpu, order.driver_dir or "", folder]
+        settings = [
+            target.runtime or "",
+            order.image,
+            "gpu" if on_gpu else "",
+            order.driver_dir or "",
+            folder,
+        ]
         return [*srun, "/bin/sh", "-c", script, f"{order.run}-{number}", *settings, *probe]
 
     @cached_property
@@ -103,12 +109,12 @@ class Slurm:
             and "--container-image" in execute(["srun", "--help"], timeout=self._patience).out
         )
 
-    def run(self, jobs: Sequence[Job], progress: Progress) -> list[Reply]:
+    def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
         self._call("sinfo", "--noheader", "--summarize")
         deadline = time.monotonic() + self._order.seconds
         waiting = list(enumerate(jobs))
         running: dict[int, subprocess.Popen[bytes]] = {}
-        replies: dict[int, Reply] = {}
+        replies: dict[int, JobReply] = {}
         with ExitStack() as stack:
             logs = Path(stack.enter_context(TemporaryDirectory(prefix="envlock-")))
             stack.callback(self._cancel, running)
@@ -127,11 +133,15 @@ class Slurm:
                 replies[number] = reply._replace(silence=f"{state} after {self._order.seconds:g} s")
 
         return [
-            replies.get(n, Reply(job, silence="time ran out before its turn")) for n, job in enumerate(jobs)
+            replies.get(n, JobReply(job, silence="time ran out before its turn"))
+            for n, job in enumerate(jobs)
         ]
 
     def _cancel(self, running: dict[int, Process]) -> None:
-        """scancel lets the node's script remove its container; a signal to srun would not."""
+        """Cancel the jobs that still run.
+
+        scancel lets the node's script remove its container; a signal to srun would not.
+        """
         try:
             deadline = time.monotonic() + 15
             while (left := [p for p in running.values() if p.poll() is None]) and time.monotonic() < deadline:
@@ -168,24 +178,27 @@ def _satisfies(features: set[str], constraint: str | None) -> bool:
 
 
 def _for_enroot(image: str) -> str:
-    """REGISTRY#IMAGE:TAG. Enroot 3 knows no @, and takes a digest in the place of the tag."""
+    """Name an image as REGISTRY#IMAGE:TAG.
+
+    Enroot 3 knows no @, and takes a digest in the place of the tag.
+    """
     if image.startswith("/"):
         return image
     return (image.replace("/", "#", 1) if Reference.parse(image).registry else image).replace("@", ":")
 
 
 def _start(command: list[str], log: Path) -> Process:
-    """In a session of its own, so that Ctrl-C reaches envlock, which cancels, and not srun."""
+    """Start srun in a session of its own, so that Ctrl-C reaches envlock, which cancels, and not srun."""
     with log.open("wb") as out, log.with_suffix(".err").open("wb") as err:
         return spawn(command, stdout=out, stderr=err, own_session=True)
 
 
-def _reply(job: Job, log: Path) -> Reply:
+def _reply(job: Job, log: Path) -> JobReply:
     output = "\n".join(path.read_text(errors="replace") for path in (log, log.with_suffix(".err")))
     said = dict(re.findall(r"(?m)^ENVLOCK-(NODE|IMAGE) (\S+)$", output))
     image = "sha256:" + said["IMAGE"].removeprefix("sha256:") if "IMAGE" in said else None
     noise = r"(?m)\x1b\[[0-9;]*m|^ENVLOCK-(?:NODE|IMAGE) .*$|srun: error: .*: task 0: Exited with .*$"
-    return Reply(job, re.sub(noise, "", output), node=said.get("NODE"), image=image)
+    return JobReply(job, re.sub(noise, "", output), node=said.get("NODE"), image=image)
 
 
 def first_node(hostlist: str) -> str:

@@ -80,7 +80,7 @@ def _state(findings: Sequence[Finding]) -> LinkState:
 
 
 def _contents(project: Project, stack: Stack, host: Host) -> Mapping[Layer, tuple[str, str]]:
-    """What each link is, and a line about it."""
+    """Return what each link is, and a line about it."""
     lock = project.document.lock
     base = stack.base
     torch = stack.torch

@@ -30,7 +30,10 @@ class Series(NamedTuple):
 
 
 def series_of(project: Project) -> tuple[Series, ...]:
-    """A measurement that several points carry is shown once, under the first."""
+    """Return the step times, by GPU model and workload.
+
+    A measurement that several points carry is shown once, under the first.
+    """
     measured: dict[tuple[str, str | None], dict[tuple[float, ...], Timing]] = {}
     for when, label, workload in sorted(_workloads(project), key=lambda each: each[0]):
         if times := step_times(workload.runs):
@@ -47,7 +50,10 @@ def series_of(project: Project) -> tuple[Series, ...]:
 
 
 def _workloads(project: Project) -> Iterator[tuple[str, str, Workload]]:
-    """Damaged files are passed over here; `history` reports them."""
+    """Yield each stored measurement, with its time and its name.
+
+    Damaged files are passed over here; `history` reports them.
+    """
     name = project.path.name
     for _, point in points_of(project.path).store.read_sound([]):
         if point.file == name:

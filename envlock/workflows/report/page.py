@@ -1,15 +1,12 @@
 """One self-contained HTML page about an environment."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from envlock import __version__
-from envlock.binaries.contents import Binary
+from envlock.binaries.contents import Binary, BinaryRun
 from envlock.binaries.coverage import coverage_of
 from envlock.fleet.drift import Drift
 from envlock.history.records import load_records
@@ -21,6 +18,7 @@ from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.rendered import REPORT
 from envlock.model.stack import Stack
+from envlock.model.validation import ReadCode, ValidationRecord
 from envlock.project import File, Project
 from envlock.rules.forward import working_driver
 from envlock.rules.judge import runs_of
@@ -92,7 +90,10 @@ def report(
     settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """`hosts` are the files that `drift` reads, and `binaries` the subjects that `inspect` does."""
+    """Write the HTML page about a project.
+
+    `hosts` are the files that `drift` reads, and `binaries` the subjects that `inspect` does.
+    """
     project = Project(file)
     path = Path(out)
     if path.is_dir() or path.resolve() == project.path.resolve():
@@ -118,6 +119,7 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
     stack = lock.stack(project.spec)._replace(hosts=project.hosts)
     rows, of_binaries = _by_the_binaries(read, stack, project) if read else ([], {})
     records = () if stale else load_records(project.state_dir, project.lock_id)
+    validated = _by_validation(records)
     past = history(project.path)
     drifted = None
     if hosts:
@@ -127,8 +129,8 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
         project=project,
         general=(*filter(None, [stale]), *(past.findings if isinstance(past, DamagedHistory) else ())),
         chains=tuple(chains_of(project, stack, records, of_binaries)),
-        coverage=(*_by_the_lock(stack, project), *rows),
-        inspected=bool(read),
+        coverage=(*_by_the_lock(stack, project), *validated, *rows),
+        inspected=bool(read or validated),
         matrix=matrix_of(project),
         drift=drifted,
         history=past,
@@ -155,6 +157,20 @@ def _by_the_lock(stack: Stack, project: Project) -> Iterator[CoverageRow]:
         yield CoverageRow(name, "by its arch list", cells)
 
 
+def _by_validation(records: Sequence[ValidationRecord]) -> list[CoverageRow]:
+    """Return a row for each file that a validation read. A later record replaces an earlier one's cells."""
+    rows: dict[str, CoverageRow] = {}
+    for code in (code for record in records for code in record.gpu_code):
+        row = rows.setdefault(code.path, CoverageRow(code.path, "read by validate", {}))
+        row.cells[code.pool, code.gpu] = _reach(code)
+    return list(rows.values())
+
+
+def _reach(run: BinaryRun | ReadCode) -> Reach:
+    share = f"{run.running} of {run.fatbins} fatbins run" if 0 < run.running < run.fatbins else ""
+    return Reach(run.mode, run.target, share)
+
+
 def _by_the_binaries(
     read: "Sequence[tuple[str, Sequence[Binary]]]", stack: Stack, project: Project
 ) -> tuple[list[CoverageRow], dict[Host, list[Finding]]]:
@@ -167,13 +183,12 @@ def _by_the_binaries(
             findings.setdefault(host, []).extend(found)
             for run in runs:
                 row = rows.setdefault((subject, run.path), CoverageRow(run.path, f"read from {subject}", {}))
-                share = f"{run.running} of {run.fatbins} fatbins run" if 0 < run.running < run.fatbins else ""
-                row.cells[run.pool, run.gpu] = Reach(run.mode, run.target, share)
+                row.cells[run.pool, run.gpu] = _reach(run)
     return list(rows.values()), findings
 
 
 def _render(page: Page) -> str:
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # noqa: PLC0415  (slow to load)
 
     environment = Environment(
         loader=FileSystemLoader(shipped("templates")),

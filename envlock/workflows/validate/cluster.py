@@ -15,7 +15,7 @@ from envlock.model.identity import canonical_json
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.validation import ValidationRecord
 from envlock.model.wording import some_of
-from envlock.probe.plan import Plan
+from envlock.probe.plan import ProbePlan
 from envlock.project import Project
 from envlock.system.files import write_atomically
 from envlock.system.process import Ran
@@ -25,8 +25,8 @@ from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.image import installed_packages
 from envlock.validation.local import unreported
 from envlock.validation.record import bare_record
-from envlock.validation.report import Report, outcome, read_report
-from envlock.validation.schedulers.jobs import Job, Order, Reply, Scheduler
+from envlock.validation.report import ProbeReport, outcome, read_report
+from envlock.validation.schedulers.jobs import Job, JobReply, Order, Scheduler
 from envlock.validation.schedulers.kubernetes import Kubernetes
 from envlock.validation.schedulers.slurm import Slurm, first_node
 from envlock.workflows.validate.subjects import judged, subject_for
@@ -38,7 +38,7 @@ _SELECTORS = {
 }
 
 
-class Gathered(NamedTuple):
+class ClusterResults(NamedTuple):
     records: list[ValidationRecord]
     findings: list[Finding]
     unanswered: list[str]
@@ -47,7 +47,13 @@ class Gathered(NamedTuple):
 
 class Cluster:
     def __init__(
-        self, project: Project, on: str, image: str | None, plan: Plan, seconds: float, settings: Settings
+        self,
+        project: Project,
+        on: str,
+        image: str | None,
+        plan: ProbePlan,
+        seconds: float,
+        settings: Settings,
     ) -> None:
         if on not in _SCHEDULERS:
             raise InputError(f"there is no scheduler {on!r}", suggest(on, _SCHEDULERS))
@@ -90,12 +96,12 @@ class Cluster:
 
     def validate(
         self, only: str | None, all_hosts: bool, capabilities: tuple[str, ...], progress: Progress
-    ) -> Gathered:
+    ) -> ClusterResults:
         jobs = self.jobs(only, all_hosts)
         ready = [job for job in jobs if not job.unavailable]
         progress(f"submitting {len(ready)} jobs as {self._order.run}")
         replies = self.scheduler.run(ready, progress) if ready else []
-        replies += [Reply(job, silence=job.unavailable) for job in jobs if job.unavailable]
+        replies += [JobReply(job, silence=job.unavailable) for job in jobs if job.unavailable]
         reports = [read_report(reply.output) for reply in replies]
         if all(report and report.no_gpu for report in reports):
             message = f"no job was given a GPU: {reports[0] and reports[0].no_gpu}"
@@ -103,7 +109,7 @@ class Cluster:
                 message, "check the pools' GPU resource, and the nodes' container runtime"
             )
 
-        gathered = Gathered(records=[], findings=[], unanswered=[], snapshots=[])
+        gathered = ClusterResults(records=[], findings=[], unanswered=[], snapshots=[])
         scanner = self._scanner()
         for reply, report in zip(replies, reports, strict=True):
             self._gather(reply, report, capabilities, scanner, gathered)
@@ -118,11 +124,11 @@ class Cluster:
 
     def _gather(
         self,
-        reply: Reply,
-        report: Report | None,
+        reply: JobReply,
+        report: ProbeReport | None,
         capabilities: tuple[str, ...],
         scanner: Scanner,
-        into: Gathered,
+        into: ClusterResults,
     ) -> None:
         pool = reply.job.pool.name
         node = reply.node or reply.job.node
@@ -160,13 +166,14 @@ class Cluster:
                 )
 
     def _scanner(self) -> Scanner:
-        """With this machine's copy of the image, if it has one."""
+        """Return a reader of the image's GPU code, with this machine's copy of the image if it has one."""
         built = load_build(self._project.state_dir, self._project.lock_id)
         image = self._order.image
         pushed = built and built.pushed and built.pushed.partition("@")[2] == image.partition("@")[2]
         try:
             engine = Engine.find(self._settings)
-            info = None if image.startswith("/") else engine.inspect(built.id if built and pushed else image)
+            name = built.id if built and pushed else image
+            info = None if image.startswith("/") else engine.inspect(name)
         except SurroundingsError:
             return Scanner(None, image)
         return Scanner(engine, info.id) if info else Scanner(None, image)
@@ -179,7 +186,9 @@ class Cluster:
 
 
 def _image_for_nodes(project: Project, asked: str | None, on: str) -> str:
-    """By digest where one is known, with no tag beside it, which Apptainer refuses."""
+    """Name the image for the nodes: by digest where one is known, and with no tag, which Apptainer
+    refuses.
+    """
     if asked and asked.startswith("/") and on == "slurm":
         return asked
     built = load_build(project.state_dir, project.lock_id)
@@ -191,7 +200,7 @@ def _image_for_nodes(project: Project, asked: str | None, on: str) -> str:
     return str(reference._replace(tag=None) if reference.digest else reference)
 
 
-def _snapshot_of(record: ValidationRecord, report: Report, pool: str) -> Snapshot:
+def _snapshot_of(record: ValidationRecord, report: ProbeReport, pool: str) -> Snapshot:
     return Snapshot(
         host=record.host,
         pool=pool,
@@ -209,7 +218,7 @@ def _snapshot_of(record: ValidationRecord, report: Report, pool: str) -> Snapsho
 
 
 def _by_hosts(records: Sequence[ValidationRecord]) -> Iterator[Finding]:
-    """Each finding once, with the hosts that have it."""
+    """Yield each finding once, with the hosts that have it."""
     hosts: dict[Finding, list[str]] = {}
     for record in records:
         for finding in (*record.findings, *(record.workload.findings if record.workload else ())):

@@ -11,7 +11,7 @@ from envlock.model.errors import EXIT_CODES, InputError, SurroundingsError, sugg
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.spec.promote import MOST_REPEATS
 from envlock.model.validation import ValidationRecord, Workload
-from envlock.probe.plan import Plan
+from envlock.probe.plan import ProbePlan
 from envlock.project import File, Project
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -42,7 +42,10 @@ class Validated(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        """A partial run succeeds if all that it was asked to check passed."""
+        """The exit code of the command.
+
+        A partial run succeeds if all that it was asked to check passed.
+        """
         return EXIT_CODES[verdict_of(self.findings)]
 
 
@@ -83,7 +86,7 @@ def validate(
     if on:
         cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings)
         records, findings, unanswered, snapshots = cluster.validate(pool, all_hosts, names, progress)
-        return _validated(project, plan, records, findings, unanswered, snapshots)
+        return _store_results(project, plan, records, findings, unanswered, snapshots)
 
     engine = Engine.find(settings)
     name, info = local_image(project, engine, image, progress)
@@ -99,7 +102,7 @@ def validate(
         )
 
     workload_findings = record.workload.findings if record.workload else ()
-    return _validated(
+    return _store_results(
         project,
         plan,
         [record],
@@ -121,7 +124,7 @@ def job_specs(
     timeout: float | None = None,
     settings: Settings | None = None,
 ) -> JobSpecs:
-    """The jobs that `validate` would submit. Only `all_hosts` asks the cluster anything."""
+    """Return the jobs that `validate` would submit. Only `all_hosts` asks the cluster anything."""
     project = Project(file)
     plan, _ = _plan(project, no_gpu, pool, capabilities, workload, deep)
     cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings or load_settings())
@@ -138,7 +141,7 @@ def run_workload(
     settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Workload:
-    """`command`, or the built-in training step, `repeats` times on this host's GPU. Nothing is stored."""
+    """Run `command`, or the built-in training step, `repeats` times on this host's GPU. Nothing is stored."""
     settings = settings or load_settings()
     engine = Engine.find(settings)
     name, info = local_image(project, engine, image, progress)
@@ -158,8 +161,8 @@ def run_workload(
 
 def _plan(
     project: Project, no_gpu: bool, pool: str | None, also: Sequence[str], workload: bool, deep: bool
-) -> tuple[Plan, tuple[str, ...]]:
-    """The probe's plan, and the names of the capabilities in it."""
+) -> tuple[ProbePlan, tuple[str, ...]]:
+    """Return the probe's plan, and the names of the capabilities in it."""
     spec = project.spec
     pools = [each.name for each in project.spec.pools]
     if pool is not None and pool not in pools:
@@ -176,7 +179,7 @@ def _plan(
     return plan, tuple(capability.name for capability in wanted)
 
 
-def _with_workload(project: Project, plan: Plan, command: str | None, repeats: int) -> Plan:
+def _with_workload(project: Project, plan: ProbePlan, command: str | None, repeats: int) -> ProbePlan:
     if not (command or plan.torch):
         message = "the built-in workload needs torch, and this environment has none"
         raise project.document.invalid(("promote", "workload"), message, "name a command of your own")
@@ -185,9 +188,9 @@ def _with_workload(project: Project, plan: Plan, command: str | None, repeats: i
     return plan._replace(workload=command or None, repeats=repeats)
 
 
-def _validated(
+def _store_results(
     project: Project,
-    plan: Plan,
+    plan: ProbePlan,
     records: Sequence[ValidationRecord],
     findings: Sequence[Finding],
     unanswered: Sequence[str] = (),

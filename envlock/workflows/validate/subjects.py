@@ -9,19 +9,22 @@ from envlock.model.facts import Facts
 from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.validation import ValidationRecord
-from envlock.probe.plan import Plan
+from envlock.probe.plan import ProbePlan
 from envlock.project import Project
 from envlock.system.progress import Progress
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import Seen, seen_in
 from envlock.validation.record import Subject, record_of
-from envlock.validation.report import Report
+from envlock.validation.report import ProbeReport
 
 
 def local_image(
     project: Project, engine: Engine, asked: str | None, progress: Progress
 ) -> tuple[str, ImageInfo]:
-    """The named image, else the lock's last build. One that names its registry is pulled if need be."""
+    """Return the named image, else the lock's last build.
+
+    One that names its registry is pulled if need be.
+    """
     built = None if asked else load_build(project.state_dir, project.lock_id)
     name = asked or (built.tag if built else project.default_tag)
     if info := (built and engine.inspect(built.id)) or engine.inspect(name):
@@ -35,7 +38,7 @@ def local_image(
 
 
 def subject_for(
-    project: Project, plan: Plan, image: str, image_id: str | None, capabilities: tuple[str, ...]
+    project: Project, plan: ProbePlan, image: str, image_id: str | None, capabilities: tuple[str, ...]
 ) -> Subject:
     built = load_build(project.state_dir, project.lock_id)
     digest = image.partition("@")[2]
@@ -58,13 +61,13 @@ def subject_for(
 
 
 def pool_in(seen: Seen, lock: Lock, facts: Facts, asked: str | None) -> Host | None:
-    """The pool of the GPU that ran the checks, as `drift` would assign it."""
+    """Return the pool of the GPU that ran the checks, as `drift` would assign it."""
     gpu = seen.hosts(facts)[0].gpu if seen.gpus else None
     pools = [host for host in lock.hosts if asked in (None, host.pool)]
     return pool_of(gpu, seen.driver, pools) if gpu else None
 
 
-def judged(subject: Subject, report: Report, access: str | None, scanner: Scanner) -> ValidationRecord:
+def judged(subject: Subject, report: ProbeReport, access: str | None, scanner: Scanner) -> ValidationRecord:
     seen = seen_in(report)
     lock = subject.lock
     facts = subject.facts
@@ -72,4 +75,5 @@ def judged(subject: Subject, report: Report, access: str | None, scanner: Scanne
     hosts = seen.hosts(facts)
     covered = pool and (not pool.driver or not seen.driver or seen.driver.reaches(pool.driver))
     code = scanner.check(report, lock.stack(subject.spec), hosts[1:] if covered else hosts, facts)
-    return record_of(subject, report, access, pool, code)
+    record = record_of(subject, report, access, pool, code)
+    return record._replace(gpu_code=scanner.code_read(lock.stack(subject.spec), facts))

@@ -20,6 +20,9 @@ def run(bench: Bench) -> str:
     checks = {check["name"]: check for check in record["checks"]}
     assert checks["smoke 1"]["status"] == checks["GPU code"]["status"] == "passed"
     assert "axpy-ops" in checks["GPU code"]["detail"]
+    assert {code["mode"] for code in record["gpu_code"]} == {"native"}
+    project.envlock("report")
+    assert "read by validate" in (project.folder / "envlock-report.html").read_text()
     search = ("--entrypoint=find", project.image, "/", "-xdev", "-name", "nvcc", "-type", "f")
     assert not bench.run("docker", "run", "--rm", "--network=none", "--user=0", *search).out, "it has nvcc"
     return "right result on the GPU; no nvcc in the image"
