@@ -18,6 +18,15 @@ def how(run: GpuRun) -> str:
     }.get(run.mode, "cannot tell")
 
 
+def _sentence(run: GpuRun) -> str:
+    is_one = run.code == "torch"
+    if run.mode == "none":
+        return f"{run.code} {'does' if is_one else 'do'} not run"
+    if run.mode == "unknown":
+        return f"{run.code} may or may not run"
+    return f"{run.code} {'runs' if is_one else 'run'} {how(run)}"
+
+
 def show_runs(runs: Sequence[GpuRun], out: Output) -> None:
     """Print a line for each kind of GPU, however many pools have it."""
     pools: dict[GpuRun, list[str]] = {}
@@ -26,6 +35,5 @@ def show_runs(runs: Sequence[GpuRun], out: Output) -> None:
     rows = []
     for run, names in pools.items():
         where = [pool_names(names)] if names else []
-        verb = "runs" if run.code == "torch" else "run"
-        rows.append([*where, f"{run.gpu} ({run.capability.sm})", f"{run.code} {verb} {how(run)}"])
+        rows.append([*where, f"{run.gpu} ({run.capability.sm})", _sentence(run)])
     out.table(rows, indent="  ")

@@ -141,5 +141,5 @@ def _gate(lock: Lock) -> str:
     if not (first := re.match(r"cuda>=([0-9.]+)", gate)) or first[1].endswith(".0"):
         return ""
     branches = ", ".join(dict.fromkeys(re.findall(r"driver>=([0-9]+)", gate)))
-    listed = f", or a data-center GPU on {branches}" if branches else ""
-    return f" (the base's gate wants one that reports CUDA {first[1]}{listed})"
+    listed = f", or {branches} with a data-center GPU" if branches else ""
+    return f" (the base needs a driver for CUDA {first[1]}{listed})"

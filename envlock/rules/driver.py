@@ -10,6 +10,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.driver_reach import first_branch_for, max_cuda, reports_at_least, runs_major
 from envlock.rules.forward import working_driver
+from envlock.rules.marks import host_rule
 from envlock.rules.toolkit import nvcc_of
 
 __all__ = ["check_runtimes", "driver_floor", "max_cuda", "runtimes"]
@@ -49,6 +50,7 @@ def _floor(cuda: Dotted, stack: Stack, facts: Facts) -> Dotted | None:
     return floor.driver if floor else None
 
 
+@host_rule
 def check_runtimes(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Judge the driver against the CUDA versions in the image.
 

@@ -11,6 +11,7 @@ from envlock.model.tables.stack import TorchFault
 from envlock.model.torch_builds import TorchBuild
 from envlock.rules.code import JETSONS, how_it_runs, listing, predates
 from envlock.rules.forward import working_driver
+from envlock.rules.marks import host_rule, stack_rule
 from envlock.rules.names.torch import published_builds
 
 
@@ -21,6 +22,7 @@ def _meant(torch: TorchBuild, facts: Facts) -> list[TorchBuild]:
     return [build for build in published_builds(torch.platform, facts) if build.suffix == torch.suffix]
 
 
+@stack_rule
 def check_published(stack: Stack, facts: Facts) -> Iterator[Finding]:
     torch = stack.torch
     if torch is None:
@@ -44,6 +46,7 @@ def check_published(stack: Stack, facts: Facts) -> Iterator[Finding]:
         yield gap("unknown-torch", "framework", f"{name} is not in the catalog", fix)
 
 
+@stack_rule
 def check_installable(stack: Stack, facts: Facts) -> Iterator[Finding]:
     """Judge Python and the C library against the wheel's tags."""
     if not stack.torch or not (builds := _meant(stack.torch, facts)):
@@ -101,6 +104,7 @@ def _lowest(build: TorchBuild) -> Arch:
     return min(build.sass or (), default=Arch(0, 0))
 
 
+@host_rule
 def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     run = torch_run(stack, host, facts)
     torch = stack.torch
@@ -139,6 +143,7 @@ def check_kernels(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
         yield warning("jit-compiler-too-old", "libraries", message, "use a build for a later CUDA")
 
 
+@host_rule
 def check_faults(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Refuse the builds that hold code for a GPU, and fail on it all the same."""
     if not ((torch := stack.torch) and host.gpu and (gpu := host.gpu.capability)):

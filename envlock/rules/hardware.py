@@ -6,8 +6,10 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap
 from envlock.model.hardware import Host
 from envlock.model.stack import Stack
+from envlock.rules.marks import host_rule
 
 
+@host_rule
 def check_gpu(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     gpu = host.gpu
     if gpu is None:
@@ -23,6 +25,7 @@ def check_gpu(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
         yield error("platform-mismatch", "hardware", message, f"use the platform {gpu.platform}")
 
 
+@host_rule
 def check_driver_range(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Judge the driver against the branches that know the GPU.
 

@@ -12,6 +12,7 @@ from envlock.rules.code import sass_runs
 from envlock.rules.driver_reach import first_branch_for, max_cuda, reports_at_least
 from envlock.rules.forward import forward_driver
 from envlock.rules.gate import GateHost, MalformedGate, admits
+from envlock.rules.marks import host_rule, stack_rule
 
 _ANY_BRAND = ("nvidia", "tesla", "geforce", "unknown")
 
@@ -20,6 +21,7 @@ def title(base: Base) -> str:
     return base.image or f"a CUDA {base.cuda} image"
 
 
+@stack_rule
 def check_images(stack: Stack, facts: Facts) -> Iterator[Finding]:
     for base in filter(None, (stack.base, stack.builder)):
         if base.status == "missing":
@@ -56,6 +58,7 @@ def _later_patch(base: Base, stack: Stack, facts: Facts) -> Dotted | None:
     return newest if newest > base.cuda else None
 
 
+@stack_rule
 def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:
     base = stack.base
     torch = stack.torch
@@ -70,6 +73,7 @@ def check_base_major(stack: Stack, facts: Facts) -> Iterator[Finding]:
         yield error("base-major-mismatch", "image", f"{problem}, and extensions are compiled", fix)
 
 
+@host_rule
 def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Judge the host by NVIDIA_REQUIRE_CUDA, which the legacy container hook enforces and CDI does not."""
     base = stack.base
@@ -111,6 +115,7 @@ def _gate_outcomes(gates: tuple[str, ...], host: Host, driver: Dotted, facts: Fa
     return {all(admits(gate, each) for gate in gates) for each in hosts}
 
 
+@host_rule
 def check_base_libraries(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Judge the base's own CUDA libraries against the GPU.
 
@@ -131,6 +136,7 @@ def check_base_libraries(stack: Stack, host: Host, facts: Facts) -> Iterator[Fin
         yield warning("ptx-only", "image", message, "use a later CUDA")
 
 
+@host_rule
 def check_compat_driver(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     """Judge the base's compat driver against the host.
 

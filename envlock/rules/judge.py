@@ -1,40 +1,21 @@
-"""The one set of rules. A new rule is a function in its layer's file, and a line in a list here."""
+"""The one set of rules. A new rule is a marked function in its layer's file."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from envlock.model.archs import Arch, RunMode
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
-from envlock.model.hardware import Host
 from envlock.model.stack import Stack
 from envlock.rules import driver, framework, hardware, image, toolkit
 from envlock.rules.code import how_it_runs
 from envlock.rules.forward import working_driver
+from envlock.rules.marks import MARKED_FOR_HOSTS, MARKED_FOR_STACKS, by_module
 from envlock.rules.packages import check as packages
 
-STACK_RULES: tuple[Callable[[Stack, Facts], Iterable[Finding]], ...] = (
-    image.check_images,
-    image.check_base_major,
-    framework.check_published,
-    framework.check_installable,
-    toolkit.check_nvcc,
-    toolkit.check_gcc,
-    toolkit.check_headers,
-    toolkit.check_arch_list,
-    packages.check_packages,
-)
-HOST_RULES: tuple[Callable[[Stack, Host, Facts], Iterable[Finding]], ...] = (
-    hardware.check_gpu,
-    hardware.check_driver_range,
-    framework.check_kernels,
-    framework.check_faults,
-    driver.check_runtimes,
-    image.check_gate,
-    image.check_base_libraries,
-    image.check_compat_driver,
-    toolkit.check_extension_code,
-)
+# Findings come in this order, so the first error is the one nearest to the cause.
+HOST_RULES = by_module(MARKED_FOR_HOSTS, hardware, framework, driver, image, toolkit, packages)
+STACK_RULES = by_module(MARKED_FOR_STACKS, hardware, driver, image, framework, toolkit, packages)
 
 
 class GpuRun(NamedTuple):

@@ -14,6 +14,7 @@ from envlock.rules.arch_list import expand, parser_of, rejected
 from envlock.rules.code import how_it_runs, listing, predates
 from envlock.rules.driver_reach import first_branch_for
 from envlock.rules.forward import working_driver
+from envlock.rules.marks import host_rule, stack_rule
 
 # From torch/utils/cpp_extension.py: the first releases to compare nvcc's CUDA, and to cap the GPU's target.
 _COMPARES_FROM = (1, 10)
@@ -56,6 +57,7 @@ def _compiler(stack: Stack) -> Dotted | None:
     return nvcc_of(stack) if stack.builds_extension else stack.toolkit
 
 
+@stack_rule
 def check_nvcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
     if not stack.builds_extension:
         return
@@ -79,6 +81,7 @@ def check_nvcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
             )
 
 
+@stack_rule
 def check_gcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
     nvcc = _compiler(stack)
     gcc = gcc_of(stack, facts)
@@ -93,6 +96,7 @@ def check_gcc(stack: Stack, facts: Facts) -> Iterator[Finding]:
         yield error("gcc-too-new", "toolkit", message, f"compile with GCC {toolkit.max_gcc}")
 
 
+@stack_rule
 def check_headers(stack: Stack, facts: Facts) -> Iterator[Finding]:
     """Refuse the system headers that nvcc accepts by their version, and then cannot compile."""
     if not (stack.builds_extension and (nvcc := nvcc_of(stack))):
@@ -106,6 +110,7 @@ def check_headers(stack: Stack, facts: Facts) -> Iterator[Finding]:
                 yield error(code, "toolkit", message, f"use a later toolkit, or an older {name}")
 
 
+@stack_rule
 def check_arch_list(stack: Stack, facts: Facts) -> Iterator[Finding]:
     text = _explicit_list(stack, facts)
     code = extension_code(stack, facts)
@@ -136,6 +141,7 @@ def _check_targets(targets: tuple[Arch, ...], stack: Stack, facts: Facts) -> Ite
         yield error("nvcc-unsupported-arch", "toolkit", message, fix)
 
 
+@host_rule
 def check_extension_code(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
     if not (host.gpu and (gpu := host.gpu.capability)):
         return

@@ -53,8 +53,8 @@ def _obstacle(spec: Spec, build: TorchBuild, chosen: Stack, facts: Facts) -> tup
     moved = chosen._replace(torch=build)
     for finding in (*findings_of(alone, facts), *policy_findings(spec, moved, facts)):
         if finding.severity == "error" or finding.undecided or finding.code == "ptx-only":
-            pool = f" in the pool {finding.pool}" if finding.pool else ""
-            return (finding.code, finding.pool), finding.message + pool
+            where = f"in the pool {finding.pool}, " if finding.pool else ""
+            return (finding.code, finding.pool), where + finding.message
 
     best = next(solutions(spec, chosen.hosts, facts, HeldElements(torch=build, base=base)), None)
     cuda = best.base.cuda if best and best.base else None

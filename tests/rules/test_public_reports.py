@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-pytestmark = pytest.mark.slow
-
 import pytest
+
+pytestmark = pytest.mark.slow
 
 
 def load(name):

@@ -9,8 +9,10 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, note
 from envlock.model.packages import PackageFacts
 from envlock.model.stack import Stack
+from envlock.rules.marks import stack_rule
 
 
+@stack_rule
 def check_packages(stack: Stack, facts: Facts) -> Iterable[Finding]:
     if not stack.packages:
         return ()
