@@ -15,6 +15,10 @@ from pathlib import Path
 
 from timing import ENVLOCK, Cost, cost, in_turn, install_peer
 
+from envlock.lockfile.document import parse_document
+from envlock.model.identity import with_seal
+from envlock.model.packages import LockedPackage
+
 FILE = '[[pools]]\ngpus = ["H100"]\ndriver = "550.144.03"\n[python]\nversion = "3.12"\n'
 PACKAGES = 'packages = ["torchvision", "transformers"]\n[torch]\nsource = "pypi"\n'
 GPUS = ("V100", "T4", "A100", "A10", "L4", "L40S", "H100")
@@ -31,12 +35,13 @@ def pools(count: int) -> str:
 
 
 def with_packages(lock: str, count: int, folder: Path) -> str:
-    """A copy of the lock, grown to this many packages."""
-    row = '{{ version = "1.0", index = "pypi", file = "p{0}-1.0-py3-none-any.whl", sha256 = "{0:064x}" }}'
-    have = len(lock.partition("[lock.packages]\n")[2].splitlines())
-    (folder / f"{count}.toml").write_text(
-        lock + "".join(f"p{n} = {row.format(n)}\n" for n in range(count - have))
-    )
+    """Write a copy of the lock that is grown to this many packages, and return its name."""
+    document = parse_document(lock, "env.lock.toml")
+    packages = dict(document.lock.packages)
+    for n in range(count - len(packages)):
+        packages[f"p{n}"] = LockedPackage("1.0", "pypi", f"p{n}-1.0-py3-none-any.whl", f"{n:064x}")
+    grown = with_seal(document.lock._replace(packages=packages), document.spec)
+    (folder / f"{count}.toml").write_text(document.with_lock(grown).text)
     return f"{count}.toml"
 
 

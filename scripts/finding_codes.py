@@ -1,4 +1,4 @@
-"""The table of finding codes, from which docs/findings.md is written."""
+"""The table of finding codes, from which docs/reference/findings.md is written."""
 
 import csv
 from pathlib import Path

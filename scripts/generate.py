@@ -89,7 +89,7 @@ def generated() -> dict[Path, str]:
     }
     pages = {"file": _tables(Spec, "Top level", ""), "commands": _commands(), "findings": _findings()}
     for name, sections in pages.items():
-        path = ROOT / f"docs/{name}.md"
+        path = ROOT / f"docs/reference/{name}.md"
         files[path] = "\n\n".join([path.read_text().partition(MARK)[0] + MARK, *sections]) + "\n"
     return files
 

@@ -87,7 +87,7 @@ def install(scope: Scope, request: InstallCommand) -> None:
             scope.reading.add_to("find_links", without_credentials(index.url), index.origin)
         elif not index.flavour and "torch" not in index.url:
             scope.reading.leave_out(
-                index.url, index.origin, "an index is a machine setting: see docs/settings.md"
+                index.url, index.origin, "an index is a machine setting: see docs/reference/settings.md"
             )
 
 

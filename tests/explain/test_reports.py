@@ -84,7 +84,7 @@ def test_every_wording_is_found_and_leads_to_described_causes(facts):
 
 
 def test_the_manual_lists_every_cause(facts):
-    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/findings.md").read_text()
     assert [row["code"] for row in facts.rows("error_causes") if f"`{row['code']}`" not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""docs/daily.md, with a real engine and PyPI's pytest. torch, the base and the git host are stand-ins."""
+"""docs/start/daily.md, with a real engine and PyPI's pytest. torch, the base and the git host are stand-ins."""
 
 import subprocess
 import sys
@@ -27,7 +27,9 @@ def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_fact
     repository = write_files(tmp_path_factory.mktemp("tool"), project_files("tool"))
     commit_all(repository)
     text = (
-        (ROOT / "docs/daily.md").read_text().replace("https://example.com/team/tool", f"file://{repository}")
+        (ROOT / "docs/start/daily.md")
+        .read_text()
+        .replace("https://example.com/team/tool", f"file://{repository}")
     )
     base = push(engine, standin_base.name, f"{registry}/team/cuda:12")
     text = text.replace("nvidia/cuda:12.6.3-base-ubuntu24.04", base.name)

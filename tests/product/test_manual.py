@@ -10,7 +10,8 @@ from scripts.generate import generated
 from scripts.json_schemas import file_schema
 from tests.support.docs import ROOT, blocks_of, check_usage, run_page
 
-PAGES = sorted(str(path.relative_to(ROOT)) for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted(str(path.relative_to(ROOT)) for path in [ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*/*.md")])
+PAGES.insert(0, "README.md")
 
 
 def test_generated_files_are_fresh():
@@ -19,7 +20,14 @@ def test_generated_files_are_fresh():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/file.md", "docs/rules.md", "docs/solving.md", "docs/automation.md"]
+    "page",
+    [
+        "README.md",
+        "docs/reference/file.md",
+        "docs/reference/rules.md",
+        "docs/reference/solving.md",
+        "docs/how-to/automation.md",
+    ],
 )
 def test_commands_print_what_the_page_says(cli, page):
     assert run_page(cli, page)
@@ -29,16 +37,31 @@ def test_every_command_in_the_manual_is_valid():
     assert sum(map(check_usage, PAGES)) > 100
 
 
+def links_in(path):
+    return re.findall(r"\]\((?!https?:)([^)]+)", path.read_text())
+
+
+def anchors_in(path):
+    titles = re.findall(r"(?m)^#+ (.+)", path.read_text())
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_each_example_has_a_readme():
+    assert all((folder / "README.md").is_file() for folder in (ROOT / "examples").iterdir())
+
+
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text()):
-            assert ((ROOT / page).parent / target).exists(), f"{page}: {target}"
+    for page in [*PAGES, *ROOT.glob("examples/*/README.md")]:
+        for file, _, anchor in (link.partition("#") for link in links_in(ROOT / page)):
+            target = (ROOT / page).parent / file if file else ROOT / page
+            assert target.exists(), f"{page}: {file}"
+            assert not anchor or anchor in anchors_in(target), f"{page}: {file}#{anchor}"
     readme = (ROOT / "README.md").read_text()
     assert [page for page in PAGES[1:] if f"({page})" not in readme] == []
 
 
 def test_the_file_schema_takes_the_manuals_file_and_refuses_a_misspelt_key():
-    data = tomllib.loads(blocks_of("docs/file.md")[0].body)
+    data = tomllib.loads(blocks_of("docs/reference/file.md")[0].body)
     jsonschema.validate(data, file_schema())
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(data | {"image": {"varient": "base"}}, file_schema())

@@ -24,13 +24,13 @@ def test_the_tutorials_commands_print_what_it_shows(cli, index, engine, monkeypa
         validated(cli.file, image_id=image, driver=str(project.spec.pools[0].driver))
 
     monkeypatch.setattr("envlock.workflows.record.run_workload", lambda *_, **__: workload())
-    ran = run_page(cli, "docs/tutorial.md", {"envlock build": build, "envlock validate": validate})
+    ran = run_page(cli, "docs/start/upgrade.md", {"envlock build": build, "envlock validate": validate})
     assert ran[-1] == "envlock history"
     assert Project(cli.file).lock.torch_build.label == "2.11.0+cu130"
 
 
 def test_the_references_commands_exist():
-    assert check_usage("docs/upgrades.md") > 5
+    assert check_usage("docs/how-to/upgrades.md") > 5
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Running the commands of a page of the manual, in order, in the `cli` fixture's folder.
 
-    run_page(cli, "docs/tutorial.md", instead={"envlock build": a_stand_in})
+    run_page(cli, "docs/start/upgrade.md", instead={"envlock build": a_stand_in})
 
 A fenced block whose first line is followed by a file name (```toml env.lock.toml) is written to that file.
 In a `console` block, a line that starts with `$ ` is a command, and the lines below it must appear in its
