@@ -43,8 +43,9 @@ def gpu_of(seen: SnapshotGpu, facts: Facts) -> Gpu:
 
 
 def pool_of(gpu: Gpu, driver: Dotted | None, pools: Sequence[Host], stated: str | None = None) -> Host | None:
-    """Return of the pools with this GPU: the stated one, else that with the highest floor that the driver
-    meets.
+    """Return the pool of a host.
+
+    Of the pools with its GPU, that is the stated one, else that with the highest floor that its driver meets.
     """
     alike = sorted(
         (pool for pool in pools if pool.gpu and _covers(pool.gpu, gpu)), key=lambda p: p.driver or ()

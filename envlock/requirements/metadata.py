@@ -114,7 +114,7 @@ class _Tree:
         )
 
     def _requirements(self) -> tuple[list[str], bool]:
-        """Return them from the best witness there is, and whether that is to be relied on."""
+        """Return the requirements from the surest file that states them, and whether that is certain."""
         if listed := self._info.get_all("Requires-Dist"):
             return listed, True
         if self._info["Name"] and (egg_info := self._egg_info()):

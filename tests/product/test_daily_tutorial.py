@@ -1,4 +1,4 @@
-"""docs/start/daily.md, with a real engine and PyPI's pytest. torch, the base and the git host are stand-ins."""
+"""The daily tutorial, with a real engine and PyPI's pytest. torch, the base and the git host are stand-ins."""
 
 import subprocess
 import sys
