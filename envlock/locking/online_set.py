@@ -13,6 +13,7 @@ from envlock.model.versions import Dotted
 from envlock.packages.audit.run import audit
 from envlock.packages.index.client import Indexes
 from envlock.packages.job import PackageJob
+from envlock.packages.releases import without_lent_libraries
 from envlock.packages.resolvers.files import choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
 from envlock.packages.targets import ANY_GLIBC, target_of
@@ -58,7 +59,8 @@ def _brought_by(
     request = job.request_for(stack)
     wheels = choose_files(job.resolve_without_torch(stack), request, indexes, {})
     audited = audit(wheels, job.requested, stack._replace(packages=()), request.target, indexes, facts)
-    return tuple(each for each in audited.packages if each.cuda and each.name not in job.requested)
+    brought = (each for each in audited.packages if each.cuda and each.name not in job.requested)
+    return tuple(without_lent_libraries(each, stack) for each in brought)
 
 
 def _held_by_torch(stack: Stack, facts: Facts, indexes: Indexes) -> tuple[str, ...]:

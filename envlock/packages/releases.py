@@ -77,7 +77,11 @@ def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts)
     package = facts_of_wheel(name, version, contents_of(file, indexes), target)
     if "[" in requirement:
         package = package._replace(cuda=package.cuda or described.cuda, brings=described.brings)
-    package = measured(package, (), facts)
+    return without_lent_libraries(measured(package, (), facts), stack)
+
+
+def without_lent_libraries(package: PackageFacts, stack: Stack) -> PackageFacts:
+    """Return a package that was read apart from torch, without the needs that other wheels will meet."""
     lent = package.needs if package.brings else lent_by_torch(package, stack.torch)
     return package._replace(needs=tuple(library for library in package.needs if library not in lent))
 

@@ -167,6 +167,14 @@ def test_check_online_reads_the_wheel(index, cli):
     assert check("2.12.0", "server==7", "--online").codes("error") == ["package-not-found"]
 
 
+def test_check_online_lends_torchs_libraries_to_a_package_that_another_brings(index, cli):
+    native(index, "cupy-cuda13x", "13.6.0", "libcublas.so.13", "libcudart.so.13")
+    make_wheel(index.pypi, "app", "1.0", requires=["cupy-cuda13x"])
+    for package in ("cupy-cuda13x", "app"):
+        ran = cli("check", "--torch", "2.11.0", "--package", package, "--online", "--json")
+        assert ran.json["verdict"] == "works", ran.out
+
+
 def test_check_online_sees_where_a_release_installs(index, cli):
     make_wheel(index.pypi, "plain", "1.0", tag="cp310-cp310-manylinux_2_28_x86_64")
     make_wheel(index.pypi, "plain", "2.0", tag="cp312-cp312-manylinux_2_28_x86_64")

@@ -1,4 +1,4 @@
-"""The daily tutorial, with a real engine and PyPI's pytest. torch, the base and the git host are stand-ins."""
+"""The daily tutorial, with a real engine and pytest. torch, the base and the git host are stand-ins."""
 
 import subprocess
 import sys
