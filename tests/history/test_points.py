@@ -11,6 +11,8 @@ from tests.support.images import succeed
 from tests.support.tools import need_tool
 from tests.support.upgrades import IMAGE_ID, built, edit, solved, top, validated
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = Path(__file__).parent.parent / "formats" / "history"
 
 

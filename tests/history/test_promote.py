@@ -12,6 +12,8 @@ from envlock.model.validation import WorkloadRun
 from tests.support.images import project_text, publish, succeed
 from tests.support.upgrades import built, edit, solved, top, validated, workload
 
+pytestmark = pytest.mark.slow
+
 NEW_IMAGE = "sha256:" + "4" * 64
 SLOW = (0.130, 0.131, 0.129, 0.132, 0.130)
 

@@ -15,6 +15,8 @@ from envlock.project import Project
 from envlock.workflows.build import built_image
 from tests.support.images import succeed
 
+pytestmark = pytest.mark.slow
+
 FILE = """
 [[pools]]
 gpus = ["V100", "H100"]
