@@ -1,15 +1,14 @@
-"""What one upgrade costs an image with real torch, in time and in bytes, beside a plain Dockerfile with uv.
+"""What one upgrade costs an image with real torch, in time and in bytes.
 
 It needs the index, about 40 GB of disk, and a Docker engine of its own: it empties the build cache.
 With --registry, it also holds `diff`'s figure against what that registry stores.
 
-usage: python -m benchmarks.layers BASE_IMAGE [--released ENVLOCK] [--registry HOST:PORT]
+usage: python -m benchmarks.layers BASE_IMAGE [--registry HOST:PORT]
 """
 
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import requests
-from uv import find_uv_bin
 
 from envlock.project import Project
 from envlock.upgrade.fetch import bytes_to_fetch
@@ -29,7 +27,7 @@ FILE = """
 name = "layers"
 pools = [{{ gpus = ["H100"], driver = "580" }}]
 torch = {{ source = "pypi", version = "{torch}" }}
-python = {{ version = "3.11", packages = ["torchvision", "transformers", "datasets", "accelerate"] }}
+python = {{ version = "{python}", packages = {packages} }}
 build = {{ torch_compile = true }}
 
 [image]
@@ -38,14 +36,9 @@ apt = {apt}
 copy = [{{ from = "app", to = "/app" }}]
 
 """
-PLAIN = """FROM {base}
-RUN apt-get update && apt-get install -y --no-install-recommends g++ python3-dev ibverbs-providers
-COPY uv requirements.txt /
-RUN --mount=type=secret,id=ca /uv venv /opt/venv \\
- && SSL_CERT_FILE=/run/secrets/ca /uv pip install -p /opt/venv --no-cache --compile -r /requirements.txt
-"""
 ENVLOCK = (sys.executable, "-m", "envlock")
 APT = ["ibverbs-providers"]
+PACKAGES = ["torchvision", "transformers", "datasets", "accelerate"]
 
 
 def output(*command: str | Path) -> str:
@@ -62,14 +55,26 @@ def in_common(one: Sequence[object], other: Sequence[object]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
 
 
+def write_project(
+    file: Path, base: str, torch: str, apt: list[str], python: str = "3.11", packages: list[str] = PACKAGES
+) -> None:
+    """Write the project's file above any lock that it has, and at first also the team's code."""
+    locked = ""
+    if file.exists():
+        locked = "".join(file.read_text().partition("[lock]")[1:])
+    else:
+        (file.parent / "app").mkdir(parents=True)
+        (file.parent / "app" / "main.py").write_text("print(1)")
+    file.write_text(FILE.format(base=base, torch=torch, apt=apt, python=python, packages=packages) + locked)
+
+
 class Image:
     """The project as it stands, solved and built."""
 
-    def __init__(self, file: Path, envlock: tuple[str, ...] = ENVLOCK, **keys: object) -> None:
-        locked = "".join(file.read_text().partition("[lock]")[1:]) if file.exists() else ""
-        file.write_text(FILE.format(**keys) + locked)
-        output(*envlock, "solve", "-f", file)
-        said, self.seconds = timed(*envlock, "build", "-f", file, "--network=host", "--json")
+    def __init__(self, file: Path, base: str, torch: str, apt: list[str]) -> None:
+        write_project(file, base, torch, apt)
+        output(*ENVLOCK, "solve", "-f", file)
+        said, self.seconds = timed(*ENVLOCK, "build", "-f", file, "--network=host", "--json")
         self.id: str = json.loads(said)["id"]
         self.lock = Project(file).lock
         self._config: dict[str, Any] = json.loads(output("docker", "inspect", self.id))[0]
@@ -115,33 +120,13 @@ def upgrades(folder: Path, base: str) -> list[Image]:
     return images
 
 
-def plain_build(folder: Path, base: str) -> float:
-    output(*ENVLOCK, "render", "-f", folder / "env.lock.toml")
-    (folder / "Dockerfile").write_text(PLAIN.format(base=base))
-    shutil.copy(find_uv_bin(), folder)
-    empty_the_cache()
-    secret = f"--secret=id=ca,src={os.environ.get('SSL_CERT_FILE') or requests.certs.where()}"
-    return timed("docker", "build", "--network=host", secret, folder)[1]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base")
-    parser.add_argument("--released", help="the command of an earlier envlock")
     parser.add_argument("--registry")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "app").mkdir()
-        (folder / "app" / "main.py").write_text("print(1)")
-        images = upgrades(folder, args.base)
-        if args.released:
-            empty_the_cache()
-            earlier = Image(
-                folder / "old.lock.toml", (args.released,), base=args.base, torch="2.14.0", apt=APT
-            )
-            print(f"cold build by the earlier release: {earlier.seconds:.1f} s", flush=True)
-        print(f"cold build of a plain Dockerfile: {plain_build(folder, args.base):.1f} s", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        images = upgrades(Path(folder), args.base)
 
     for old, new in pairwise(images[:3]) if args.registry else ():
         before, after = old.pushed_layers(args.registry), new.pushed_layers(args.registry)
