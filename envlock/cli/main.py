@@ -8,10 +8,7 @@ A command is a module in `commands/`, imported only when it is run. Its docstrin
 # ruff: noqa: PLC0415
 
 import argparse
-import atexit
-import gc
 import os
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -177,22 +174,9 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _stand_in_for_closed_streams() -> None:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        # As an interrupt, a SIGTERM unwinds the stack, which removes containers and scratch files.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        # Collecting garbage during the imports and at exit would take a tenth of an offline command.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-        argv = sys.argv[1:]
-        _stand_in_for_closed_streams()
-
+    """Run one command, and return its exit code with all of its output written."""
+    argv = sys.argv[1:] if argv is None else argv
     out = Output(sys.stdout)
     try:
         code = _dispatch(argv, out)

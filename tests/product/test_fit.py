@@ -121,6 +121,18 @@ def test_offline_commands_import_nothing_heavy(cli, command):
     assert "solve" in command or "envlock.lockfile" not in imported
 
 
+def test_the_quick_exit_loses_no_output_no_handler_and_no_exit_code():
+    script = """
+import atexit, sys
+import envlock.cli.main
+from envlock.__main__ import run
+envlock.cli.main.main = lambda argv: atexit.register(print, "tidied", end="") and 3
+sys.exit(run())
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (3, "tidied", "")
+
+
 @pytest.mark.parametrize("name", LOCAL_COMMANDS)
 def test_commands_that_may_stay_on_this_machine_start_without_a_client_or_template_engine(name):
     script = f"import sys, envlock.cli.commands.{name}; print(*sys.modules)"
