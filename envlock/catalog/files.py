@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 
 from envlock.model.errors import InputError
@@ -30,31 +31,44 @@ KEYS: dict[str, tuple[str, ...]] = {
 
 def read_rows(path: Path) -> list[Row]:
     """Return a table's rows; none if there is no such file."""
+    return _read(path)[1]
+
+
+def _read(path: Path, holding: str = "") -> tuple[list[str], list[Row]]:
+    """Return a table's columns and rows."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as stream:
-            header, *lines = list(csv.reader(stream, skipinitialspace=True)) or [[]]
+            texts = stream.readlines()
+        if holding:
+            texts[1:] = [text for text in texts[1:] if holding in text.lower()]
+        header, *lines = list(csv.reader(texts, skipinitialspace=True)) or [[]]
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return [], []
     except (OSError, ValueError, csv.Error) as problem:
         raise InputError(f"cannot be read as a UTF-8 CSV table: {problem}", file=str(path)) from None
-    return [dict(zip(header, line, strict=False)) for line in lines if line]
+    return header, list(map(dict, map(zip, repeat(header), filter(None, lines))))
 
 
-def read_table(table: str, folders: Sequence[Path]) -> list[Row]:
+def read_table(table: str, folders: Sequence[Path], holding: str = "") -> list[Row]:
     """Return the first folder's rows, overlaid by each later folder's.
 
     An overlay's filled cells replace those of the row with the same key. Its other rows are added at the end.
+
+    `holding` is a part of the wanted rows' key, in lower case. It saves parsing the first folder's other
+    rows, each of which is one line. The caller must still choose among those that come back.
     """
-    rows = read_rows(folders[0] / f"{table}.csv")
+    columns, rows = _read(folders[0] / f"{table}.csv", holding)
     for folder in folders[1:]:
         path = folder / f"{table}.csv"
         if overlay := read_rows(path):
-            rows = _overlaid(rows, overlay, KEYS.get(table), path)
+            blank = dict.fromkeys(columns or overlay[0], "")
+            rows = _overlaid(rows, overlay, blank, KEYS.get(table), path)
     return rows
 
 
-def _overlaid(rows: list[Row], overlay: list[Row], key: tuple[str, ...] | None, path: Path) -> list[Row]:
-    blank = dict.fromkeys(rows[0] if rows else overlay[0], "")
+def _overlaid(
+    rows: list[Row], overlay: list[Row], blank: Row, key: tuple[str, ...] | None, path: Path
+) -> list[Row]:
     if key is None:
         return rows + [blank | row for row in overlay]
     merged = {tuple(row[column] for column in key): row for row in rows}

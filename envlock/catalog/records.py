@@ -27,7 +27,6 @@ _VARIANTS: dict[str, Variant] = {variant: variant for variant in VARIANTS}
 _LEGACY_MANYLINUX = Dotted("2.17")
 
 
-@cache
 def version(cell: str) -> Dotted | None:
     return Dotted(cell) if cell else None
 
@@ -130,6 +129,10 @@ def distro(row: Row) -> Distro:
     cells = row["glibc"], row["default_python"], row["default_gcc"]
     glibc, python, gcc = map(version, cells)
     return Distro(glibc=glibc, python=python, gcc=gcc, codename=row["codename"])
+
+
+def gpu_platform(row: Row) -> tuple[str, Platform]:
+    return row["word"], parse_platform(row["platform"])
 
 
 def gpu(row: Row, platforms: Mapping[str, Platform]) -> Gpu:

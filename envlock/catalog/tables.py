@@ -20,7 +20,7 @@ from envlock.model.facts import (
     Generation,
     Toolkit,
 )
-from envlock.model.hardware import Gpu, Platform, parse_platform
+from envlock.model.hardware import Gpu, Platform
 from envlock.model.tables import TABLE_NAMES
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
@@ -41,8 +41,9 @@ class Catalog:
     ) -> None:
         self.folders = tuple(folders)
         self._learned = tuple(learned)
-        self._rows: dict[str, list[Row]] = {}
+        self._rows: dict[tuple[str, str], list[Row]] = {}
         self._typed: dict[tuple[type, str | None], Sequence[Any]] = {}
+        self._gpus: dict[str, Sequence[Gpu]] = {}
         self._bases: dict[tuple[Platform, Dotted | None], list[Base]] = {}
 
     @classmethod
@@ -59,13 +60,14 @@ class Catalog:
     def with_wheels(self, listed: Sequence["PackageWheel"]) -> "Catalog":
         """Return a catalog that also has the wheels that an index lists."""
         more = self.knowing(())
-        more._rows["package_wheels"] = [*self.rows("package_wheels"), *(row._asdict() for row in listed)]
+        more._rows["package_wheels", ""] = [*self.rows("package_wheels"), *(row._asdict() for row in listed)]
         return more
 
-    def rows(self, table: str) -> Sequence[Row]:
-        if table not in self._rows:
-            self._rows[table] = read_table(table, self.folders)
-        return self._rows[table]
+    def rows(self, table: str, holding: str = "") -> Sequence[Row]:
+        """Return a table's rows, or at least those whose key holds a text in lower case."""
+        if (table, holding) not in self._rows:
+            self._rows[table, holding] = read_table(table, self.folders, holding)
+        return self._rows[table, holding]
 
     def table(self, kind: type[T]) -> Sequence[T]:
         if (kind, None) not in self._typed:
@@ -138,27 +140,36 @@ class Catalog:
 
     @cached_property
     def gpus(self) -> Sequence[Gpu]:
-        platforms = dict(self._each("gpu_platforms", lambda r: (r["word"], parse_platform(r["platform"]))))
-        return self._each("gpus", lambda row: records.gpu(row, platforms))
+        return self.gpus_named("")
 
-    @cached_property
-    def _gates(self) -> Mapping[tuple[str, str, str], str]:
-        return {
-            (row["cuda"], row["platform"], distro.replace(".", "")): row["expression"]
-            for row in self.rows("image_require_cuda")
+    def gpus_named(self, part: str) -> Sequence[Gpu]:
+        if part not in self._gpus:
+            platforms = dict(self._each("gpu_platforms", records.gpu_platform))
+            rows = [row for row in self.rows("gpus", part) if part in row["name"].lower()]
+            self._gpus[part] = self._each("gpus", lambda row: records.gpu(row, platforms), rows)
+        return self._gpus[part]
+
+    def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
+        if (platform, cuda) not in self._bases:
+            real = {base.image: base for base in self._learned if isinstance(base, Base)}
+            listed = self._listed_bases(platform, cuda)
+            self._bases[platform, cuda] = [real.get(base.image, base) for base in listed]
+        return self._bases[platform, cuda]
+
+    def _listed_bases(self, platform: Platform, cuda: Dotted | None) -> list[Base]:
+        major = f"{cuda.major}." if cuda else ""
+        gates = {
+            (row["cuda"], distro.replace(".", "")): row["expression"]
+            for row in self.rows("image_require_cuda", major)
+            if row["platform"] == GATE_PLATFORMS[platform]
             for distro in row["distros"].split()
         }
 
-    def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         def tags(row: Row) -> list[Base]:
-            gate = self._gates.get((row["cuda"], GATE_PLATFORMS[platform], row["distro"].replace(".", "")))
+            gate = gates.get((row["cuda"], row["distro"].replace(".", "")))
             distro = self.distros.get(row["distro"])
             return list(records.bases(row, platform, gate, distro.glibc if distro else None))
 
-        if (platform, cuda) not in self._bases:
-            real = {base.image: base for base in self._learned if isinstance(base, Base)}
-            start = f"{cuda}." if cuda else ""
-            rows = [row for row in self.rows("images") if f"{row['cuda']}.".startswith(start)]
-            listed = (base for row in self._each("images", tags, rows) for base in row)
-            self._bases[platform, cuda] = [real.get(base.image, base) for base in listed]
-        return self._bases[platform, cuda]
+        start = f"{cuda}." if cuda else ""
+        rows = [row for row in self.rows("images", major) if f"{row['cuda']}.".startswith(start)]
+        return [base for row in self._each("images", tags, rows) for base in row]

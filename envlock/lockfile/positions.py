@@ -113,7 +113,8 @@ def replace_table(text: str, name: str, replacement: str) -> str:
     spans: list[list[int]] = []
     place = None
     inside = False
-    for statement in statements(text):
+    # A first solve need not look. An escape could spell the name in other letters.
+    for statement in statements(text) if name in text or "\\" in text else ():
         if statement.path[0] != name:
             inside = False
         elif inside:

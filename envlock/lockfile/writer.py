@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def toml_value(value: Any) -> str:
     if isinstance(value, dict):
@@ -12,7 +14,7 @@ def toml_value(value: Any) -> str:
         return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return _as_json(value).replace("\x7f", "\\u007f")
 
 
 def toml_table(name: str, data: dict[str, Any], comment: str) -> str:

@@ -82,6 +82,8 @@ def decode(kind: type[T], data: object, path: KeyPath = ()) -> T:
 
 
 def _decode(kind: Any, data: Any, path: KeyPath, parse: Callable[[str], object] | None) -> Any:
+    if kind is type(data) and kind in (str, int) and parse is None:
+        return data
     origin = get_origin(kind)
     args = get_args(kind)
     if origin is Annotated and args[1].keeps_spaces:

@@ -98,6 +98,9 @@ class Facts(Hashable, Protocol):
     @property
     def gpus(self) -> Sequence[Gpu]: ...
 
+    def gpus_named(self, part: str) -> Sequence[Gpu]:
+        """Return the GPUs whose name, in lower case, holds `part`."""
+
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         """Return the nvidia/cuda images whose version starts with `cuda`."""
 

@@ -1,8 +1,7 @@
 """Dotted versions (drivers, CUDA, Python, glibc, torch releases) and wheel suffixes."""
 
 import re
-from functools import cache
-from typing import Self
+from functools import cache, lru_cache
 
 from envlock.model.errors import InputError
 
@@ -14,15 +13,11 @@ class Dotted(tuple[int, ...]):
 
     text: str
 
-    def __new__(cls, text: str) -> Self:
-        if not _DOTTED.fullmatch(text):
-            raise InputError(f"{text!r} is not a version", 'write numbers and dots, such as "12.6"')
-        self = super().__new__(cls, map(int, text.split(".")))
-        self.text = text
-        return self
+    def __new__(cls, text: str) -> "Dotted":
+        return _dotted(text)
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str) -> "Dotted":
         return cls(text)
 
     def __getnewargs__(self) -> tuple[str]:
@@ -43,7 +38,7 @@ class Dotted(tuple[int, ...]):
         """The first two numbers: 12.6 for 12.6.3."""
         if len(self) == 2:
             return self
-        return _series(self[0], self[1] if len(self) > 1 else 0)
+        return Dotted(f"{self[0]}.{self[1] if len(self) > 1 else 0}")
 
     def starts_with(self, prefix: "Dotted") -> bool:
         return self[: len(prefix)] == prefix
@@ -55,9 +50,13 @@ class Dotted(tuple[int, ...]):
         return self >= floor[: len(self)]
 
 
-@cache
-def _series(major: int, minor: int) -> Dotted:
-    return Dotted(f"{major}.{minor}")
+@lru_cache(maxsize=4096)
+def _dotted(text: str) -> Dotted:
+    if not _DOTTED.fullmatch(text):
+        raise InputError(f"{text!r} is not a version", 'write numbers and dots, such as "12.6"')
+    version = tuple.__new__(Dotted, map(int, text.split(".")))
+    version.text = text
+    return version
 
 
 def parse_driver(text: str) -> Dotted:

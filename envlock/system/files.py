@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -74,9 +75,10 @@ def _take_over(old: os.stat_result, path: Path) -> None:
 @cache
 def _sweep(folder: Path) -> None:
     """Remove what killed writes left, once it is too old to be another process's."""
-    for path in folder.glob(f".*.{'[0-9a-f]' * 12}.tmp"):
+    for path in folder.glob(".*.tmp"):
         with suppress(OSError):
-            if time.time() - path.lstat().st_mtime > _SECONDS_OF_A_WRITE:
+            is_old = time.time() - path.lstat().st_mtime > _SECONDS_OF_A_WRITE
+            if is_old and re.fullmatch(r"\..*\.[0-9a-f]{12}\.tmp", path.name):
                 _remove(path)
 
 

@@ -59,8 +59,7 @@ def candidates(text: str, facts: Facts) -> Sequence[Gpu]:
     if not telling:
         return ()
     clue = re.sub(r"^\D*(\d+).*", r"\1", telling[0])
-    near = [gpu for gpu in facts.gpus if clue in gpu.name.lower()]
-    named = [(gpu, _words(gpu.name)) for gpu in near]
+    named = [(gpu, _words(gpu.name)) for gpu in facts.gpus_named(clue)]
     same = [gpu for gpu, own in named if "".join(own) == "".join(words)]
     return same or [gpu for gpu, own in named if set(words) <= set(own)]
 
