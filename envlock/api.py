@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from envlock.workflows.can import can as can
     from envlock.workflows.can import matrix as matrix
     from envlock.workflows.check import check as check
-    from envlock.workflows.check import check_lock as check_lock
+    from envlock.workflows.check_lock import check_lock as check_lock
     from envlock.workflows.diff import diff as diff
     from envlock.workflows.drift import drift as drift
     from envlock.workflows.explain import explain as explain
@@ -53,7 +53,8 @@ else:
         "workflows.build": "build prepare",
         "workflows.bundle": "bundle",
         "workflows.can": "can matrix",
-        "workflows.check": "check check_lock",
+        "workflows.check": "check",
+        "workflows.check_lock": "check_lock",
         "workflows.diff": "diff",
         "workflows.drift": "drift",
         "workflows.explain": "explain",

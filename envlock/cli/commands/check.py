@@ -6,7 +6,8 @@ from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output
 from envlock.cli.runs import show_runs
-from envlock.workflows.check import Checked, check, check_lock
+from envlock.workflows.check import check
+from envlock.workflows.check_lock import Checked, check_lock
 
 EXAMPLE = """\
 envlock check --gpu "GTX 1080 Ti" --driver 570 --torch 2.8.0+cu128

@@ -13,7 +13,7 @@ from envlock.cli.output import Output
 from envlock.cli.solving import Unsolved, add_solve_flags, run_solver, show_solution
 from envlock.model.errors import InputError
 from envlock.model.findings import strict_verdict, verdict_of
-from envlock.workflows.check import Checked, check_lock
+from envlock.workflows.check_lock import Checked, check_lock
 
 if TYPE_CHECKING:
     from envlock.workflows.solve import Solved
