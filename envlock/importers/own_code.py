@@ -8,8 +8,8 @@ from envlock.importers.reading import Clue, Reading
 from envlock.model.errors import InputError
 from envlock.model.paths import parse_relative_path
 from envlock.model.requirement import requirement_name
-from envlock.requirements.metadata import read_metadata
-from envlock.requirements.own_project import for_extras, is_installable
+from envlock.requirements.metadata import is_installable, read_metadata
+from envlock.requirements.own_project import for_extras
 from envlock.requirements.pip_files import rebased
 
 

@@ -4,20 +4,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.image.extensions.flags import flag_findings
-from envlock.locking.extensions import unmet_requirements
 from envlock.locking.wanted import Gathered
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
-from envlock.model.findings import Finding, error, note
-from envlock.model.lock import Lock
-from envlock.model.requirement import requirement_name
+from envlock.model.findings import Finding, error
 from envlock.model.tables.image import SourceBuild
-from envlock.model.wording import listed
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.sources.store import SourceFacts, read_archive
 from envlock.project import Project
-from envlock.requirements.own_project import is_installable, uncertain
+from envlock.requirements.metadata import is_installable
 from envlock.system.parallel import in_parallel
 
 
@@ -91,24 +86,3 @@ def _obstacles(source: Source) -> Iterator[Finding]:
         )
         fix = "use a python.version or a release that has a wheel, or build one and give its path or URL"
         yield error("package-source-only", "python", message, fix)
-
-
-def source_findings(sources: list[Source], project: Project, lock: Lock) -> Iterator[Finding]:
-    if lock.builder:
-        variables = {f"build.env.{name}": value for name, value in project.spec.build.env.items()}
-        yield from flag_findings("the build stage", variables)
-    for extension, facts in sources:
-        metadata = facts.metadata
-        if extension.language == "cuda":
-            yield from flag_findings(
-                extension.name, {f"{extension.name}/{file}": text for file, text in metadata.scripts.items()}
-            )
-        torch = [need for need in metadata.build_requires if requirement_name(need) == "torch"]
-        yield from unmet_requirements(project, lock, extension.name, torch)
-        if not metadata.is_certain and extension.sha256:
-            yield uncertain(extension.name)
-
-    ways = {"python": "built from source", "c": "compiled from C or C++", "cuda": "compiled with nvcc"}
-    for language, way in ways.items():
-        if names := [each.name for each in lock.extensions.sources if each.language == language]:
-            yield note("package-from-source", "python", f"{way}: {listed(names, 8)}")

@@ -1,5 +1,8 @@
 """From what the file states to what the resolver is asked."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -15,7 +18,6 @@ from envlock.model.requirement import requirement_name
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
 from envlock.packages.prebuilt import read_listings
-from envlock.packages.releases import by_release
 from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget
 from envlock.packages.wanted import Places, Wanted
@@ -121,6 +123,8 @@ def _without_suffix(text: str) -> str:
 
 
 def _check_has_sdist(text: str, indexes: Indexes) -> None:
+    from envlock.packages.releases import by_release
+
     name = requirement_name(text)
     specifier = text.partition(";")[0].removeprefix(name).rpartition("]")[2].strip()
     sdists = [file for file in indexes.files(name, indexes.home_of(name)) if not file.is_wheel]

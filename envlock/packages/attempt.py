@@ -8,7 +8,7 @@ from envlock.model.packages import LockedPackage, PackageFacts, release_of
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit.run import Audit, audit, brought_by_torch, errors_of
+from envlock.packages.audit.run import Audit, audit, brought_by_torch
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.job import PackageJob, with_fullest_base
@@ -17,6 +17,7 @@ from envlock.packages.releases import by_release, read_package
 from envlock.packages.resolvers.files import choose_files, run
 from envlock.packages.resolvers.resolution import Resolution, Resolved, Unresolvable
 from envlock.packages.targets import target_of
+from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, sorted_releases
 from envlock.rules.packages.gpus import ceilings
 from envlock.rules.packages.known import COMPANIONS, from_labels, library_ranges

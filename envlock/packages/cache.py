@@ -19,11 +19,8 @@ T = TypeVar("T")
 def _path(kind: type, key: str) -> Path:
     # A record's fields are part of the key, so a new envlock never reads an old one's entries.
     fields = getattr(kind, "_fields", ())
-    return (
-        cache_dir()
-        / "packages"
-        / f"{hashlib.sha256(f'{kind.__name__} {fields} {key}'.encode()).hexdigest()}.json"
-    )
+    digest = hashlib.sha256(f"{kind.__name__} {fields} {key}".encode()).hexdigest()
+    return cache_dir() / f"packages/{digest}.json"
 
 
 def recall(kind: type[T], key: str) -> T | None:

@@ -10,7 +10,6 @@ from envlock.model.packages import release_of
 from envlock.model.stack import Stack
 from envlock.model.wording import listed, some_of
 from envlock.packages.attempt import PackageAttempt
-from envlock.packages.audit.run import errors_of
 from envlock.packages.failures import Failures, label_of
 from envlock.packages.family import FAMILY, torch_file
 from envlock.packages.index.client import IndexUnreachable
@@ -21,6 +20,7 @@ from envlock.packages.prebuilt import pages_for_stack
 from envlock.packages.releases import read_package
 from envlock.packages.resolvers.resolution import Unresolvable
 from envlock.packages.targets import target_of
+from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.known import is_exact
 

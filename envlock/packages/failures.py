@@ -6,8 +6,8 @@ from envlock.model.errors import Refusal
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit.run import errors_of
 from envlock.packages.job import PackageJob, with_fullest_base
+from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.fit import sorted_releases
 from envlock.rules.packages.known import is_exact, library_ranges

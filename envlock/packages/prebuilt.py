@@ -6,11 +6,11 @@ from envlock.model.facts import Facts
 from envlock.model.packages import LINKS, PackageFacts
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit.run import errors_of
 from envlock.packages.family import FAMILY, local_part
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import target_of
+from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.known import from_labels
 from envlock.system.parallel import in_parallel
 

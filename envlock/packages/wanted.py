@@ -1,9 +1,10 @@
 """What is asked of the resolver, once every place is pinned and so has a name."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-
-from packaging.markers import Marker
 
 from envlock.model.codec import EMPTY
 from envlock.model.direct import Direct, is_direct, parse_direct, source_kind, without_credentials
@@ -51,6 +52,8 @@ class Places:
         """Return a requirement with a name for its place; None if its marker rules the place out."""
         if not is_direct(text):
             return text
+        from packaging.markers import Marker
+
         direct = parse_direct(text)
         environments = ({**self._markers, "extra": extra} for extra in ("", *extras))
         if direct.marker and not any(map(Marker(direct.marker).evaluate, environments)):

@@ -1,12 +1,13 @@
 """What a source tree says of itself. Its files are read and never run."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 import configparser
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from email.message import Message
-from email.parser import Parser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,6 @@ from envlock.model.packages import canonical_name
 from envlock.model.requirement import parse_requirement
 from envlock.model.spec.python import parse_package
 from envlock.requirements.poetry import poetry_requirements
-from envlock.requirements.setup_script import SetupScript, read_setup_script
 from envlock.system.files import decode_pasted, read_bytes
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "Makefile", "meson.build")
@@ -54,15 +54,31 @@ def read_metadata(folder: Path, shown: str) -> Metadata:
         raise InputError(f"the project files of {shown} cannot be read: {problem}", "mend them") from None
 
 
+def is_installable(metadata: Metadata) -> bool:
+    """Say whether a project is itself installed.
+
+    As with uv, a project that names no way to build it is only a list of dependencies.
+    """
+    pyproject = tomllib.loads(metadata.scripts.get("pyproject.toml", ""))
+    tools = pyproject.get("tool", {})
+    choice = tools.get("uv", {}).get("package", tools.get("poetry", {}).get("package-mode"))
+    has_build = "build-system" in pyproject or "setuptools" in tools or "setup.py" in metadata.scripts
+    return bool(has_build if choice is None else choice)
+
+
 class _Tree:
     def __init__(self, folder: Path, scripts: Mapping[str, str]) -> None:
+        from email.parser import Parser
+
+        from envlock.requirements.setup_script import read_setup_script
+
         self._folder = folder
         self._scripts = scripts
-        self._info: Message = Parser().parsestr(_text(folder / "PKG-INFO"), headersonly=True)
+        self._info = Parser().parsestr(_text(folder / "PKG-INFO"), headersonly=True)
         self._pyproject = tomllib.loads(scripts.get("pyproject.toml", ""))
         self._project = self._pyproject.get("project", {})
         self._tools = self._pyproject.get("tool", {})
-        self._script: SetupScript = read_setup_script(scripts.get("setup.py", ""), folder)
+        self._script = read_setup_script(scripts.get("setup.py", ""), folder)
         self._setup = _setup_cfg(scripts.get("setup.cfg", "")) | self._script.arguments
 
     def metadata(self) -> Metadata:

@@ -51,18 +51,6 @@ def read_own_project(python: PythonSpec, home: Path) -> Stated:
     )
 
 
-def is_installable(metadata: Metadata) -> bool:
-    """Say whether a project is itself installed.
-
-    As with uv, a project that names no way to build it is only a list of dependencies.
-    """
-    pyproject = tomllib.loads(metadata.scripts.get("pyproject.toml", ""))
-    tools = pyproject.get("tool", {})
-    choice = tools.get("uv", {}).get("package", tools.get("poetry", {}).get("package-mode"))
-    has_build = "build-system" in pyproject or "setuptools" in tools or "setup.py" in metadata.scripts
-    return bool(has_build if choice is None else choice)
-
-
 def uncertain(name: str) -> Finding:
     message = f"{name} computes its requirements when it is built, so they could only be guessed"
     fix = "list any that are missing under python.packages; `envlock build` checks them"

@@ -57,7 +57,7 @@ def test_a_bad_value_is_bad_input(index, solve, monkeypatch, name, value):
 def test_readers_that_start_together_all_find_uv():
     script = """
 import sysconfig, time, uv
-from envlock.packages.audit.run import in_parallel
+from envlock.system.parallel import in_parallel
 load = sysconfig._init_posix
 sysconfig._init_posix = lambda table: (time.sleep(0.2), load(table))
 sysconfig._CONFIG_VARS, sysconfig._CONFIG_VARS_INITIALIZED = None, False

@@ -29,11 +29,12 @@ _FIX = (
 def choose_installer(platform: Platform, settings: Settings) -> Installer:
     """Return the version of uv that envlock itself runs."""
     own = distribution("uv")
+    version = own.version
     if _runs_on(own.read_text("WHEEL") or "", platform):
-        return Installer(own.version, hash_of(Path(find_uv_bin())))
-    for sha256 in _from_wheels(own.version, platform, settings):
-        return Installer(own.version, sha256)
-    raise SurroundingsError(f"no uv {own.version} for {platform} is to be had", _FIX)
+        return Installer(version, hash_of(Path(find_uv_bin())))
+    for sha256 in _from_wheels(version, platform, settings):
+        return Installer(version, sha256)
+    raise SurroundingsError(f"no uv {version} for {platform} is to be had", _FIX)
 
 
 def fetch_installer(installer: Installer, platform: Platform, settings: Settings) -> Path:

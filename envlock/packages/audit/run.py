@@ -9,17 +9,17 @@ from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, required_by
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
-from envlock.packages.audit.contents import WheelContents, contents_of, soname_of
+from envlock.packages.audit.contents import WheelContents, contents_of, recall_from, soname_of
 from envlock.packages.audit.facts import facts_of_wheel, measured
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.targets import InstallTarget
-from envlock.rules.driver import check_runtimes
+from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.check import check_packages
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY
 from envlock.rules.packages.known import COMPANIONS, from_labels, limits_of
-from envlock.system.parallel import in_parallel
+from envlock.system.parallel import at_hand_or_in_parallel
 
 _SHARED = ("libcudnn.so", "libnccl.so")
 
@@ -38,18 +38,6 @@ class _Survey(NamedTuple):
     packages: Mapping[str, PackageFacts]
     contents: Mapping[str, WheelContents]
     added: list[str]
-
-
-def errors_of(package: PackageFacts, stack: Stack, facts: Facts) -> tuple[Finding, ...]:
-    """Return what the rules hold against one package, the driver's rule included."""
-    alone = stack._replace(packages=(package,))
-    found = list(check_packages(alone, facts))
-    if package.cuda:
-        bare = Stack(packages=(package,), base=stack.base, compat=stack.compat)
-        found += [
-            f._replace(pool=host.pool) for host in stack.hosts for f in check_runtimes(bare, host, facts)
-        ]
-    return tuple(finding for finding in found if finding.severity == "error")
 
 
 def brought_by_torch(files: Mapping[str, Chosen]) -> set[str]:
@@ -122,7 +110,11 @@ def _is_native(package: LockedPackage) -> bool:
 def _read(
     names: list[str], wheels: Mapping[str, Chosen], indexes: Indexes, *, binaries: bool
 ) -> dict[str, WheelContents]:
-    return in_parallel(lambda name: contents_of(wheels[name].file, indexes, binaries=binaries), names)
+    return at_hand_or_in_parallel(
+        lambda name: recall_from(wheels[name].file, WheelContents, binaries),
+        lambda name: contents_of(wheels[name].file, indexes, binaries=binaries),
+        names,
+    )
 
 
 def _stands_alone(library: PackageFacts, stack: Stack, facts: Facts) -> bool:

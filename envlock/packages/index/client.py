@@ -80,6 +80,11 @@ class Indexes:
             )
         return _by_package(_files_in(folder))
 
+    def find_default(self) -> None:
+        """Find out now where the default index is, which may mean asking uv."""
+        if self.wheelhouse is None:
+            self.url_of(PYPI)
+
     def url_of(self, index: str) -> str:
         """Return an index's URL, without a last slash. It may hold credentials: `redact` it to show it."""
         if index in self.extras:

@@ -50,7 +50,10 @@ def compile_with_uv(
     seconds = str(max(1, round(settings.timeout)))
     environment |= {"UV_HTTP_TIMEOUT": seconds, "UV_HTTP_RETRIES": str(settings.retries), "UV_NO_WRAP": "1"}
     environment |= {"UV_HTTP_CONNECT_TIMEOUT": str(min(10, int(seconds))), **(variables or {})}
-    if settings.certificates:
+    if "--offline" in arguments:
+        # uv would read the certificates all the same, which is a seventh of such a call.
+        environment |= {"SSL_CERT_FILE": None, "SSL_CERT_DIR": None}
+    elif settings.certificates:
         environment["SSL_CERT_FILE"] = str(Path(settings.certificates).resolve())
 
     command = [find_uv_bin(), "pip", "compile", "--python", python, "--no-python-downloads"]

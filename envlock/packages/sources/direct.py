@@ -1,8 +1,10 @@
 """Pinning the packages that come from a path, a URL or git, and whatever of that kind they require."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 import re
 from collections.abc import Mapping
-from email.parser import Parser
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,6 +61,8 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
         path = sources.download(name, location, None)
     else:
         path = sources.folder / location
+
+    from email.parser import Parser
 
     with open_wheel(path) as wheel:
         headers = Parser().parsestr(wheel.metadata(), headersonly=True)
