@@ -41,7 +41,8 @@ class _Group:
     """Hosts, and the best stack for all of them.
 
     Solving the whole group again for each newcomer would cost the square of the fleet. So a newcomer is
-    first tried beside a sample: the oldest driver of each branch, on each kind of GPU.
+    first tried beside a sample: the oldest driver of each branch, on each kind of GPU. If the stack stays,
+    the others have already passed on it. If it moves, the whole group is solved again.
     """
 
     def __init__(self, problem: Problem) -> None:
