@@ -17,7 +17,6 @@ from envlock.model.extensions import Extension
 from envlock.model.packages import DIRECT, LockedPackage, canonical_name
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.resolvers.resolution import Stub
-from envlock.packages.sources.git import commit_of
 from envlock.packages.sources.store import SourceFacts, Sources, changed
 from envlock.system.downloads import hash_file
 
@@ -87,6 +86,8 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
 def _pin_source(location: str, name: str | None, sources: Sources, earlier: LockedPackage | None) -> Pinned:
     commit = earlier.commit if earlier else None
     if source_kind(location) == "git" and not commit:
+        from envlock.packages.sources.git import commit_of
+
         commit = commit_of(git_source(sources.with_credentials(location)))
     expected = earlier.sha256 if earlier else ""
     facts = sources.read(Extension(name=name or "", source=location, sha256=expected, commit=commit))

@@ -1,5 +1,8 @@
 """Getting the files of a source, wherever it is, and holding them against the lock."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 import hashlib
 import os
 import tempfile
@@ -16,8 +19,6 @@ from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
-from envlock.packages.sources.archives import unpack
-from envlock.packages.sources.git import pack_commit
 from envlock.packages.sources.needs import BuildNeeds, build_needs
 from envlock.requirements.metadata import Metadata, read_metadata
 from envlock.system.downloads import hash_file
@@ -37,6 +38,8 @@ def read_archive(archive: Path, sha256: str) -> SourceFacts:
     """Return the facts of an sdist, which are kept by its hash."""
 
     def read() -> SourceFacts:
+        from envlock.packages.sources.archives import unpack
+
         with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
             tree = Path(scratch, "source")
             return _facts(sha256, tree, unpack(archive, tree), archive.name)
@@ -119,6 +122,8 @@ class Sources:
             return self._saved / name
         if source.commit:
             if not (packed := cache_dir() / "sources" / name).is_file():
+                from envlock.packages.sources.git import pack_commit
+
                 pack_commit(git_source(self.with_credentials(source.source)), source.commit, packed)
             return packed
         if source_kind(source.source) == "url":
@@ -159,6 +164,8 @@ class Sources:
         if path.is_dir():
             files = list_source(path, self._leave)
             return path, files, tree_digest(path, files)
+        from envlock.packages.sources.archives import unpack
+
         files = unpack(path, scratch)
         return scratch, files, tree_digest(scratch, files) if source.commit else hash_file(path)
 
