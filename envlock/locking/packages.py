@@ -1,10 +1,12 @@
 """The Python packages of a solve: resolved, hashed and audited."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from envlock.catalog.update.torch_wheels import read_torch_build
 from envlock.locking.completion.wheels import wheels_to_add
 from envlock.locking.stacks import StackSearch
 from envlock.model.codec import EMPTY
@@ -184,6 +186,8 @@ def _with_torch_read(outcome: Fitting, job: PackageJob) -> Stack:
     torch = outcome.stack.torch
     if torch is None or (torch.sass is not None and torch.ptx is not None):
         return outcome.stack
+    from envlock.catalog.update.torch_wheels import read_torch_build
+
     file = outcome.files["torch"].file
     job.progress(f"reading the arch list of {file.name}")
     try:

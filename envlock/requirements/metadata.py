@@ -11,8 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.requirement import parse_requirement
@@ -190,6 +188,8 @@ def _text(path: Path) -> str:
 
 
 def _normalised(version: str | None) -> str | None:
+    from packaging.version import InvalidVersion, Version
+
     with suppress(InvalidVersion):
         return str(Version(version or ""))
     return None

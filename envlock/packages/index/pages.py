@@ -6,7 +6,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -122,18 +121,22 @@ def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
     """Write an index on disk that lists just these files, wherever they are. Returns its URL."""
     folder.mkdir(parents=True)
     for name, files in pages.items():
-        links = []
-        for file in files:
-            address = file.url if "://" in file.url else f"file://{quote(file.url)}"
-            attributes = {
-                "href": address + (f"#sha256={file.sha256}" if file.sha256 else ""),
-                "data-requires-python": file.requires_python,
-                "data-core-metadata": "true" if file.has_metadata else None,
-                "data-upload-time": f"{file.uploaded or '1970-01-01'}T00:00:00Z",
-                "data-yanked": "yanked" if file.yanked else None,
-            }
-            shown = " ".join(f'{key}="{escape(value)}"' for key, value in attributes.items() if value)
-            links.append(f"<a {shown}>{escape(file.name)}</a>\n")
+        links = "".join(map(_link_to, files))
         (folder / name).mkdir()
-        (folder / name / "index.html").write_text(f"<!DOCTYPE html>\n<body>\n{''.join(links)}</body>\n")
+        (folder / name / "index.html").write_text(f"<!DOCTYPE html>\n<body>\n{links}</body>\n")
     return folder.as_uri()
+
+
+def _link_to(file: IndexFile) -> str:
+    from html import escape
+
+    address = file.url if "://" in file.url else f"file://{quote(file.url)}"
+    attributes = {
+        "href": address + (f"#sha256={file.sha256}" if file.sha256 else ""),
+        "data-requires-python": file.requires_python,
+        "data-core-metadata": "true" if file.has_metadata else None,
+        "data-upload-time": f"{file.uploaded or '1970-01-01'}T00:00:00Z",
+        "data-yanked": "yanked" if file.yanked else None,
+    }
+    shown = " ".join(f'{key}="{escape(value)}"' for key, value in attributes.items() if value)
+    return f"<a {shown}>{escape(file.name)}</a>\n"

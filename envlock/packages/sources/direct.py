@@ -8,9 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
-from envlock.binaries.archives import open_wheel
 from envlock.model.direct import Direct, file_name_in, git_source, source_kind, without_credentials
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
@@ -62,6 +59,8 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
         path = sources.folder / location
 
     from email.parser import Parser
+
+    from envlock.binaries.archives import open_wheel
 
     with open_wheel(path) as wheel:
         headers = Parser().parsestr(wheel.metadata(), headersonly=True)
@@ -121,6 +120,8 @@ def _version_in(location: str) -> str | None:
 
     A tag such as v1.2.0 is the version that setuptools-scm and its like would find.
     """
+    from packaging.version import InvalidVersion, Version
+
     ref = git_source(location).ref if source_kind(location) == "git" else None
     try:
         return str(Version(ref)) if ref and "." in ref else None
