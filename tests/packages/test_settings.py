@@ -65,3 +65,10 @@ in_parallel(lambda _: uv.find_uv_bin(), ["a", "b", "c"])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_solve_with_no_packages_needs_no_usable_index(cli, monkeypatch):
+    monkeypatch.setenv("ENVLOCK_INDEX_URL", "not a URL")
+    cli.write('torch = false\npools = [{ gpus = ["H100"], driver = "580" }]\n')
+
+    assert cli("solve", "--no-registry").code == 0

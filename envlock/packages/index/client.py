@@ -5,12 +5,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from envlock.model.errors import InputError, Refusal, SurroundingsError
+from envlock.model.errors import EnvlockError, InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
 from envlock.model.packages import LINKS, LockedPackage, canonical_name
 from envlock.packages.cache import hash_of
@@ -81,9 +82,13 @@ class Indexes:
         return _by_package(_files_in(folder))
 
     def find_default(self) -> None:
-        """Find out now where the default index is, which may mean asking uv."""
-        if self.wheelhouse is None:
-            self.url_of(PYPI)
+        """Find out now where the default index is, which may mean asking uv.
+
+        A fault is left for whatever needs that index.
+        """
+        with suppress(EnvlockError):
+            if self.wheelhouse is None:
+                self.url_of(PYPI)
 
     def url_of(self, index: str) -> str:
         """Return an index's URL, without a last slash. It may hold credentials: `redact` it to show it."""
