@@ -113,8 +113,7 @@ def replace_table(text: str, name: str, replacement: str) -> str:
     spans: list[list[int]] = []
     place = None
     inside = False
-    # A first solve need not look. An escape could spell the name in other letters.
-    for statement in statements(text) if name in text or "\\" in text else ():
+    for statement in statements(text):
         if statement.path[0] != name:
             inside = False
         elif inside:

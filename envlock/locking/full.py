@@ -1,6 +1,6 @@
 """The full solve: a stack with its packages, pinned images, sources and build inputs."""
 
-# Each step is imported while the one before it waits for uv, which saves a tenth of a warm solve.
+# Each step is imported while the one before it waits for uv.
 # ruff: noqa: PLC0415
 
 from functools import partial
