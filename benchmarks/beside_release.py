@@ -1,6 +1,6 @@
 """`check`, `solve --stack-only` and a warm full solve, beside an earlier release of envlock.
 
-usage: python benchmarks/beside_release.py CHECKOUT [RUNS]
+usage: python benchmarks/beside_release.py CHECKOUT [RUNS [CASE ...]]
 
 CHECKOUT holds that release, and runs on this Python with these packages. The two sides take turns at going
 first. The ratio is the median of the pairs' ratios, with its 95% interval by resampling.
@@ -12,24 +12,46 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 from full_solve import FILE
 from timing import cost
 
-COMMANDS = (
-    "check --gpu H100 --driver 550.144.03 --torch 2.8.0+cu128 --python 3.12",
-    "solve --stack-only",
-    "solve --no-registry",
-)
+ROOT = Path(__file__).resolve().parents[1]
+CHECK = "check --gpu H100 --driver 550.144.03 --torch 2.8.0+cu128 --python 3.12"
+STACK_ONLY = "solve --stack-only"
+FULL = "solve --no-registry"
+FLEET = (ROOT / "examples/mixed-fleet/env.lock.toml").read_text()
 
 
-def seconds(checkout: Path, command: str, folder: Path) -> float:
-    """Time one run, on a file with no lock. Each side has caches of its own, but for uv's."""
+class Case(NamedTuple):
+    """With `again`, each run finds the lock that its side wrote the run before. Otherwise it finds none."""
+
+    command: str
+    file: str
+    again: bool = False
+
+
+CASES = {
+    "check": Case(CHECK, FILE),
+    "stack-only": Case(STACK_ONLY, FILE),
+    "stack-only-again": Case(STACK_ONLY, FILE, again=True),
+    "fleet": Case(STACK_ONLY, FLEET),
+    "fleet-again": Case(STACK_ONLY, FLEET, again=True),
+    "full": Case(FULL, FILE),
+    "full-again": Case(FULL, FILE, again=True),
+}
+
+
+def seconds(checkout: Path, case: Case, folder: Path) -> float:
+    """Time one run. Each side has caches of its own, but for uv's."""
     folder.mkdir(exist_ok=True)
-    (folder / "env.lock.toml").write_text(FILE)
+    file = folder / "env.lock.toml"
+    if not (case.again and file.exists()):
+        file.write_text(case.file)
     with patch.dict(os.environ, PYTHONPATH=str(checkout), ENVLOCK_CACHE_DIR=str(folder / "cache")):
-        return cost([sys.executable, "-m", "envlock", *command.split()], folder).seconds
+        return cost([sys.executable, "-m", "envlock", *case.command.split()], folder).seconds
 
 
 def interval(ratios: list[float]) -> tuple[float, float]:
@@ -39,12 +61,9 @@ def interval(ratios: list[float]) -> tuple[float, float]:
     return cuts[0], cuts[-1]
 
 
-def compare(sides: dict[str, Path], command: str, runs: int, folder: Path) -> str:
+def compare(sides: dict[str, Path], case: Case, runs: int, folder: Path) -> str:
     rounds = [
-        {
-            side: seconds(sides[side], command, folder / side)
-            for side in sorted(sides, reverse=number % 2 == 0)
-        }
+        {side: seconds(sides[side], case, folder / side) for side in sorted(sides, reverse=number % 2 == 0)}
         for number in range(runs + 1)
     ][1:]
     times = (f"{side} {statistics.median(each[side] for each in rounds) * 1000:.0f} ms" for side in sides)
@@ -54,11 +73,11 @@ def compare(sides: dict[str, Path], command: str, runs: int, folder: Path) -> st
 
 
 def main() -> None:
-    sides = {"now": Path(__file__).resolve().parents[1], "released": Path(sys.argv[1]).resolve()}
+    sides = {"now": ROOT, "released": Path(sys.argv[1]).resolve()}
     runs = int(sys.argv[2]) if len(sys.argv) > 2 else 60
-    with tempfile.TemporaryDirectory() as folder:
-        for command in COMMANDS:
-            print(f"{command}\n  {compare(sides, command, runs, Path(folder))}", flush=True)
+    for name in sys.argv[3:] or CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{name}: {compare(sides, CASES[name], runs, Path(folder))}", flush=True)
 
 
 if __name__ == "__main__":
