@@ -14,6 +14,7 @@ from envlock.model.lock import Lock
 from envlock.model.stack import Stack
 from envlock.packages.family import FAMILY
 from envlock.packages.job import PackageJob
+from envlock.project import Project
 from envlock.rules.judge import findings_of
 
 
@@ -37,6 +38,7 @@ def choose(
             upgrade=options.upgrade,
             resolver=options.resolver,
             progress=options.progress,
+            is_settled=_is_settled(search.project, options),
         )
         choice = with_needed_wheels(choose_packages(search, job), job)
         sources = read_sources(choice.files, gathered, search.project)
@@ -46,6 +48,15 @@ def choose(
         if isinstance(pinned, Stack):
             return choice._replace(stack=pinned), sources, search
         search = search.knowing(pinned.images)
+
+
+def _is_settled(project: Project, options: SolveOptions) -> bool:
+    """Say whether the resolver will most likely answer with the locked packages, and no others."""
+    lock = project.document.lock
+    if lock is None or options.upgrade or project.staleness:
+        return False
+    has_added_wheels = any(addition.kind == "wheel" for addition in lock.system.values())
+    return not (lock.replaced or has_added_wheels)
 
 
 def download_again(

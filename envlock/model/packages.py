@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol, TypeVar
 
 from envlock.model.archs import GpuCode
 from envlock.model.codec import Key
@@ -76,14 +76,22 @@ def is_torch_binary(name: str, package: LockedPackage) -> bool:
     return name == "torch" or (is_kin and is_compiled)
 
 
-def required_by(roots: Iterable[str], packages: Mapping[str, LockedPackage]) -> dict[str, LockedPackage]:
+class _Required(Protocol):
+    @property
+    def via(self) -> tuple[str, ...]: ...
+
+
+P = TypeVar("P", bound=_Required)
+
+
+def required_by(roots: Iterable[str], packages: Mapping[str, P]) -> dict[str, P]:
     """Return some of the packages, with all that they bring in."""
     children: dict[str, list[str]] = {}
     for name, package in packages.items():
         for parent in package.via:
             children.setdefault(parent, []).append(name)
 
-    found: dict[str, LockedPackage] = {}
+    found: dict[str, P] = {}
     pending = [root for root in roots if root in packages]
     while pending:
         if (name := pending.pop()) not in found:

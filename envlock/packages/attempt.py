@@ -90,6 +90,8 @@ class PackageAttempt:
             preferences=self._preferences(),
             wheels_only=(*self._request.wheels_only, *self._repaired),
         )
+        if job.is_settled and not self._ruled_out and self._keeps_torch():
+            request = request._replace(expected={name: pin.version for name, pin in job.kept.items()})
         if not torch:
             return _without_torch(run(request, self.indexes, job.resolver))
 
@@ -142,15 +144,19 @@ class PackageAttempt:
             message = f"took torchaudio {audio.version}, which was released for this torch"
             yield note("companion-matched", "python", message)
 
+    def _keeps_torch(self) -> bool:
+        torch = self.stack.torch
+        locked = self.job.kept.get("torch")
+        return not torch or bool(locked and locked.version in (torch.label, str(torch.version)))
+
     def _preferences(self) -> dict[str, str]:
         kept = {name: package.version for name, package in self.job.kept.items()}
         if not (torch := self.stack.torch):
             return kept
         local = f"+{torch.suffix}" if self.index == PYTORCH else ""
-        same_torch = kept.get("torch") in (torch.label, str(torch.version))
         matched = {"torchvision": torch.torchvision, "torchaudio": torch.torchaudio}
         family = {n: f"{v}{local}" for n, v in matched.items() if v and n not in self.job.upgrade}
-        if same_torch:
+        if self._keeps_torch():
             return {**family, **kept}
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 

@@ -20,7 +20,10 @@ from envlock.system.progress import Progress, silent
 
 
 class PackageJob(NamedTuple):
-    """`kept` are the locked packages that are not to be upgraded."""
+    """`kept` are the locked packages that are not to be upgraded.
+
+    `is_settled` says that nothing is known to have changed since they were locked.
+    """
 
     spec: Spec
     wanted: Wanted
@@ -30,6 +33,7 @@ class PackageJob(NamedTuple):
     upgrade: frozenset[str] = frozenset()
     resolver: str = "uv"
     progress: Progress = silent
+    is_settled: bool = False
 
     @property
     def requested(self) -> dict[str, str]:

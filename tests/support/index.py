@@ -25,12 +25,14 @@ class Index:
 
     `faults` maps a pattern for the request's path to a status, "hang", "cut", "corrupt" or a URL to
     redirect to; a list is used up one request at a time. `requests` holds each (path, headers).
+    `yanked` holds the names of files that the JSON pages mark as yanked.
     """
 
     def __init__(self, root, *, auth=None, ranges=True, hashes=True, html_only=False):
         self.root = Path(root)
         self.auth, self.ranges, self.hashes, self.html_only = auth, ranges, hashes, html_only
         self.faults = {}
+        self.yanked = set()
         self.requests = []
         self.sent = {}
         self.closing = threading.Event()
@@ -138,6 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
                 "url": f"../{quote(path.name)}",
                 "hashes": {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()} if index.hashes else {},
                 "size": path.stat().st_size,
+                "yanked": path.name in index.yanked,
             }
             for path in paths
         ]

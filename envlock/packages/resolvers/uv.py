@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envlock.model.packages import DIRECT, admits, canonical_name
+from envlock.model.packages import DIRECT, admits, canonical_name, required_by
+from envlock.model.requirement import requirement_name
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile, file_name, write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, parse_pins
+from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
 from envlock.packages.resolvers.sdists import Sdists, guarded_python
 from envlock.packages.resolvers.stubs import write_stub
 from envlock.packages.resolvers.uv_command import compile_with_uv
@@ -39,7 +40,7 @@ class _Session:
     def resolve(self) -> Resolution:
         self._variables = self._index_variables()
         while True:
-            done = self._choose_versions()
+            done = self._confirm_expected() or self._choose_versions()
             packages = self._with_files(parse_pins(done.out))
             replaced = [
                 self._sdists.forget_if_replaced(name, release.version, release.files)
@@ -52,7 +53,25 @@ class _Session:
         missing_extras = tuple((canonical_name(name), extra) for name, extra in missing)
         return Resolution(packages, missing_extras, tuple(self._sdists.unreadable.values()))
 
-    def _choose_versions(self) -> Ran:
+    def _confirm_expected(self) -> Ran | None:
+        """Resolve with the expected releases as requirements, and return None unless they are the answer.
+
+        uv then asks the index for them all at once. Otherwise it waits once for each level of dependencies.
+        """
+        request = self._request
+        if not request.expected or self._indexes.wheelhouse is not None:
+            return None
+        try:
+            done = self._choose_versions(self._write_pins("expected.txt", request.expected))
+        except Unresolvable:
+            return None
+
+        pins = parse_pins(done.out)
+        needed = required_by(map(requirement_name, request.requirements), pins)
+        versions = {name: pin.version for name, pin in pins.items()}
+        return done if needed == pins and versions == request.expected else None
+
+    def _choose_versions(self, *more_inputs: str) -> Ran:
         """Resolve, reading each sdist that uv would have to build, until it needs no more."""
         request = self._request
         preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
@@ -60,6 +79,7 @@ class _Session:
             # uv reads its preferences from the file that it is about to write.
             done = self._compile(
                 self._write("requirements.in", request.requirements),
+                *more_inputs,
                 *("--output-file", self._write("requirements.txt", preferences)),
                 *(
                     "--constraints",
@@ -116,7 +136,7 @@ class _Session:
         Online, uv would download every file that an index gives no hash for. Offline it fails, and the
         pages are read again instead.
         """
-        exact = self._write("pins.txt", (f"{name}==={pin.version}" for name, pin in pins.items()))
+        exact = self._write_pins("pins.txt", {name: pin.version for name, pin in pins.items()})
         done = self._compile(exact, "--no-deps", "--offline", "--format=pylock.toml")
         entries = [] if done.code else tomllib.loads(done.out).get("packages", [])
         return {
@@ -163,6 +183,9 @@ class _Session:
             return {"UV_DEFAULT_INDEX": own}
         others = [own, *indexes.extras.values()] if pages else list(indexes.extras.values())
         return {"UV_DEFAULT_INDEX": indexes.url_of(PYPI)} | ({"UV_INDEX": " ".join(others)} if others else {})
+
+    def _write_pins(self, file: str, versions: Mapping[str, str]) -> str:
+        return self._write(file, (f"{name}==={version}" for name, version in versions.items()))
 
     def _write(self, name: str, lines: Iterable[str]) -> str:
         (self._folder / name).write_text("".join(f"{line}\n" for line in lines))
