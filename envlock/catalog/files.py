@@ -37,7 +37,7 @@ def read_rows(path: Path) -> list[Row]:
 def _read(path: Path, holding: str = "") -> tuple[list[str], list[Row]]:
     """Return a table's columns and rows."""
     try:
-        with path.open(newline="", encoding="utf-8-sig") as stream:
+        with path.open(encoding="utf-8-sig") as stream:
             texts = stream.readlines()
         if holding:
             texts[1:] = [text for text in texts[1:] if holding in text.lower()]

@@ -82,8 +82,13 @@ def torch_build(row: Row, release: Row) -> TorchBuild:
 
 
 def arch_parser(row: Row) -> ArchParser:
-    names = tuple((name, value) for name, value in (pair.split("=") for pair in row["named_archs"].split()))
-    return ArchParser(frozenset(row["accepted_values"].split()), names, row["accepts_native"] == "yes")
+    values = frozenset(row["accepted_values"].split())
+    return ArchParser(values, _named_archs(row["named_archs"]), row["accepts_native"] == "yes")
+
+
+@cache
+def _named_archs(cell: str) -> tuple[tuple[str, str], ...]:
+    return tuple((name, value) for name, value in (pair.split("=") for pair in cell.split()))
 
 
 def driver_branch(row: Row) -> DriverBranch:

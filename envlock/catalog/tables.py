@@ -43,8 +43,10 @@ class Catalog:
         self._learned = tuple(learned)
         self._rows: dict[tuple[str, str], list[Row]] = {}
         self._typed: dict[tuple[type, str | None], Sequence[Any]] = {}
+        self._torch_builds: dict[Dotted, Sequence[TorchBuild]] = {}
         self._gpus: dict[str, Sequence[Gpu]] = {}
         self._bases: dict[tuple[Platform, Dotted | None], list[Base]] = {}
+        self._supported: dict[tuple[Platform, Dotted], dict[str, Dotted]] = {}
 
     @classmethod
     def load(cls, state_dir: Path | None = None) -> "Catalog":
@@ -98,14 +100,28 @@ class Catalog:
 
     @cached_property
     def torch_builds(self) -> Sequence[TorchBuild]:
+        return self.torch_builds_after(Dotted("0"))
+
+    def torch_builds_after(self, version: Dotted) -> Sequence[TorchBuild]:
+        if version not in self._torch_builds:
+            versioned = self._each("torch_builds", lambda row: (Dotted(row["torch"]), row))
+            listed = self._listed_torch_builds([row for own, row in versioned if own > version])
+            learned = [b for b in self._learned if isinstance(b, TorchBuild) and (b.version or ()) > version]
+            builds = {(build.version, build.suffix, build.platform): build for build in (*listed, *learned)}
+            self._torch_builds[version] = sorted(
+                builds.values(), key=lambda b: (b.version or (), b.cuda or ()), reverse=True
+            )
+        return self._torch_builds[version]
+
+    def _listed_torch_builds(self, rows: Sequence[Row]) -> list[TorchBuild]:
+        if not rows:
+            return []
         releases = {(row["torch"], row["platform"]): row for row in self.rows("torch_pypi")}
-        listed = self._each(
+        return self._each(
             "torch_builds",
             lambda row: records.torch_build(row, releases.get((row["torch"], row["platform"]), {})),
+            rows,
         )
-        listed += [build for build in self._learned if isinstance(build, TorchBuild)]
-        builds = {(build.version, build.suffix, build.platform): build for build in listed}
-        return sorted(builds.values(), key=lambda b: (b.version or (), b.cuda or ()), reverse=True)
 
     @cached_property
     def arch_parsers(self) -> Mapping[Dotted, ArchParser]:
@@ -151,25 +167,37 @@ class Catalog:
 
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         if (platform, cuda) not in self._bases:
-            real = {base.image: base for base in self._learned if isinstance(base, Base)}
-            listed = self._listed_bases(platform, cuda)
-            self._bases[platform, cuda] = [real.get(base.image, base) for base in listed]
+            gates = {
+                (row["cuda"], distro.replace(".", "")): row["expression"]
+                for row in self.rows("image_require_cuda", _major_of(cuda))
+                if row["platform"] == GATE_PLATFORMS[platform]
+                for distro in row["distros"].split()
+            }
+            self._bases[platform, cuda] = self._listed_bases(platform, cuda, gates)
         return self._bases[platform, cuda]
 
-    def _listed_bases(self, platform: Platform, cuda: Dotted | None) -> list[Base]:
-        major = f"{cuda.major}." if cuda else ""
-        gates = {
-            (row["cuda"], distro.replace(".", "")): row["expression"]
-            for row in self.rows("image_require_cuda", major)
-            if row["platform"] == GATE_PLATFORMS[platform]
-            for distro in row["distros"].split()
-        }
+    def supported_images(self, platform: Platform, cuda: Dotted) -> Mapping[str, Dotted]:
+        if (platform, cuda) not in self._supported:
+            # The gates are the longest table, and have no bearing on this.
+            bases = self._listed_bases(platform, cuda, gates={})
+            self._supported[platform, cuda] = {
+                base.image: base.cuda for base in bases if base.cuda and base.status == "supported"
+            }
+        return self._supported[platform, cuda]
 
+    def _listed_bases(
+        self, platform: Platform, cuda: Dotted | None, gates: Mapping[tuple[str, str], str]
+    ) -> list[Base]:
         def tags(row: Row) -> list[Base]:
             gate = gates.get((row["cuda"], row["distro"].replace(".", "")))
             distro = self.distros.get(row["distro"])
             return list(records.bases(row, platform, gate, distro.glibc if distro else None))
 
         start = f"{cuda}." if cuda else ""
-        rows = [row for row in self.rows("images", major) if f"{row['cuda']}.".startswith(start)]
-        return [base for row in self._each("images", tags, rows) for base in row]
+        rows = [row for row in self.rows("images", _major_of(cuda)) if f"{row['cuda']}.".startswith(start)]
+        real = {base.image: base for base in self._learned if isinstance(base, Base)}
+        return [real.get(base.image, base) for row in self._each("images", tags, rows) for base in row]
+
+
+def _major_of(cuda: Dotted | None) -> str:
+    return f"{cuda.major}." if cuda else ""

@@ -64,7 +64,7 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
         lock, findings, search, reasons = lock_everything(search, pins, options)
 
     # Judge the result as any later command will.
-    solved = Project(project.path, project.document.with_lock(with_seal(lock, project.spec)))
+    solved = Project(project.path, project.document.with_lock(with_seal(lock, project.spec), reseal=False))
     solved.facts = search.facts
     age = [finding._replace(severity="note") for finding in check_age(project.facts)]
     judged = in_order([*solved.judge(), *pins.findings, *findings, *age])

@@ -72,6 +72,9 @@ class Facts(Hashable, Protocol):
     def torch_builds(self) -> Sequence[TorchBuild]:
         """The builds of torch, newest first."""
 
+    def torch_builds_after(self, version: Dotted) -> Sequence[TorchBuild]:
+        """Return the builds of later versions, newest first."""
+
     @property
     def arch_parsers(self) -> Mapping[Dotted, ArchParser]: ...
 
@@ -103,6 +106,9 @@ class Facts(Hashable, Protocol):
 
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         """Return the nvidia/cuda images whose version starts with `cuda`."""
+
+    def supported_images(self, platform: Platform, cuda: Dotted) -> Mapping[str, Dotted]:
+        """Return those of them that NVIDIA supports: each name, with its CUDA version."""
 
     def table(self, kind: type[T]) -> Sequence[T]:
         """Return the rows of one of the tables under `envlock.model.tables`."""

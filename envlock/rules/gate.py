@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envlock.model.archs import Arch
@@ -45,6 +46,16 @@ def admits(expression: str, host: GateHost) -> bool:
 
 
 def _holds(condition: str, host: GateHost) -> bool:
+    key, compare, wanted = _parsed(condition)
+    if key == "brand":
+        return host.brand is None or compare(host.brand, wanted)
+    actual = {"cuda": host.cuda, "driver": host.driver, "arch": host.arch and host.arch[:2]}[key]
+    return actual is None or compare(_trimmed(actual), wanted)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(condition: str) -> tuple[str, Callable[[Any, Any], bool], object]:
+    """Return what a condition asks about, how it compares, and with what."""
     parts = _CONDITION.fullmatch(condition)
     if not parts or not parts[3]:
         raise MalformedGate(condition)
@@ -52,11 +63,10 @@ def _holds(condition: str, host: GateHost) -> bool:
     sign = parts[2]
     value = parts[3]
     if key == "brand" and sign in ("=", "!="):
-        return host.brand is None or _OPERATORS[sign](host.brand, value.lower())
+        return key, _OPERATORS[sign], value.lower()
     if key not in ("cuda", "driver", "arch") or not re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]{1,9})*", value):
         raise MalformedGate(condition)
-    actual = {"cuda": host.cuda, "driver": host.driver, "arch": host.arch and host.arch[:2]}[key]
-    return actual is None or _OPERATORS[sign](_trimmed(actual), _trimmed(tuple(map(int, value.split(".")))))
+    return key, _OPERATORS[sign], _trimmed(tuple(map(int, value.split("."))))
 
 
 def _trimmed(version: tuple[int, ...]) -> tuple[int, ...]:

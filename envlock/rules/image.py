@@ -49,12 +49,9 @@ def _later_patch(base: Base, stack: Stack, facts: Facts) -> Dotted | None:
     if not (base.cuda and base.status == "supported" and base.image.startswith(f"{NVIDIA_CUDA}:")):
         return None
     flavour = base.image.partition("-")[2]
-    alike = [
-        each
-        for each in facts.bases(stack.platform, base.cuda.series)
-        if each.image.partition("-")[2] == flavour
-    ]
-    newest = max((each.cuda for each in alike if each.cuda and each.status == "supported"), default=base.cuda)
+    supported = facts.supported_images(stack.platform, base.cuda.series)
+    alike = (cuda for image, cuda in supported.items() if image.partition("-")[2] == flavour)
+    newest = max(alike, default=base.cuda)
     return newest if newest > base.cuda else None
 
 

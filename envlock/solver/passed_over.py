@@ -27,13 +27,13 @@ def passed_over(spec: Spec, chosen: Stack, facts: Facts, otherwise: str) -> tupl
     """
     if not (chosen.torch and chosen.torch.version):
         return ()
+    newer = published_builds(chosen.platform, facts, after=chosen.torch.version)
     chosen = chosen._replace(hosts=distinct_hosts(chosen.hosts), packages=())
     groups: dict[object, PassedOver] = {}
-    for build in published_builds(chosen.platform, facts):
-        if chosen.torch and (build.version or ()) > (chosen.torch.version or ()):
-            kind, reason = _obstacle(spec, build, chosen, facts) or (None, otherwise)
-            group = groups.get(kind, PassedOver((), reason))
-            groups[kind] = group._replace(builds=(*group.builds, build.label))
+    for build in newer:
+        kind, reason = _obstacle(spec, build, chosen, facts) or (None, otherwise)
+        group = groups.get(kind, PassedOver((), reason))
+        groups[kind] = group._replace(builds=(*group.builds, build.label))
     return tuple(groups.values())
 
 

@@ -59,3 +59,12 @@ def test_a_table_read_in_part_gives_what_the_whole_gives(tmp_path):
         for cuda in map(Dotted, ("11", "12.4", "13", "77.0.0")):
             whole = [base for base in facts.bases(platform) if base.cuda.starts_with(cuda)]
             assert facts.bases(platform, cuda) == whole != []
+            supported = {base.image: base.cuda for base in whole if base.status == "supported"}
+            assert facts.supported_images(platform, cuda) == supported
+    for version in map(Dotted, ("1.13.1", "2.14.0", "999")):
+        later = [build for build in facts.torch_builds if build.version > version]
+        assert facts.torch_builds_after(version) == later
+
+
+def test_no_gpus_own_name_looks_like_an_instance_type():
+    assert not [gpu.name for gpu in Catalog((SHIPPED,)).gpus if set(gpu.name) & set("._")]

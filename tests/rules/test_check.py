@@ -85,6 +85,12 @@ UNKNOWN = [
 ]
 
 
+@pytest.mark.parametrize(("cuda", "superseded"), [("13.0.2", True), ("13.0.3", False)])
+def test_a_base_with_a_later_patch_is_noted(cli, cuda, superseded):
+    ran = cli("check", "--image", f"nvidia/cuda:{cuda}-base-ubuntu24.04", "--json")
+    assert ("image-superseded" in ran.codes("note")) == superseded
+
+
 @pytest.mark.parametrize(("flags", "code"), FAILS)
 def test_what_fails_is_refused_with_repairs_that_work(cli, flags, code):
     args = shlex.split(flags)

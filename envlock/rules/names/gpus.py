@@ -59,7 +59,8 @@ def candidates(text: str, facts: Facts) -> Sequence[Gpu]:
     if not telling:
         return ()
     clue = re.sub(r"^\D*(\d+).*", r"\1", telling[0])
-    named = [(gpu, _words(gpu.name)) for gpu in facts.gpus_named(clue)]
+    letters = set("".join(words))
+    named = [(gpu, _words(gpu.name)) for gpu in facts.gpus_named(clue) if letters <= set(gpu.name.lower())]
     same = [gpu for gpu, own in named if "".join(own) == "".join(words)]
     return same or [gpu for gpu, own in named if set(words) <= set(own)]
 
@@ -82,6 +83,9 @@ def find_gpu(text: str, facts: Facts) -> Gpu:
     arch = Arch.match(name)
     if arch and (not name.isdigit() or arch in facts.generations):
         return _of_capability(name, arch.capability, facts)
+    # These signs are in no GPU's own name, and the search among those is the slower one.
+    if ("." in name or "_" in name) and (gpu := _of_instance(name, facts)):
+        return gpu
     if matches := candidates(name, facts):
         return _merged(name, matches)
 

@@ -57,6 +57,7 @@ def _pypi_variant(build: TorchBuild, facts: Facts) -> str | None:
     return next((row.pypi_variant for row in rows if (row.torch, row.platform) == key), None)
 
 
-def published_builds(platform: Platform, facts: Facts) -> list[TorchBuild]:
+def published_builds(platform: Platform, facts: Facts, after: Dotted | None = None) -> list[TorchBuild]:
     """Return the builds known to exist, newest first."""
-    return [b for b in facts.torch_builds if b.platform == platform and b.published in ("yes", "matrix")]
+    builds = facts.torch_builds_after(after) if after else facts.torch_builds
+    return [build for build in builds if build.platform == platform and build.published in ("yes", "matrix")]
