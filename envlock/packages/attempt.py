@@ -1,6 +1,10 @@
 """One stack's packages: resolve, audit, and repair by ruling out the releases that do not fit."""
 
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
+
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
@@ -8,7 +12,6 @@ from envlock.model.packages import LockedPackage, PackageFacts, release_of
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.audit.run import Audit, audit, brought_by_torch
 from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.job import PackageJob, with_fullest_base
@@ -22,6 +25,9 @@ from envlock.rules.packages.fit import BETWEEN_PACKAGES, sorted_releases
 from envlock.rules.packages.gpus import ceilings
 from envlock.rules.packages.known import COMPANIONS, from_labels, library_ranges
 from envlock.system.parallel import in_parallel
+
+if TYPE_CHECKING:
+    from envlock.packages.audit.run import Audit
 
 MOST_REPAIRS = 40
 _ROUNDS_BEFORE_READING_AHEAD = 2
@@ -160,7 +166,9 @@ class PackageAttempt:
             return {**family, **kept}
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 
-    def _audit(self, resolution: Resolution) -> tuple[Fitting, Audit]:
+    def _audit(self, resolution: Resolution) -> tuple[Fitting, "Audit"]:
+        from envlock.packages.audit.run import audit, brought_by_torch
+
         job = self.job
         torch = self.stack.torch
         wheels = choose_files(resolution, self._request, self.indexes, job.kept, job.wanted.direct)

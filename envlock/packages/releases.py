@@ -1,8 +1,9 @@
 """A package's releases on the index, and single releases read without resolving."""
 
-from collections.abc import Iterable
+# Some imports are deferred, so that a solve starts its resolver sooner.
+# ruff: noqa: PLC0415
 
-from packaging.version import InvalidVersion, Version
+from collections.abc import Iterable
 
 from envlock.model.errors import Refusal
 from envlock.model.facts import Facts
@@ -10,8 +11,6 @@ from envlock.model.findings import error
 from envlock.model.packages import PackageFacts, admits
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.packages.audit.contents import contents_of
-from envlock.packages.audit.facts import facts_of_wheel, measured
 from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
@@ -27,6 +26,8 @@ _PYTHONS = [Dotted(f"3.{minor}") for minor in (12, 11, 13, 10, 14, 9, 15, 8, 7)]
 
 def by_release(files: Iterable[IndexFile], specifier: str = "") -> dict[str, list[IndexFile]]:
     """Group files by release, newest first. Pre-releases and yanked files count only for an exact version."""
+    from packaging.version import InvalidVersion, Version
+
     exact = is_exact(PackageFacts("", specifier))
     releases: dict[str, list[IndexFile]] = {}
     for file in files:
@@ -52,6 +53,9 @@ def any_wheel(files: list[IndexFile], target: InstallTarget) -> IndexFile | None
 
 def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts) -> PackageFacts:
     """Return the facts of the newest admitted release that installs. One with no wheel stays as described."""
+    from envlock.packages.audit.contents import contents_of
+    from envlock.packages.audit.facts import facts_of_wheel, measured
+
     described = describe_package(requirement, facts)
     name = described.name
     version = described.version or ""

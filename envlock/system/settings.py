@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -49,11 +50,16 @@ def home() -> Path:
 
 def _user_folder(own: str, xdg: str, fallback: str) -> Path:
     """Return one of envlock's folders, which need not exist. One that is closed to this user is an error."""
-    folder = Path(os.environ.get(own) or Path(os.environ.get(xdg) or home() / fallback) / "envlock")
+    return _accessible(os.environ.get(own) or Path(os.environ.get(xdg) or home() / fallback, "envlock"), own)
+
+
+@cache
+def _accessible(place: str | Path, variable: str) -> Path:
+    folder = Path(place)
     try:
         folder.exists()
     except PermissionError:
-        fix = f"set HOME, or {own}, to a folder of your own"
+        fix = f"set HOME, or {variable}, to a folder of your own"
         raise SurroundingsError(f"this user may not look into {folder}", fix) from None
     return folder
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -26,12 +27,19 @@ _FIX = (
 )
 
 
+@cache
+def own_uv() -> tuple[Installer, str]:
+    """Return the uv that envlock itself runs, and the text that names its wheel's tags."""
+    own = distribution("uv")
+    return Installer(own.version, hash_of(Path(find_uv_bin()))), own.read_text("WHEEL") or ""
+
+
 def choose_installer(platform: Platform, settings: Settings) -> Installer:
     """Return the version of uv that envlock itself runs."""
-    own = distribution("uv")
+    own, tags = own_uv()
+    if _runs_on(tags, platform):
+        return own
     version = own.version
-    if _runs_on(own.read_text("WHEEL") or "", platform):
-        return Installer(version, hash_of(Path(find_uv_bin())))
     for sha256 in _from_wheels(version, platform, settings):
         return Installer(version, sha256)
     raise SurroundingsError(f"no uv {version} for {platform} is to be had", _FIX)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from envlock.catalog.tables import Catalog
+from envlock.image.inputs.uv import own_uv
 from envlock.locking.base_pins import BasePins, is_pinned
 from envlock.locking.bases import base_health, base_life
 from envlock.locking.build_tools import lock_build_tools
@@ -19,7 +20,7 @@ from envlock.locking.source_builds import Source
 from envlock.locking.stacks import StackSearch
 from envlock.locking.wanted import Gathered
 from envlock.model.direct import without_credentials
-from envlock.model.errors import InputError
+from envlock.model.errors import EnvlockError
 from envlock.model.findings import Finding
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
@@ -30,8 +31,9 @@ from envlock.model.tables.stack import TorchOnPypi
 
 
 def read_ahead(facts: Catalog) -> None:
-    """Load the tables that most solves come to need. One that is faulty is reported when it is needed."""
-    with suppress(InputError):
+    """Load what most solves come to need. Anything faulty is reported when it is needed."""
+    with suppress(EnvlockError, OSError):
+        own_uv()
         for kind in (PackageNeed, PythonBuild, Substitute, SystemLibrary, TorchOnPypi):
             facts.table(kind)
         for table in ("package_limits", "package_releases", "package_wheels"):
