@@ -1,4 +1,4 @@
-"""`check`, `solve --stack-only` and a warm full solve, beside an earlier release of envlock.
+"""`check`, `solve --stack-only` and the full solve, beside an earlier release of envlock.
 
 usage: python benchmarks/beside_release.py CHECKOUT [RUNS [CASE ...]]
 
@@ -8,6 +8,7 @@ first. The ratio is the median of the pairs' ratios, with its 95% interval by re
 
 import os
 import random
+import shutil
 import statistics
 import sys
 import tempfile
@@ -26,11 +27,15 @@ FLEET = (ROOT / "examples/mixed-fleet/env.lock.toml").read_text()
 
 
 class Case(NamedTuple):
-    """With `again`, each run finds the lock that its side wrote the run before. Otherwise it finds none."""
+    """With `again`, each run finds the lock that its side wrote the run before. Otherwise it finds none.
+
+    With `cold`, each run finds envlock's cache and uv's empty.
+    """
 
     command: str
     file: str
     again: bool = False
+    cold: bool = False
 
 
 CASES = {
@@ -41,16 +46,23 @@ CASES = {
     "fleet-again": Case(STACK_ONLY, FLEET, again=True),
     "full": Case(FULL, FILE),
     "full-again": Case(FULL, FILE, again=True),
+    "full-cold": Case(FULL, FILE, cold=True),
 }
 
 
 def seconds(checkout: Path, case: Case, folder: Path) -> float:
-    """Time one run. Each side has caches of its own, but for uv's."""
+    """Time one run. Each side has caches of its own, but for a warm uv's."""
     folder.mkdir(exist_ok=True)
     file = folder / "env.lock.toml"
     if not (case.again and file.exists()):
         file.write_text(case.file)
-    with patch.dict(os.environ, PYTHONPATH=str(checkout), ENVLOCK_CACHE_DIR=str(folder / "cache")):
+
+    cache = folder / "cache"
+    variables = {"PYTHONPATH": str(checkout), "ENVLOCK_CACHE_DIR": str(cache)}
+    if case.cold:
+        shutil.rmtree(cache, ignore_errors=True)
+        variables["UV_CACHE_DIR"] = str(cache / "uv")
+    with patch.dict(os.environ, variables):
         return cost([sys.executable, "-m", "envlock", *case.command.split()], folder).seconds
 
 
