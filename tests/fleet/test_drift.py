@@ -174,6 +174,7 @@ def test_a_stale_lock_is_refused(cli, locked):
     assert drift(cli, host()).codes() == ["lock-stale"]
 
 
+@pytest.mark.slow
 def test_ten_thousand_hosts_are_judged_by_kind_and_fit_on_a_screen(cli, locked, monkeypatch):
     pick, judged, judge = random.Random(1).choice, [], differences.judge
     monkeypatch.setattr(differences, "judge", lambda *given: judged.append(1) or judge(*given))

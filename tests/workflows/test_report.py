@@ -73,6 +73,7 @@ def test_every_section_shows_its_facts(full):
     assert not re.search(r"://|<script|\bsrc=\"|url\(|@import", page)
 
 
+@pytest.mark.slow
 def test_in_a_browser_names_stay_text_and_the_page_fits_a_desktop_and_a_phone(cli, full):
     frames = "".join(
         f'<iframe width="{width}" srcdoc="{html.escape(full[1])}"></iframe>' for width in (1280, 360)
