@@ -8,10 +8,10 @@ import csv
 
 from envlock.catalog.files import SHIPPED
 from envlock.model.versions import Dotted
-from envlock.packages.audit.contents import contents_of
-from envlock.packages.audit.facts import facts_of_wheel
-from envlock.packages.audit.listing import wheel_rows
-from envlock.packages.audit.run import in_parallel
+from envlock.packages.fit.contents import contents_of
+from envlock.packages.fit.facts import facts_of_wheel
+from envlock.packages.fit.listing import wheel_rows
+from envlock.packages.fit.run import in_parallel
 from envlock.packages.index.client import Indexes
 from envlock.packages.releases import any_wheel, by_release
 from envlock.packages.targets import InstallTarget

@@ -44,5 +44,5 @@ def lock_everything(search: StackSearch, pins: BasePins, options: SolveOptions) 
 def _prepare_completion(facts: Catalog) -> None:
     from envlock.locking.completion.lock import read_ahead
 
-    import_module("envlock.packages.audit.run")
+    import_module("envlock.packages.fit.run")
     read_ahead(facts)

@@ -9,8 +9,8 @@ from envlock.model.findings import Finding, verdict_of
 from envlock.model.packages import PackageFacts
 from envlock.model.requirement import parse_requirement
 from envlock.model.stack import Stack
-from envlock.packages.audit.listing import wheel_rows
 from envlock.packages.family import FAMILY
+from envlock.packages.fit.listing import wheel_rows
 from envlock.packages.index.client import Indexes
 from envlock.packages.releases import by_release, read_package
 from envlock.rules.judge import findings_of

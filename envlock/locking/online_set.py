@@ -10,7 +10,7 @@ from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.packages.audit.run import audit
+from envlock.packages.fit.run import judge_wheels
 from envlock.packages.index.client import Indexes
 from envlock.packages.job import PackageJob
 from envlock.packages.releases import without_lent_libraries
@@ -58,7 +58,7 @@ def _brought_by(
     job = PackageJob(spec=Spec(pools=()), wanted=wanted, facts=facts, indexes=indexes)
     request = job.request_for(stack)
     wheels = choose_files(job.resolve_without_torch(stack), request, indexes, {})
-    audited = audit(wheels, job.requested, stack._replace(packages=()), request.target, indexes, facts)
+    audited = judge_wheels(wheels, job.requested, stack._replace(packages=()), request.target, indexes, facts)
     brought = (each for each in audited.packages if each.cuda and each.name not in job.requested)
     return tuple(without_lent_libraries(each, stack) for each in brought)
 

@@ -27,7 +27,7 @@ from envlock.rules.packages.known import COMPANIONS, from_labels, library_ranges
 from envlock.system.parallel import in_parallel
 
 if TYPE_CHECKING:
-    from envlock.packages.audit.run import Audit
+    from envlock.packages.fit.run import Judgement
 
 MOST_REPAIRS = 40
 _ROUNDS_BEFORE_READING_AHEAD = 2
@@ -51,17 +51,17 @@ class PackageAttempt:
     def run(self, *, discover: bool = False) -> Outcome:
         try:
             resolution = self._resolve(discover)
-            return self._older_torch_in(resolution) or self._repair(resolution)
+            return self._older_torch_in(resolution) or self._rule_out_misfits(resolution)
         except Unresolvable as problem:
             return NoResolution(problem)
 
-    def _repair(self, first: Resolution) -> Fitting | Misfit:
-        """Audit the set, and resolve again without the releases at fault, until it fits or cannot."""
+    def _rule_out_misfits(self, first: Resolution) -> Fitting | Misfit:
+        """Judgement the set, and resolve again without the releases at fault, until it fits or cannot."""
         resolution = first
         tried: dict[str, list[PackageFacts]] = {}
         faults: dict[str, tuple[Finding, ...]] = {}
         for round_ in range(MOST_REPAIRS):
-            fitting, result = self._audit(resolution)
+            fitting, result = self._judge(resolution)
             if not result.faults:
                 fitting = fitting._replace(findings=(*fitting.findings, *self._matched_audio(resolution)))
                 return _with_repairs_told(fitting, faults, first, resolution)
@@ -166,8 +166,8 @@ class PackageAttempt:
             return {**family, **kept}
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 
-    def _audit(self, resolution: Resolution) -> tuple[Fitting, "Audit"]:
-        from envlock.packages.audit.run import audit, brought_by_torch
+    def _judge(self, resolution: Resolution) -> tuple[Fitting, "Judgement"]:
+        from envlock.packages.fit.run import brought_by_torch, judge_wheels
 
         job = self.job
         torch = self.stack.torch
@@ -183,7 +183,7 @@ class PackageAttempt:
             }
 
         job.progress(f"auditing {len(wheels)} packages")
-        result = audit(
+        result = judge_wheels(
             wheels, job.requested, self.judged._replace(torch=torch), self.target, self.indexes, job.facts
         )
         return Fitting(

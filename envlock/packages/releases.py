@@ -11,7 +11,7 @@ from envlock.model.findings import error
 from envlock.model.packages import PackageFacts, admits
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
-from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.fit.listing import wheel_rows
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import ANY_GLIBC, InstallTarget, target_of
@@ -53,8 +53,8 @@ def any_wheel(files: list[IndexFile], target: InstallTarget) -> IndexFile | None
 
 def read_package(requirement: str, stack: Stack, indexes: Indexes, facts: Facts) -> PackageFacts:
     """Return the facts of the newest admitted release that installs. One with no wheel stays as described."""
-    from envlock.packages.audit.contents import contents_of
-    from envlock.packages.audit.facts import facts_of_wheel, measured
+    from envlock.packages.fit.contents import contents_of
+    from envlock.packages.fit.facts import facts_of_wheel, measured
 
     described = describe_package(requirement, facts)
     name = described.name

@@ -34,9 +34,9 @@ def check(*, online: bool = False, settings: Settings | None = None, **parts: Un
     if verdict_of(findings) != "fails":
         return checked(stack, findings, facts)
 
-    from envlock.solver.repairs import repairs
+    from envlock.solver.nearest_stacks import nearest_stacks
 
-    if mends := repairs(stack, facts):
+    if mends := nearest_stacks(stack, facts):
         fix = ", or ".join(mend.description for mend in mends)
         findings = [f._replace(fix=fix) if f.severity == "error" else f for f in findings]
     return checked(stack, findings, facts)._replace(repairs=mends)

@@ -16,7 +16,7 @@ from envlock.rules.packages.check import installed
 
 if TYPE_CHECKING:
     from envlock.project import File
-    from envlock.solver.repairs import Repair
+    from envlock.solver.nearest_stacks import Repair
 
 
 class Checked(NamedTuple):

@@ -20,7 +20,7 @@ from envlock.model.hardware import Gpu, Host
 from envlock.model.stack import Stack
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.names.stack import stack_from
-from envlock.solver.repairs import repairs
+from envlock.solver.nearest_stacks import nearest_stacks
 from envlock.workflows.snapshot import read_snapshots
 
 MAX_BYTES = 256 * 2**20
@@ -96,7 +96,7 @@ def _with_checked_fix(causes: tuple[Cause, ...], stack: Stack, facts: Facts) -> 
     first = causes[0]
     if first.confidence != "confirmed":
         return causes
-    fix = ", or ".join(repair.description for repair in repairs(stack, facts))
+    fix = ", or ".join(repair.description for repair in nearest_stacks(stack, facts))
     return (first._replace(fix=fix or first.fix), *causes[1:])
 
 

@@ -13,7 +13,7 @@ from envlock.model.errors import EnvlockError, InputError, suggest
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
 from envlock.model.requirement import requirement_name
-from envlock.packages.audit.contents import learn_from, requires_in
+from envlock.packages.fit.contents import learn_from, requires_in
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.sources.store import Sources
 from envlock.project import File, Project

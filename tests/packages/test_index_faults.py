@@ -2,7 +2,7 @@ import pytest
 
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.packages import LockedPackage
-from envlock.packages.audit.contents import contents_of
+from envlock.packages.fit.contents import contents_of
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.settings import pypi_url, pytorch_url
 from envlock.system.settings import Settings, cache_dir, load_settings

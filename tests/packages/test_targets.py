@@ -2,7 +2,7 @@ import pytest
 from packaging.tags import compatible_tags, cpython_tags
 
 from envlock.model.versions import Dotted
-from envlock.packages.audit.listing import wheel_rows
+from envlock.packages.fit.listing import wheel_rows
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import InstallTarget
 

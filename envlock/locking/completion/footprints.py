@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 
 from envlock.model.packages import is_torch_binary
-from envlock.packages.audit.contents import learn_from, recall_from
-from envlock.packages.audit.footprint import Footprint, read_footprint
+from envlock.packages.fit.contents import learn_from, recall_from
+from envlock.packages.fit.footprint import Footprint, read_footprint
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
 from envlock.system.parallel import at_hand_or_in_parallel

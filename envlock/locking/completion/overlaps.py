@@ -8,7 +8,7 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage
 from envlock.model.tables.image import Substitute
-from envlock.packages.audit.footprint import Footprint
+from envlock.packages.fit.footprint import Footprint
 
 
 class Overlaps(NamedTuple):

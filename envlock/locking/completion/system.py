@@ -23,7 +23,7 @@ from envlock.model.spec import Spec
 from envlock.model.system import Addition, Runtime
 from envlock.model.tables.image import SystemLibrary
 from envlock.model.wording import listed
-from envlock.packages.audit.footprint import Footprint
+from envlock.packages.fit.footprint import Footprint
 from envlock.rules.capabilities.check import needs_compiler
 
 # The C library and what apt itself links; what comes with the driver, with torch or with Python; CUDA's own.

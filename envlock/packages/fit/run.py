@@ -1,4 +1,4 @@
-"""The audit of a resolved set: each GPU package against torch, the pools and the other wheels."""
+"""Judging a resolved set: each GPU package against torch, the pools and the other wheels."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,8 +9,8 @@ from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, required_by
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
-from envlock.packages.audit.contents import WheelContents, contents_of, recall_from, soname_of
-from envlock.packages.audit.facts import facts_of_wheel, measured
+from envlock.packages.fit.contents import WheelContents, contents_of, recall_from, soname_of
+from envlock.packages.fit.facts import facts_of_wheel, measured
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.targets import InstallTarget
@@ -24,7 +24,7 @@ from envlock.system.parallel import at_hand_or_in_parallel
 _SHARED = ("libcudnn.so", "libnccl.so")
 
 
-class Audit(NamedTuple):
+class Judgement(NamedTuple):
     """`faults` are the errors, by the package that has to change. `findings` are those no rule repeats."""
 
     packages: tuple[PackageFacts, ...]
@@ -44,14 +44,14 @@ def brought_by_torch(files: Mapping[str, Chosen]) -> set[str]:
     return set(required_by(["torch"], {name: file.locked for name, file in files.items()}))
 
 
-def audit(
+def judge_wheels(
     wheels: Mapping[str, Chosen],
     requested: Collection[str],
     stack: Stack,
     target: InstallTarget,
     indexes: Indexes,
     facts: Facts,
-) -> Audit:
+) -> Judgement:
     own, contents, added = _survey(wheels, requested, target, indexes, facts)
     installed = {soname_of(path) for held in contents.values() for path in held.shipped}
     known = {name for name, package in own.items() if name in COMPANIONS or limits_of(package, facts)}
@@ -70,7 +70,7 @@ def audit(
     findings = [*result.findings, *_unread(result.packages, requested)]
     for name in sorted(own.keys() & contents.keys() & set(requested)):
         findings += _unmet(own[name], contents[name], installed)
-    return Audit(result.packages, faults, tuple(findings))
+    return Judgement(result.packages, faults, tuple(findings))
 
 
 def _survey(
@@ -138,7 +138,7 @@ def _bringing(package: PackageFacts, library: str, contents: WheelContents) -> P
     return package._replace(cuda=cuda, brings=tuple(sorted({*package.brings, *shared})))
 
 
-def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Audit:
+def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Judgement:
     """Judge one audited package.
 
     A dependency that neither links torch nor is known to matter may never be loaded, so it only warns.
@@ -162,7 +162,7 @@ def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, fac
             faults["numpy"] = (clash._replace(proposes=OLD_NUMPY),)
         elif clash.proposes:
             faults[requirement_name(clash.proposes)] = (clash,)
-    return Audit(tuple(kept), faults, tuple(findings))
+    return Judgement(tuple(kept), faults, tuple(findings))
 
 
 def _collisions(

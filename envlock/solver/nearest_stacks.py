@@ -47,7 +47,7 @@ class Repair(NamedTuple):
 _Mends = Iterator[tuple[FlagChange, Stack]]
 
 
-def repairs(stack: Stack, facts: Facts) -> tuple[Repair, ...]:
+def nearest_stacks(stack: Stack, facts: Facts) -> tuple[Repair, ...]:
     """Return single changes after which the stack has no error; if there is none, a series of changes."""
     errors, doubts = _faults(stack, facts)
     found = []

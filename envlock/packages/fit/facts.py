@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts
 from envlock.model.versions import Dotted
-from envlock.packages.audit.contents import WheelContents, soname_of
+from envlock.packages.fit.contents import WheelContents, soname_of
 from envlock.packages.targets import InstallTarget
 from envlock.rules.packages.known import from_labels, with_limits
 
