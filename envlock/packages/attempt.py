@@ -27,7 +27,7 @@ from envlock.rules.packages.known import COMPANIONS, from_labels, library_ranges
 from envlock.system.parallel import in_parallel
 
 if TYPE_CHECKING:
-    from envlock.packages.fit.run import Judgement
+    from envlock.packages.fit.run import JudgedWheels
 
 MOST_REPAIRS = 40
 _ROUNDS_BEFORE_READING_AHEAD = 2
@@ -56,7 +56,7 @@ class PackageAttempt:
             return NoResolution(problem)
 
     def _rule_out_misfits(self, first: Resolution) -> Fitting | Misfit:
-        """Judgement the set, and resolve again without the releases at fault, until it fits or cannot."""
+        """Judge the set, and resolve again without the releases at fault, until it fits or cannot."""
         resolution = first
         tried: dict[str, list[PackageFacts]] = {}
         faults: dict[str, tuple[Finding, ...]] = {}
@@ -166,7 +166,7 @@ class PackageAttempt:
             return {**family, **kept}
         return {**{name: version for name, version in kept.items() if name not in FAMILY}, **family}
 
-    def _judge(self, resolution: Resolution) -> tuple[Fitting, "Judgement"]:
+    def _judge(self, resolution: Resolution) -> tuple[Fitting, "JudgedWheels"]:
         from envlock.packages.fit.run import brought_by_torch, judge_wheels
 
         job = self.job

@@ -24,7 +24,7 @@ from envlock.system.parallel import at_hand_or_in_parallel
 _SHARED = ("libcudnn.so", "libnccl.so")
 
 
-class Judgement(NamedTuple):
+class JudgedWheels(NamedTuple):
     """`faults` are the errors, by the package that has to change. `findings` are those no rule repeats."""
 
     packages: tuple[PackageFacts, ...]
@@ -51,7 +51,7 @@ def judge_wheels(
     target: InstallTarget,
     indexes: Indexes,
     facts: Facts,
-) -> Judgement:
+) -> JudgedWheels:
     own, contents, added = _survey(wheels, requested, target, indexes, facts)
     installed = {soname_of(path) for held in contents.values() for path in held.shipped}
     known = {name for name, package in own.items() if name in COMPANIONS or limits_of(package, facts)}
@@ -70,7 +70,7 @@ def judge_wheels(
     findings = [*result.findings, *_unread(result.packages, requested)]
     for name in sorted(own.keys() & contents.keys() & set(requested)):
         findings += _unmet(own[name], contents[name], installed)
-    return Judgement(result.packages, faults, tuple(findings))
+    return JudgedWheels(result.packages, faults, tuple(findings))
 
 
 def _survey(
@@ -138,7 +138,7 @@ def _bringing(package: PackageFacts, library: str, contents: WheelContents) -> P
     return package._replace(cuda=cuda, brings=tuple(sorted({*package.brings, *shared})))
 
 
-def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> Judgement:
+def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, facts: Facts) -> JudgedWheels:
     """Judge one audited package.
 
     A dependency that neither links torch nor is known to matter may never be loaded, so it only warns.
@@ -162,7 +162,7 @@ def _judged(packages: list[PackageFacts], essential: set[str], stack: Stack, fac
             faults["numpy"] = (clash._replace(proposes=OLD_NUMPY),)
         elif clash.proposes:
             faults[requirement_name(clash.proposes)] = (clash,)
-    return Judgement(tuple(kept), faults, tuple(findings))
+    return JudgedWheels(tuple(kept), faults, tuple(findings))
 
 
 def _collisions(
