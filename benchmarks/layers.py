@@ -20,8 +20,8 @@ from typing import Any
 
 import requests
 
+from envlock.image.size import bytes_to_fetch
 from envlock.project import Project
-from envlock.upgrade.fetch import bytes_to_fetch
 
 FILE = """
 name = "layers"

@@ -1,6 +1,6 @@
 """What a change of lock means for those who run it, the gravest first."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from envlock.model.facts import Facts
@@ -16,7 +16,6 @@ from envlock.rules.capabilities.table import all_capabilities
 from envlock.rules.code import how_it_runs
 from envlock.rules.judge import findings_of
 from envlock.upgrade.elements import LockedSpec, aligned
-from envlock.upgrade.fetch import bytes_to_fetch
 
 Kind = Literal[
     "driver-floor",
@@ -32,13 +31,18 @@ Kind = Literal[
     "size",
 ]
 
+# The bytes that a host with the first lock's image fetches to get the second's; None if that is not known.
+SizeEstimate = Callable[[Lock | None, Lock], int | None]
+
 
 class Consequence(NamedTuple):
     kind: Kind
     message: str
 
 
-def consequences(old: LockedSpec, new: LockedSpec, facts: Facts) -> tuple[Consequence, ...]:
+def consequences(
+    old: LockedSpec, new: LockedSpec, facts: Facts, bytes_to_fetch: SizeEstimate
+) -> tuple[Consequence, ...]:
     old = aligned(old, new)
     return (
         *_driver_floor(old.lock.driver_floor, new.lock.driver_floor),
@@ -47,7 +51,7 @@ def consequences(old: LockedSpec, new: LockedSpec, facts: Facts) -> tuple[Conseq
         *_libraries(old.lock, new.lock),
         *_gpu_support(old.lock, new.lock, facts),
         *_capabilities(old, new, facts),
-        *_size(old.lock, new.lock),
+        *_size(old.lock, new.lock, bytes_to_fetch),
     )
 
 
@@ -208,7 +212,7 @@ def _capabilities(old: LockedSpec, new: LockedSpec, facts: Facts) -> Iterator[Co
             )
 
 
-def _size(old: Lock, new: Lock) -> Iterator[Consequence]:
+def _size(old: Lock, new: Lock, bytes_to_fetch: SizeEstimate) -> Iterator[Consequence]:
     size = bytes_to_fetch(old, new)
     whole = bytes_to_fetch(None, new)
     if size and size >= 10**6:

@@ -8,7 +8,7 @@ from envlock.model.findings import Finding, in_order, warning
 from envlock.model.identity import is_for
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
-from envlock.upgrade.consequences import Consequence, consequences
+from envlock.upgrade.consequences import Consequence, SizeEstimate, consequences
 from envlock.upgrade.elements import LockedSpec, Move, moves
 
 
@@ -24,7 +24,11 @@ class Diff(NamedTuple):
 
 
 def diff_sides(
-    old: LockedSpec, new: LockedSpec, facts: Facts, names: tuple[str, str] = ("before", "after")
+    old: LockedSpec,
+    new: LockedSpec,
+    facts: Facts,
+    estimate: SizeEstimate,
+    names: tuple[str, str] = ("before", "after"),
 ) -> Diff:
     moved = moves(old, new)
     known = {
@@ -37,14 +41,14 @@ def diff_sides(
         if finding.severity == "error" or (finding.code, finding.pool, finding.severity) not in known
     )
     elements = tuple(move.element for move in moved)
-    return Diff(*names, elements, consequences(old, new, facts), moved, in_order(fresh))
+    return Diff(*names, elements, consequences(old, new, facts, estimate), moved, in_order(fresh))
 
 
 def is_stale(document: Document) -> bool:
     return document.lock is not None and not is_for(document.lock, document.spec)
 
 
-def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:
+def diff_documents(old: Document, new: Document, facts: Facts, estimate: SizeEstimate) -> Diff:
     """Compare two locks. A file with no lock differs in nothing, and says so.
 
     The old side's pools are those that it was solved for, so that an edit of the pools shows even though it
@@ -60,7 +64,8 @@ def diff_documents(old: Document, new: Document, facts: Facts) -> Diff:
     if stale and old.text != new.text:
         lock = lock._replace(hosts=hosts_of(new, facts))
 
-    diff = diff_sides(LockedSpec(old.spec, old.lock), LockedSpec(new.spec, lock), facts, (old.name, new.name))
+    sides = LockedSpec(old.spec, old.lock), LockedSpec(new.spec, lock)
+    diff = diff_sides(*sides, facts, estimate, (old.name, new.name))
     if not stale:
         return diff
     message = f"{new.name} has changed since it was solved, so more may move than is shown"

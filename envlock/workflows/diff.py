@@ -9,6 +9,7 @@ from envlock.history import git
 from envlock.history.points import Stored
 from envlock.history.saving import points_of, raw_text
 from envlock.image.build.records import load_build
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_document
 from envlock.lockfile.document import MAX_BYTES, Document, parse_document
 from envlock.model.errors import InputError, suggest
@@ -85,7 +86,7 @@ def diff(file: File = DEFAULT_FILE, *, old: str | None = None, new: str | None =
     path = Path(file)
     after = read_document(path) if new is None else find_document(path, new)
     before = _previous(path) if old is None else find_document(path, old)
-    found = diff_documents(before, after, Catalog.load(path.parent / STATE_DIR))
+    found = diff_documents(before, after, Catalog.load(path.parent / STATE_DIR), bytes_to_fetch)
     return _with_own_files(found, _files_at(path, old, after), _files_at(path, new, after, is_new=True))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envlock.history.saving import points_of
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
 from envlock.locking.options import SolveOptions
@@ -77,7 +78,7 @@ def _impossible(target: str, problem: Refusal) -> Plan:
 
 
 def _cautions(old: LockedSpec, new: LockedSpec, project: Project) -> Iterator[Finding]:
-    for consequence in consequences(old, new, project.facts):
+    for consequence in consequences(old, new, project.facts, bytes_to_fetch):
         if consequence.kind == "pool-lost":
             message = f"the target leaves hosts behind: {consequence.message}"
             yield warning("plan-pool-lost", "hardware", message, "give them an image of their own")
@@ -126,7 +127,7 @@ def plan(
         if errors := [f for f in policy_findings(new.spec, new.stack, facts) if f.severity == "error"]:
             return _impossible(name, Refusal(*errors))
 
-    route = legs(old, new, facts)
+    route = legs(old, new, facts, bytes_to_fetch)
     points = points_of(file)
     steps = tuple(
         leg.step._replace(rollback_point=points.free_name(leg.step.rollback_point)) for leg in route

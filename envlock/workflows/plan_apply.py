@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from envlock.history.saving import points_of
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import replace_text
 from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
@@ -96,7 +97,7 @@ def take_step(
         message = f"solving here does not move {all_of(elements)} to where the target has it"
         raise Refusal(error("plan-stuck", "image", message, "solve the target again, on this machine"))
 
-    diff = diff_documents(old, new, project.facts)
+    diff = diff_documents(old, new, project.facts, bytes_to_fetch)
     findings = []
     if others := [name for name in diff.elements if name not in elements]:
         why = reason or "the packages do not resolve otherwise"

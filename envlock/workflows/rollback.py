@@ -8,6 +8,7 @@ from envlock.catalog.tables import Catalog
 from envlock.history.points import Points, Stored
 from envlock.history.readiness import PoolAction, pool_actions
 from envlock.history.saving import document_or_none, points_of, raw_text, save_text
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
@@ -95,7 +96,7 @@ def _what_moved(replaced: Document | None, restored: Document | None, facts: Fac
     if not (replaced and replaced.lock and restored and restored.lock):
         return None
     sides = LockedSpec(replaced.spec, replaced.lock), LockedSpec(restored.spec, restored.lock)
-    return diff_sides(*sides, facts, (replaced.name, restored.name))._replace(findings=())
+    return diff_sides(*sides, facts, bytes_to_fetch, (replaced.name, restored.name))._replace(findings=())
 
 
 def _on_todays_pools(restored: Document | None, current: Document | None, path: Path) -> Document:

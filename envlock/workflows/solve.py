@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_text, replace_text
 from envlock.lockfile.document import Document, MergeConflict, parse_document
 from envlock.locking.options import SolveOptions
@@ -117,7 +118,7 @@ def solve_and_write(
     if changed and old.lock:
         from envlock.upgrade.diff import diff_documents
 
-        diff = diff_documents(old, new, project.facts)
+        diff = diff_documents(old, new, project.facts, bytes_to_fetch)
 
     written = not dry_run and verdict != "fails"
     if written:

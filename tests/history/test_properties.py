@@ -5,6 +5,7 @@ from itertools import pairwise, permutations
 
 import pytest
 
+from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.document import parse_document
 from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
@@ -74,7 +75,7 @@ def test_every_step_of_every_plan_passes_the_rules(documents, facts):
     rng, together, stopovers = random.Random(12), 0, 0
     for _ in range(100):
         old, new = (LockedSpec(document.spec, document.lock) for document in rng.sample(documents, 2))
-        route = legs(old, new, facts)
+        route = legs(old, new, facts, bytes_to_fetch)
         for (before, after), leg in zip(pairwise([old, *(leg.after for leg in route)]), route, strict=True):
             assert works(after, facts)
             assert sorted(move.element for move in moves(before, after)) == sorted(leg.step.elements)

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from envlock.image.size import bytes_to_fetch
 from envlock.project import Project
 from envlock.upgrade.diff import diff_documents
 from tests.support.images import succeed
@@ -109,12 +110,12 @@ def test_a_wheel_replaced_under_the_same_version_is_a_move(cli, index, facts):
         packages = {**old.lock.packages, "six": old.lock.packages["six"]._replace(**fields)}
         return old.with_lock(old.lock._replace(packages=packages))
 
-    diff = diff_documents(old, with_six(sha256="0" * 64, size=1_200_000_000), facts)
+    diff = diff_documents(old, with_six(sha256="0" * 64, size=1_200_000_000), facts, bytes_to_fetch)
     assert (diff.elements, [each.message for each in diff.consequences]) == (
         ("six",),
         ["a host with the old image fetches about 1.3 GB of 1.3 GB"],
     )
-    assert diff_documents(old, with_six(sha256="0" * 64, size=None), facts).consequences == ()
+    assert diff_documents(old, with_six(sha256="0" * 64, size=None), facts, bytes_to_fetch).consequences == ()
 
 
 def test_points_files_and_git_revisions_are_all_sides(cli):

@@ -9,10 +9,12 @@ from functools import partial
 from typing import Any
 
 from envlock.containers import labels
+from envlock.image.recipe import recipe
 from envlock.image.render import steps
 from envlock.image.render.environment import image_variables, needs_joined_toolkit, quoted, user_variables
 from envlock.image.render.origins import public_origins
 from envlock.image.render.template import Override, render_dockerfile
+from envlock.image.wheel_groups import wheel_groups
 from envlock.model.bases import Base, Reference
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.codec import EMPTY
@@ -25,7 +27,6 @@ from envlock.model.spec import Spec
 from envlock.model.spec.layers import Copy
 from envlock.rules import arch_list
 from envlock.rules.capabilities.check import has_compiler
-from envlock.rules.layers import layers_of
 from envlock.system.files import shipped
 
 EPOCH = 315532800  # 1980, the earliest time that a wheel can hold
@@ -107,7 +108,7 @@ def _variables(
         "uv_version": lock.build.uv.version if lock.build.uv else _UNPINNED,
         "uv_sha256": lock.build.uv.sha256 if lock.build.uv else _UNPINNED,
         "unpinned": _UNPINNED,
-        "layers": layers_of(lock),
+        "layers": recipe(lock, spec.image),
         "extensions": lock.extensions.sources,
         "cmake_architectures": code and arch_list.cmake_architectures(code),
         "gencode_flags": code and arch_list.gencode_flags(code),
@@ -142,7 +143,7 @@ def _finish_arguments(lock: Lock) -> list[str]:
 
 def _mounted_for(lock: Lock, source: Extension) -> list[str]:
     """Return the stages whose packages a source's build may import."""
-    of_torch = [layer.name for layer in layers_of(lock) if layer.is_torchs and source.imports_torch]
+    of_torch = [group.name for group in wheel_groups(lock) if group.is_torchs and source.imports_torch]
     earlier = lock.extensions.all[: lock.extensions.all.index(source)]
     return of_torch + [
         steps.source_step(each) for each in earlier if source.tools is None or each.name in source.tools

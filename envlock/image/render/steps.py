@@ -7,13 +7,14 @@ list; whatever does not is downloaded by the step itself.
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from envlock.image.recipe import source_name
+from envlock.image.wheel_groups import wheel_groups
 from envlock.model.build_inputs import Stage
 from envlock.model.direct import file_name_in, source_kind
 from envlock.model.extensions import Extension
 from envlock.model.lock import Lock
 from envlock.model.packages import DIRECT, LockedPackage
 from envlock.model.rendered import HEADER
-from envlock.rules.layers import layers_of
 
 TOOLS = "tools"
 WHEELS_FILE = "wheels.txt"
@@ -27,14 +28,14 @@ class WheelStep(NamedTuple):
 
 
 def wheel_steps(lock: Lock) -> Iterator[WheelStep]:
-    for layer in layers_of(lock):
-        yield WheelStep(layer.name, layer.packages)
+    for group in wheel_groups(lock):
+        yield WheelStep(group.name, group.packages)
     for source in lock.extensions.all:
         yield WheelStep(source_step(source), lock.extensions.tools_of(source))
 
 
 def source_step(source: Extension) -> str:
-    return f"source-{source.name}"
+    return source_name(source)
 
 
 def apt_step(stage: Stage) -> str:

@@ -14,6 +14,7 @@ from envlock.model.spec import Spec
 from envlock.model.wording import all_of
 from envlock.rules.packages.base_needs import base_needs
 from envlock.rules.packages.known import describe, releases_of
+from envlock.upgrade.consequences import SizeEstimate
 from envlock.upgrade.diff import Diff, diff_sides
 from envlock.upgrade.elements import STACK_ELEMENTS, LockedSpec, torch_label
 from envlock.upgrade.plan.search import objections, order
@@ -60,7 +61,7 @@ def without_packages(side: LockedSpec, facts: Facts) -> LockedSpec:
     return side._replace(lock=side.lock._replace(stack_only=True, packages={}, audit=known))
 
 
-def legs(old: LockedSpec, new: LockedSpec, facts: Facts) -> list[Leg]:
+def legs(old: LockedSpec, new: LockedSpec, facts: Facts, estimate: SizeEstimate) -> list[Leg]:
     route = Route(old, new, facts)
     states = order(route)
     sides = [route.side(state) for state in states]
@@ -71,7 +72,7 @@ def legs(old: LockedSpec, new: LockedSpec, facts: Facts) -> list[Leg]:
     ):
         elements = tuple(name for name in end if end[name] != start[name])
         diff = diff_sides(
-            before, after, facts, (f"step {number - 1}" if number > 1 else "now", f"step {number}")
+            before, after, facts, estimate, (f"step {number - 1}" if number > 1 else "now", f"step {number}")
         )
         diff = diff._replace(findings=tuple(f if f.code in lasting else _passing(f) for f in diff.findings))
         step = Step(

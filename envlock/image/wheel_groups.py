@@ -1,4 +1,4 @@
-"""Which wheel goes into which layer. The lock alone decides, so equal wheels give equal layers."""
+"""Which wheels share a layer. The lock alone decides, so equal wheels give equal layers."""
 
 import re
 from collections.abc import Mapping
@@ -21,8 +21,8 @@ _LARGE = 100 * 10**6  # bytes of a wheel
 _MOST_LARGE = 12  # Docker stops at 125 layers, some of which are the base's.
 
 
-class WheelLayer(NamedTuple):
-    """A large layer lies below Python and the apt packages, and no change of those disturbs it."""
+class WheelGroup(NamedTuple):
+    """The wheels of one layer. A large group holds one big wheel, or one part of torch."""
 
     name: str
     packages: Mapping[str, LockedPackage]
@@ -33,8 +33,8 @@ class WheelLayer(NamedTuple):
         return self.name in _OF_TORCH
 
 
-def layers_of(lock: Lock) -> list[WheelLayer]:
-    """Return the layers from the lowest up."""
+def wheel_groups(lock: Lock) -> list[WheelGroup]:
+    """Return the groups that have any wheel, the steadiest first."""
     wheels = dict(sorted(lock.wheels.items()))
     sizes = {
         name: wheel.size
@@ -49,7 +49,7 @@ def layers_of(lock: Lock) -> list[WheelLayer]:
     groups |= {"compiled": {}, "pure": {}}
     for name, wheel in wheels.items():
         groups[f"wheel-{name}" if name in large else _group_of(name, wheel)][name] = wheel
-    return [WheelLayer(name, packages, name in large_groups) for name, packages in groups.items() if packages]
+    return [WheelGroup(name, packages, name in large_groups) for name, packages in groups.items() if packages]
 
 
 def _group_of(name: str, wheel: LockedPackage) -> str:
