@@ -1,6 +1,6 @@
-# Runs on the node: sh -c SCRIPT NAME RUNTIME IMAGE GPU DRIVER_DIR PROJECT COMMAND...
-name=$0 runtime=$1 image=$2 gpu=$3 driver=$4 project=$5 inside=/run/envlock/project
-shift 5
+# Runs on the node: sh -c SCRIPT NAME RUNTIME IMAGE FULL_NAME GPU DRIVER_DIR PROJECT COMMAND...
+name=$0 runtime=$1 image=$2 full_name=$3 gpu=$4 driver=$5 project=$6 inside=/run/envlock/project
+shift 6
 echo "ENVLOCK-NODE ${SLURMD_NODENAME:-}"
 [ -d "$project" ] || project=
 for candidate in apptainer singularity podman docker; do
@@ -18,7 +18,8 @@ case $runtime in apptainer | singularity)
   exec "$runtime" exec --cleanenv "$@" ;;
 esac
 
-"$runtime" image inspect "$image" >/dev/null 2>&1 || "$runtime" pull --quiet "$image" || exit 125
+# Podman pulls only a name that starts with its registry.
+"$runtime" image inspect "$image" >/dev/null 2>&1 || "$runtime" pull --quiet "$full_name" || exit 125
 echo "ENVLOCK-IMAGE $("$runtime" image inspect --format '{{.Id}}' "$image")"
 program=$1
 shift

@@ -1,8 +1,9 @@
 """The last step as root: what only the joined layers can tell. Standard library only; Python 3.7 and later.
 
-finish.py [nvcc=wheels|toolkit] [writable=FOLDER]...
+finish.py [compat=keep] [nvcc=wheels|toolkit] [writable=FOLDER]...
 """
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -50,6 +51,18 @@ def join_toolkit(nvcc):
             (CUDA_HOME / "bin" / program.name).chmod(0o755)
 
 
+def remove_compat_driver():
+    """Remove the base's own driver libraries.
+
+    NVIDIA's container toolkit loads them in place of an older host driver, even on a GPU that they refuse.
+    """
+    for folder in sorted(Path("/usr/local").glob("cuda*/compat")):
+        if folder.is_symlink():
+            folder.unlink()
+        elif folder.is_dir():
+            shutil.rmtree(str(folder))
+
+
 def open_up(folder):
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o777)
@@ -58,8 +71,10 @@ def open_up(folder):
 for key, value in (word.split("=", 1) for word in sys.argv[1:]):
     if key == "nvcc":
         join_toolkit(value)
-    else:
+    elif key == "writable":
         for folder in [SITE / value, *filter(Path.is_dir, (SITE / value).glob("*"))]:
             open_up(folder)
+if "compat=keep" not in sys.argv:
+    remove_compat_driver()
 register_libraries()
 write_bytecode(Path(sysconfig.get_path("stdlib")), ("site-packages", "test", "idlelib", "turtledemo"))

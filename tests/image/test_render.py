@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from docker.auth import INDEX_NAME
 from packaging.pylock import Pylock
 
 from envlock.model.errors import InputError
@@ -56,7 +57,7 @@ def test_the_dockerfile_follows_from_the_lock_alone(solved, index, monkeypatch):
     files = files_in(solved.folder / "first")
     assert files == files_in(solved.folder / "second")
     lock, dockerfile = Project(solved.file).lock, files["Dockerfile"].decode()
-    assert f" {lock.base_image}@{DIGEST} AS base\n" in dockerfile
+    assert f" {INDEX_NAME}/{lock.base_image}@{DIGEST} AS base\n" in dockerfile
     assert f'TORCH_CUDA_ARCH_LIST="{lock.arch_list}"' in dockerfile
     layers = re.findall(r"COPY --from=(\S+) /out/ /", dockerfile)
     assert layers == ["cuda-libraries", "torch", "tools", "compiled", "pure"]

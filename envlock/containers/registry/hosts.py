@@ -13,10 +13,22 @@ from envlock.model.bases import Reference
 from envlock.system.settings import Settings, home
 
 
-def _hub_api() -> str:
+def hub_host() -> str:
+    """Return the host name that stands for Docker Hub in an image's name."""
     from docker.auth import INDEX_NAME
 
-    return f"registry-1.{INDEX_NAME}"
+    return str(INDEX_NAME)
+
+
+def with_host(image: str, hub: str) -> str:
+    """Put Docker Hub's host before a name that has none. Podman does not assume it, as Docker does."""
+    if Reference.parse(image).registry:
+        return image
+    return f"{hub}/{image}"
+
+
+def _hub_api() -> str:
+    return f"registry-1.{hub_host()}"
 
 
 def _hub_names() -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from envlock.containers import labels
+from envlock.containers.registry.hosts import with_host
 from envlock.image.recipe import recipe
 from envlock.image.render import steps
 from envlock.image.render.environment import image_variables, needs_joined_toolkit, quoted, user_variables
@@ -79,7 +80,8 @@ def _variables(
 ) -> dict[str, Any]:
     assert lock.python
     code = arch_list.expand(lock.arch_list, lock.torch, facts) if lock.arch_list and lock.builder else None
-    builder = lock.builder and (images.get(lock.builder.image) or pinned_name(lock.builder))
+    origins = public_origins(standalone_python=bool(lock.build.python or lock.build.builder_python))
+    builder = lock.builder and _name_after_from(lock.builder, images, origins.registry)
     dockerfile = posixpath.join(layout.within, layout.dockerfile)
     python = str(lock.python.series)
     compiles = has_compiler(spec, lock, facts)
@@ -92,12 +94,12 @@ def _variables(
         "plain_command": "docker build ."
         if dockerfile == "Dockerfile"
         else f"docker build -f {dockerfile} .",
-        "origins": public_origins(standalone_python=bool(lock.build.python or lock.build.builder_python)),
+        "origins": origins,
         "indexes": [*steps.indexes_of(lock), *(source.index_name for source in lock.extensions.sources)],
         "links": " ".join(place for place in lock.find_links if "://" in place),
         "epoch": EPOCH,
         "snapshot": _snapshot_of(lock),
-        "base": images.get(lock.base_image) or pinned_name(lock.base_facts),
+        "base": _name_after_from(lock.base_facts, images, origins.registry),
         "builder": builder or ("base" if lock.compiler_image else None),
         "python": python,
         "standalone": lock.build.python or lock.build.builder_python,
@@ -115,7 +117,7 @@ def _variables(
         "compiles": compiles,
         "variables": image_variables(lock, has_compiler=compiles),
         "identity": user_variables(spec),
-        "finish_arguments": _finish_arguments(lock),
+        "finish_arguments": finish_arguments(spec, lock),
         "apt_step": steps.apt_step,
         "source_step": steps.source_step,
         "source_arguments": steps.source_arguments,
@@ -130,15 +132,29 @@ def _variables(
     }
 
 
+def _name_after_from(base: Base, images: Mapping[str, str], hub: str) -> str:
+    """Return the name by which both Docker and Podman find a locked image."""
+    if base.image in images:
+        return images[base.image]
+    if base.local_id:
+        return pinned_name(base)
+    return with_host(pinned_name(base), hub)
+
+
 def _snapshot_of(lock: Lock) -> str:
     """Return the name of a snapshot of the apt archive that has the locked packages."""
     day = lock.build.apt_snapshot
     return f"{date.fromisoformat(day) + timedelta(days=1):%Y%m%d}T000000Z" if day else ""
 
 
-def _finish_arguments(lock: Lock) -> list[str]:
-    nvcc = [f"nvcc={lock.runtime.nvcc}"] if needs_joined_toolkit(lock) else []
-    return [*nvcc, *(f"writable={folder}" for folder in lock.runtime.writable)]
+def finish_arguments(spec: Spec, lock: Lock) -> list[str]:
+    """Return the arguments of templates/tools/finish.py."""
+    words = []
+    if spec.policy.compat == "forward":
+        words.append("compat=keep")
+    if needs_joined_toolkit(lock):
+        words.append(f"nvcc={lock.runtime.nvcc}")
+    return [*words, *(f"writable={folder}" for folder in lock.runtime.writable)]
 
 
 def _mounted_for(lock: Lock, source: Extension) -> list[str]:

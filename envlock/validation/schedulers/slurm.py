@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from envlock.containers.registry.hosts import hub_host, with_host
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.spec.pools import Pool
@@ -93,9 +94,13 @@ class Slurm:
             ]
 
         script = (shipped("templates") / "slurm-node.sh").read_text()
+        full_name = order.image
+        if not order.image.startswith("/"):
+            full_name = with_host(order.image, hub_host())
         settings = [
             target.runtime or "",
             order.image,
+            full_name,
             "gpu" if on_gpu else "",
             order.driver_dir or "",
             folder,
