@@ -23,6 +23,7 @@ example: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --store containerd -m both_stores
 
 # Needs no network and no engine.
 test-quick: .venv/installed-dev

@@ -21,6 +21,7 @@ def layers(engine, image):
     return engine.inspect(image)["RootFS"]["Layers"]
 
 
+@pytest.mark.both_stores
 def test_two_images_that_share_wheels_share_their_layers(cli, engine, local_base, wheelhouse):
     make_wheel(wheelhouse, "rich", "1.0")
     solve(cli, local_base)
@@ -65,6 +66,7 @@ def test_the_rendered_files_build_with_no_envlock(cli, engine, golden, index):
     assert changed.returncode and "tqdm" in changed.stderr
 
 
+@pytest.mark.both_stores
 def test_a_rollback_brings_the_image_back_after_a_prune(cli, engine, local_base, wheelhouse):
     cli.write("print('good')", "app/main.py")
     solve(cli, local_base, image=APP)

@@ -144,6 +144,7 @@ def test_a_real_registry(facts, standin_base):
 
 
 @pytest.mark.engine
+@pytest.mark.both_stores
 def test_a_base_that_only_the_engine_has_needs_no_registry(fake, facts, engine, local_base):
     name = derive(engine, local_base, "own:local")
     base = read_base(Base(name), AMD, facts, fake.settings)
@@ -157,6 +158,7 @@ def test_a_base_that_only_the_engine_has_needs_no_registry(fake, facts, engine, 
 
 
 @pytest.mark.engine
+@pytest.mark.both_stores
 def test_a_vanished_base_that_the_engine_still_has_is_a_warning(facts, engine, registry, standin_base):
     base = Base(*push(engine, standin_base.name, f"{registry}/pruned:1"))
     assert health(base, facts, Settings()) == {}

@@ -1,6 +1,10 @@
 """A real Docker engine with its own socket and store.
 
 It has no bridge and leaves the firewall alone, so builds and containers use `--network host` or `none`.
+
+There are two: Debian 12's Docker, with the classic image store, and a current one with containerd's. They
+differ in ids, exports and speed. `pytest --store=containerd` gives the `engine` fixture the second, and
+`make test` runs the tests marked `both_stores` on each.
 """
 
 import json
@@ -14,14 +18,28 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import lacking
-from tests.support.tools import need_tool, serving
+from tests.support.tools import TOOLS, need_tool, serving
+
+STORES = ("classic", "containerd")
+_CURRENT_DOCKER = TOOLS / "docker-containerd"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--store", choices=STORES, default="classic", help="the image store of the tests' Docker"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_stores: depends on the image store, so it runs on both Dockers")
 
 
 class Docker:
     """Call it as the command line: `engine("image", "ls")` returns what was printed."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, store):
         self.folder = folder
+        self.store = store
         self.env = {
             "DOCKER_HOST": f"unix://{folder}/docker.sock",
             "DOCKER_CONFIG": str(folder / "config"),
@@ -54,18 +72,40 @@ def _client_of(daemon):
     return beside if beside.exists() else need_tool("docker")
 
 
-@contextmanager
-def start_engine():
-    """A new engine with an empty store. Put its `env` in the environment to have envlock use it."""
+def _prepare_classic(folder):
+    """Put Debian 12's client and the daemon's settings in `folder`, and return the daemon."""
     daemon = need_tool("dockerd")
+    (folder / "bin" / "docker").symlink_to(_client_of(daemon))
+    (folder / "daemon.json").write_text("{}")
+    return daemon
+
+
+def _prepare_containerd(folder):
+    """Put a current Docker's programs and the daemon's settings in `folder`, and return the daemon."""
+    if not (_CURRENT_DOCKER / "installed").exists():
+        lacking("a current Docker, from .ci/install.d/engine_containerd.sh")
+    for program in (_CURRENT_DOCKER / "usr" / "bin").iterdir():
+        (folder / "bin" / program.name).symlink_to(program)
+
+    plugins = folder / "config" / "cli-plugins"
+    plugins.parent.mkdir()
+    plugins.symlink_to(_CURRENT_DOCKER / "usr" / "libexec" / "docker" / "cli-plugins")
+
+    settings = {"features": {"containerd-snapshotter": True}, "userland-proxy": False}
+    (folder / "daemon.json").write_text(json.dumps(settings))
+    return _CURRENT_DOCKER / "usr" / "sbin" / "dockerd"
+
+
+@contextmanager
+def start_engine(store="classic"):
+    """A new engine with an empty store. Put its `env` in the environment to have envlock use it."""
     if os.geteuid() != 0:
         lacking("root, to start dockerd")
     # Not pytest's folder: a socket's path may have only about 100 characters.
     folder = Path(tempfile.mkdtemp(prefix="dockerd-"))
     (folder / "bin").mkdir()
-    (folder / "bin" / "docker").symlink_to(_client_of(daemon))
-    (folder / "daemon.json").write_text("{}")
-    docker = Docker(folder)
+    daemon = {"classic": _prepare_classic, "containerd": _prepare_containerd}[store](folder)
+    docker = Docker(folder, store)
     command = [
         *(daemon, "--host", docker.env["DOCKER_HOST"], "--config-file", folder / "daemon.json"),
         *("--data-root", folder / "store", "--exec-root", folder / "run", "--pidfile", folder / "pid"),
@@ -73,7 +113,10 @@ def start_engine():
         *("--bridge=none", "--iptables=false", "--ip-forward=false", "--shutdown-timeout=2"),
     ]
     try:
-        with serving(command, folder / "log", lambda: docker.run("version").returncode == 0):
+        # The daemon finds its own containerd on PATH.
+        env = os.environ | docker.env
+        with serving(command, folder / "log", lambda: docker.run("version").returncode == 0, env=env):
+            assert ("io.containerd.snapshotter" in docker("info")) == (store == "containerd")
             yield docker
     finally:
         # A container on the host's network leaves that namespace mounted here.
@@ -82,9 +125,9 @@ def start_engine():
 
 
 @pytest.fixture(scope="session")
-def engine():
+def engine(pytestconfig):
     """One engine for the whole run, and the environment that points envlock at it."""
-    with start_engine() as docker, pytest.MonkeyPatch.context() as patch:
+    with start_engine(pytestconfig.getoption("store")) as docker, pytest.MonkeyPatch.context() as patch:
         for name, value in docker.env.items():
             patch.setenv(name, value)
         patch.delenv("DOCKER_CONTEXT", raising=False)
