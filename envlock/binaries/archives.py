@@ -4,7 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
@@ -90,7 +90,7 @@ class Wheel:
             raise InputError(f"the wheel has no {member}", file=self.name)
         return self._zip.getinfo(member)
 
-    def chunks(self, member: str) -> Iterator[bytes]:
+    def chunks(self, member: str) -> Generator[bytes, None, None]:
         """Yield a member's bytes, unpacked as they are taken. Stop early and the rest is not transferred."""
         info = self.getinfo(member)
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -1,8 +1,7 @@
 """The header and sections of a 64-bit little-endian ELF file: host code and cubins alike."""
 
 import struct
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from envlock.binaries.window import Corrupt, Window
@@ -12,12 +11,7 @@ HEADER_SIZE = 64
 CUDA_MACHINE = 190
 MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 PROGBITS = 1
-_DYNAMIC = 6
 NOBITS = 8
-_LOAD = 1
-_DYNAMIC_SEGMENT = 2
-_STRINGS = 5
-_SEGMENT = struct.Struct("<I4xQQ8xQ16x")
 _HEADER = struct.Struct("<7xBB7xHHI8xQQI2xHHHHH")
 _SECTION = struct.Struct("<IIQ8xQQI20x")
 _MAX_SECTIONS = 500_000
@@ -58,11 +52,6 @@ def parse_header(data: bytes) -> Header | None:
     return Header(*_HEADER.unpack_from(data)) if data[4:6] == b"\x02\x01" else None
 
 
-def dynamic_entries(table: Window) -> Iterator[tuple[int, int]]:
-    data = table.head(2**16)
-    return takewhile(lambda entry: entry[0], struct.iter_unpack("<QQ", data[: len(data) // 16 * 16]))
-
-
 class Elf:
     def __init__(self, window: Window, header: Header) -> None:
         self.window = window
@@ -95,28 +84,6 @@ class Elf:
 
     def body(self, section: Section) -> Window:
         return self.window.part(section.offset, section.size, "a section")
-
-    def dynamic_tables(self) -> tuple[Window, Window] | None:
-        """Return the dynamic table and its strings, by the sections or, in a file without any, by the
-        segments.
-        """
-        if self.sections:
-            table = next((section for section in self.sections if section.type == _DYNAMIC), None)
-            if table and table.link >= len(self.sections):
-                raise Corrupt("a section links to one that does not exist")
-            return table and (self.body(table), self.body(self.sections[table.link]))
-
-        data = self.window.read(self.header.segments_at, self.header.segments * _SEGMENT.size, "a segment")
-        segments = list(_SEGMENT.iter_unpack(data))
-        parts = [
-            (kind, address, self.window.part(at, size, "a segment")) for kind, at, address, size in segments
-        ]
-        dynamic = next((part for kind, _, part in parts if kind == _DYNAMIC_SEGMENT), None)
-        start = dict(dynamic_entries(dynamic)).get(_STRINGS, -1) if dynamic else -1
-        for kind, address, part in parts:
-            if dynamic and kind == _LOAD and address <= start < address + part.size:
-                return dynamic, part.part(start - address, part.size - start + address, "a segment")
-        return None
 
     def _read_sections(self) -> None:
         header = self.header

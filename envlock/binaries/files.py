@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from envlock.binaries import elf, fatbin, host_code
 from envlock.binaries.contents import Binary, FatbinGroup
+from envlock.binaries.linking import read_linking
 from envlock.binaries.modules import read_cubin, read_ptx
 from envlock.binaries.tally import Tally
 from envlock.binaries.window import Corrupt, Window
@@ -61,7 +62,7 @@ def _read_elf(binary: Binary, file: elf.Elf) -> Binary:
     else:
         binary = _with_embedded(binary, file)
 
-    soname, needed = host_code.library_names(file)
+    soname, needed, _ = read_linking(file.window)
     shared_runtime = any(name.startswith("libcudart") for name in (soname or "", *needed))
     votes = host_code.string_abi_votes(file)
     return binary._replace(

@@ -2,11 +2,9 @@
 
 import re
 
-from envlock.binaries.elf import PROGBITS, Elf, dynamic_entries
+from envlock.binaries.elf import PROGBITS, Elf
 from envlock.binaries.window import Window
 
-_NEEDED = 1
-_SONAME = 14
 _LOADED = 2
 _EXECUTABLE = 4
 _RUNTIME_MESSAGE = b"CUDA driver version is insufficient for CUDA runtime version"
@@ -24,19 +22,6 @@ def runtime_major(sonames: tuple[str, ...]) -> int | None:
     """Return 12 for libcudart.so.12, also under the hashed name that a repaired wheel gives it."""
     found = (re.fullmatch(r"libcudart\b.*\.so\.([0-9]{1,2})(?:\.[0-9.]+)?", name) for name in sonames)
     return max((int(match[1]) for match in found if match), default=None)
-
-
-def library_names(file: Elf) -> tuple[str | None, tuple[str, ...]]:
-    """Return the file's own soname, and those that it needs."""
-    if not (tables := file.dynamic_tables()):
-        return None, ()
-    table, strings = tables
-    names: dict[int, list[str]] = {_NEEDED: [], _SONAME: []}
-    for tag, at in dynamic_entries(table):
-        if tag in names:
-            name = strings.part(at, strings.size - at, "the name of a library").head(256)
-            names[tag].append(printable(name.partition(b"\0")[0].decode(errors="replace")))
-    return next(iter(names[_SONAME]), None), tuple(names[_NEEDED])
 
 
 def printable(text: str) -> str:

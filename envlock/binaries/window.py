@@ -1,7 +1,7 @@
 """A stretch of an open file. Every read is checked against it, so no size in a file is trusted."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _CHUNK = 2**22
 
@@ -11,20 +11,30 @@ class Corrupt(Exception):
 
 
 class Window:
-    __slots__ = ("_descriptor", "_start", "size")
+    """`fill` is for a file that is still arriving: it is called with the offset up to which bytes are due."""
 
-    def __init__(self, descriptor: int, start: int, size: int) -> None:
+    __slots__ = ("_descriptor", "_fill", "_start", "size")
+
+    def __init__(
+        self, descriptor: int, start: int, size: int, fill: Callable[[int], None] | None = None
+    ) -> None:
         self._descriptor = descriptor
         self._start = start
         self.size = size
+        self._fill = fill
 
     def part(self, offset: int, size: int, what: str) -> "Window":
         if offset < 0 or size < 0 or offset + size > self.size:
             raise Corrupt(f"{what} runs past the end")
-        return Window(self._descriptor, self._start + offset, size)
+        return Window(self._descriptor, self._start + offset, size, self._fill)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
-        data = os.pread(self._descriptor, size, self._start + offset) if offset + size <= self.size else b""
+        if offset + size > self.size:
+            raise Corrupt(f"{what} runs past the end")
+        if self._fill:
+            self._fill(self._start + offset + size)
+
+        data = os.pread(self._descriptor, size, self._start + offset)
         if len(data) < size:
             raise Corrupt(f"{what} runs past the end")
         return data

@@ -61,15 +61,15 @@ def found(ran):
 def test_all_that_is_reported_of_a_file(cli):
     (cli.folder / "ops.so").write_bytes(OPS)
     assert cli("inspect", "./ops.so", "--gpu", "A10", "--gpu", "T4").out == (
-        "ops.so: ELF for x86_64, 1.7 kB\n"
+        "ops.so: ELF for x86_64, 1.8 kB\n"
         "  built with      CUDA 12.6\n"
         "  PTX version     8.8\n"
         "  CUDA libraries  libcudart.so.12 libcudnn_ops.so.9\n"
         "  C++ ABI         C++11\n\n"
         "  code          target        entries  size   of the file\n"
-        "  machine code  sm_80         1        472 B  28.2%\n"
-        "  machine code  sm_90a        1        472 B  28.2%\n"
-        "  PTX           compute_100f  1        144 B  8.6%\n\n"
+        "  machine code  sm_80         1        472 B  26.0%\n"
+        "  machine code  sm_90a        1        472 B  26.0%\n"
+        "  PTX           compute_100f  1        144 B  7.9%\n\n"
         "GPU        runs                        with   for\n"
         "A10 (8.6)  on an earlier minor's code  sm_80  1 of 1 fatbin in ops.so\n"
         "T4 (7.5)   not at all                  -      1 of 1 fatbin in ops.so\n\n"

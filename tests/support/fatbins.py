@@ -14,15 +14,40 @@ def elf(sections, *, machine=62, kind=3, version=1, flags=0, abi=0):
     """`sections` maps names to bytes."""
     names = b"\0" + b"".join(name.encode() + b"\0" for name in (*sections, ".shstrtab"))
     body, table = b"", bytes(64)
+    offsets = {}
     for name, data in {**sections, ".shstrtab": names}.items():
         section_type = {".dynamic": 6, ".dynstr": 3, ".shstrtab": 3}.get(name, 1)
         link = 1 + list(sections).index(".dynstr") if name == ".dynamic" else 0
         at = names.index(b"\0" + name.encode() + b"\0") + 1
         table += struct.pack("<IIQQQQIIQQ", at, section_type, 2, 0, 64 + len(body), len(data), link, 0, 8, 0)
+        offsets[name] = 64 + len(body)
         body += data + bytes(-len(data) % 8)
+
+    segments = b""
+    if ".dynamic" in sections:
+        at, size = offsets[".dynamic"], len(sections[".dynamic"])
+        segments += struct.pack("<II6Q", 1, 4, 0, 0, 0, 64 + len(body), 64 + len(body), 4096)
+        segments += struct.pack("<II6Q", 2, 6, at, at, at, size, size, 8)
+    segments_at = 64 + len(body) if segments else 0
+    body += segments
+
     count = len(sections) + 2
     identity = struct.pack("<4s5B7x", b"\x7fELF", 2, 1, 1, 0, abi)
-    fields = kind, machine, version, 0, 0, 64 + len(body), flags, 64, 56, 0, 64, count, count - 1
+    fields = (
+        kind,
+        machine,
+        version,
+        0,
+        segments_at,
+        64 + len(body),
+        flags,
+        64,
+        56,
+        len(segments) // 56,
+        64,
+        count,
+        count - 1,
+    )
     return identity + struct.pack("<HHIQQQI6H", *fields) + body + table
 
 
@@ -66,7 +91,9 @@ def fatbin(*targets, cuda=126, isa=(8, 5), kernel=True):
 def library(*fatbins, needed=(), symbols=(), sections=None, machine=62):
     strings = b"\0" + b"".join(text.encode() + b"\0" for text in (*needed, *symbols))
     places = (strings.index(b"\0" + name.encode() + b"\0") + 1 for name in needed)
-    dynamic = b"".join(struct.pack("<QQ", 1, at) for at in places) + bytes(16)
+    dynamic = b"".join(struct.pack("<QQ", 1, at) for at in places)
+    # The strings are the first section, so they follow the header.
+    dynamic += struct.pack("<4Q", 5, 64, 10, len(strings)) + bytes(16)
     code = {".nv_fatbin": b"".join(fatbins)} if fatbins else {}
     return elf({".dynstr": strings, ".dynamic": dynamic, **code, **(sections or {})}, machine=machine)
 

@@ -72,10 +72,10 @@ def make_library(folder, name, version, *sonames):
     return make_wheel(folder, name, version, files=members, tag=LINUX)
 
 
-def shared_object(*needed, symbols=()):
-    """An x86-64 ELF file with nothing but a dynamic table. It can be read, and cannot be loaded."""
+def shared_object(*needed, symbols=(), code=b""):
+    """An x86-64 ELF file with `code`, and then a dynamic table. It can be read, and cannot be loaded."""
     strings = b"\0" + b"".join(text.encode() + b"\0" for text in (*needed, *symbols))
-    strings_at = 64 + 2 * 56
+    strings_at = 64 + 2 * 56 + len(code)
     dynamic_at = strings_at + len(strings)
     entries = [(1, strings.index(b"\0" + name.encode() + b"\0") + 1) for name in needed]
     entries += [(5, strings_at), (10, len(strings)), (0, 0)]
@@ -84,4 +84,4 @@ def shared_object(*needed, symbols=()):
     header = struct.pack("<4s3B9xHHIQQQI6H", b"\x7fELF", 2, 1, 1, 3, 62, 1, 0, 64, 0, 0, 64, 56, 2, 64, 0, 0)
     load = struct.pack("<II6Q", 1, 4, 0, 0, 0, size, size, 4096)
     table = struct.pack("<II6Q", 2, 6, dynamic_at, dynamic_at, dynamic_at, len(dynamic), len(dynamic), 8)
-    return header + load + table + strings + dynamic
+    return header + load + table + code + strings + dynamic

@@ -24,7 +24,7 @@ def footprints_of(files: Mapping[str, Chosen], indexes: Indexes) -> dict[str, Fo
         return recall_from(files[name].file, Footprint, follows(name))
 
     def read(name: str) -> Footprint:
-        reader = partial(read_footprint, follow=follows(name))
+        reader = partial(read_footprint, sha256=files[name].file.sha256, follow=follows(name))
         return learn_from(files[name].file, indexes, Footprint, reader, follows(name))
 
     names = [

@@ -1,7 +1,7 @@
-"""What a wheel shows of its GPU needs, from its directory, its metadata and the start of its binaries."""
+"""What a wheel shows of its GPU needs, from its directory, its metadata and what its binaries link."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from envlock.binaries.archives import Wheel, open_wheel
@@ -10,22 +10,21 @@ from envlock.model.archs import Arch, GpuCode
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.versions import Dotted
 from envlock.packages.cache import recall, recall_or_learn
+from envlock.packages.fit.links import Links, links_of
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 
 T = TypeVar("T")
 _BINARY = re.compile(r"\.so(?:\.[0-9.]+)?$")
-_SONAME = re.compile(rb"\0(lib[A-Za-z0-9_.-]{2,60}\.so(?:\.[0-9]{1,3}){0,3})(?=\0)")
-_TORCH_SYMBOL = re.compile(rb"\0_ZNK?(?:3c106detail[0-9]+torch|5torch7Library|3c105ErrorC)\w{1,400}")
 _GPU_WORD = re.compile(r"(?i)cuda|gpu|nvidia|torch|cu1[0-9]")
 _VENDORED = re.compile(r"[.-][0-9a-f]{8}(?=\.so)")
 _MOST_BINARIES = 12
-_SMALL = 2**20
-_HEAD = {False: 2**19, True: 3 * 2**20}
+# Raise this when a wheel is read in another way, so that what the old way found is not recalled.
+_READER_VERSION = 2
 
 
 class WheelContents(NamedTuple):
-    """`linked` are the CUDA and torch libraries that its binaries name; `shipped` are paths in it."""
+    """`linked` are the CUDA and torch libraries that its binaries link; `shipped` are paths in it."""
 
     requires: tuple[str, ...] = ()
     linked: tuple[str, ...] = ()
@@ -44,7 +43,7 @@ def contents_of(file: IndexFile, indexes: Indexes, *, binaries: bool = True) -> 
     """
 
     def read(wheel: Wheel) -> WheelContents:
-        return _read(wheel, file.name) if binaries else WheelContents(shipped=_shipped(wheel))
+        return _read(wheel, file) if binaries else WheelContents(shipped=_shipped(wheel))
 
     return learn_from(file, indexes, WheelContents, read, binaries)
 
@@ -74,7 +73,7 @@ def recall_from(file: IndexFile, kind: type[T], how: object) -> T | None:
 
 
 def _key(file: IndexFile, how: object) -> str:
-    return f"{file.sha256} {how}"
+    return f"{file.sha256} {how} {_READER_VERSION}"
 
 
 def requires_in(wheel: Wheel) -> tuple[str, ...]:
@@ -91,7 +90,7 @@ def _shipped(wheel: Wheel) -> tuple[str, ...]:
     return tuple(sorted(path for path in binaries if is_cuda_library(soname_of(path))))
 
 
-def _read(wheel: Wheel, file_name: str) -> WheelContents:
+def _read(wheel: Wheel, file: IndexFile) -> WheelContents:
     binaries = [
         info.filename
         for info in sorted(wheel.infolist(), key=lambda info: -info.file_size)
@@ -105,58 +104,42 @@ def _read(wheel: Wheel, file_name: str) -> WheelContents:
     if len(builds) > 1:
         return contents._replace(cuda_builds=tuple(sorted(builds)))
 
-    hints = [file_name, *binaries, *(text for text in requires if "extra" not in text)]
+    hints = [file.name, *binaries, *(text for text in requires if "extra" not in text)]
     likely = any(map(_GPU_WORD.search, hints))
-    heads = [_head(wheel, path, _HEAD[likely]) for path in own[:1]]
-    largest = _libraries(heads)
+    links = [links_of(wheel, file.sha256, path) for path in own[:1]]
+    largest = _gpu_libraries(links)
     if not (likely or largest):
         return contents
 
     others = sorted(own[1:], key=lambda path: not _GPU_WORD.search(path.rpartition("/")[2]))
-    heads += [_head(wheel, path, _HEAD[False]) for path in others[: _MOST_BINARIES - 1]]
-    if not _libraries(heads) and any(map(_GPU_WORD.search, own)):
-        # patchelf moves the names to the end, which is within reach only in a small binary.
-        small = [path for path in own if wheel.getinfo(path).compress_size < _SMALL]
-        heads += [_head(wheel, path, 8 * _SMALL) for path in small[:2]]
+    links += [links_of(wheel, file.sha256, path) for path in others[: _MOST_BINARIES - 1]]
 
     stated_cuda, stated_code = _stated(wheel)
     return contents._replace(
-        linked=_libraries(heads),
+        linked=_gpu_libraries(links),
         linked_by_largest=largest,
         stated_cuda=stated_cuda,
         stated_code=stated_code,
-        cxx11_abi=_abi(heads),
+        cxx11_abi=_abi(links),
     )
 
 
-def _head(wheel: Wheel, path: str, limit: int) -> bytes:
-    """Return the start of a binary in a wheel.
-
-    A linker puts the names of the needed libraries near the start, so the rest is not fetched.
-    """
-    data = b""
-    for chunk in wheel.chunks(path):
-        seen_libc = b"\0libc.so.6\0" in data
-        data += chunk
-        if seen_libc or len(data) >= limit:
-            break
-    return data
-
-
-def _libraries(heads: Iterable[bytes]) -> tuple[str, ...]:
-    names = {soname_of(name.decode()) for head in heads for name in _SONAME.findall(head)}
+def _gpu_libraries(links: Sequence[Links]) -> tuple[str, ...]:
+    """Return the libraries of CUDA and of torch that the binaries link."""
+    names = {soname_of(name) for binary in links for name in binary.needed}
     return tuple(sorted(n for n in names if is_cuda_library(n) or n.startswith(("libtorch", "libc10"))))
 
 
-def _abi(heads: Iterable[bytes]) -> bool | None:
-    """Tell the C++ ABI by the std::string in the torch functions that a binary calls.
+def _abi(links: Sequence[Links]) -> bool | None:
+    """Tell the C++ ABI by the std::string in the torch functions that the binaries call.
 
     torch's stable C interface has none.
     """
-    symbols = [symbol for head in heads for symbol in _TORCH_SYMBOL.findall(head)]
-    new = any(b"__cxx11" in symbol for symbol in symbols)
-    old = any(re.search(rb"RKSs|ESs", symbol) for symbol in symbols)
-    return None if new == old else new
+    new = any(binary.new_abi for binary in links)
+    old = any(binary.old_abi for binary in links)
+    if new == old:
+        return None
+    return new
 
 
 def _stated(wheel: Wheel) -> tuple[Dotted | None, GpuCode | None]:
