@@ -9,6 +9,7 @@ import tomlkit
 from tomlkit.items import AoT, Array, InlineTable
 
 from envlock.lockfile.document import Document, parse_document
+from envlock.lockfile.entries import is_update_of, updated
 from envlock.lockfile.positions import replace_table
 from envlock.model.codec import encode
 from envlock.model.errors import InputError
@@ -144,7 +145,7 @@ def _edit_pool(table: Table, old: Pool, new: Pool, place: int) -> None:
 
 
 def with_packages(document: Document, added: Sequence[str], removed: Collection[str]) -> Document:
-    """Return the file with `python.packages` edited. A package that is there already gets the new text.
+    """Return the file with `python.packages` edited. A package that is there already is updated in place.
 
     The list gets a line for each package and, if it is in order, stays so. Two branches then seldom conflict.
     """
@@ -161,18 +162,22 @@ def with_packages(document: Document, added: Sequence[str], removed: Collection[
     if "\n" not in items.as_string() and not isinstance(table, InlineTable):
         items.multiline(True)
 
-    def names() -> list[str]:
-        return [requirement_name(parse_package(str(item).strip())) for item in items]
+    def entries() -> list[str]:
+        return [parse_package(str(item).strip()) for item in items]
 
-    for place in reversed([n for n, name in enumerate(names()) if name in removed]):
-        del items[place]
+    for place, entry in reversed(list(enumerate(entries()))):
+        if requirement_name(entry) in removed:
+            del items[place]
+
     for text in added:
-        name = requirement_name(text)
-        known = names()
-        if name in known and ";" not in text:
-            items[known.index(name)] = text
-        else:
-            items.insert(bisect(known, name) if known == sorted(known) else len(known), text)
+        same = [(place, entry) for place, entry in enumerate(entries()) if is_update_of(entry, text)]
+        for place, entry in same:
+            if updated(entry, text) != entry:
+                items[place] = updated(entry, text)
+        if not same:
+            names = list(map(requirement_name, entries()))
+            in_order = names == sorted(names)
+            items.insert(bisect(names, requirement_name(text)) if in_order else len(names), text)
 
     text = mark + tomlkit.dumps(top).replace("\n", newline)
     edited = parse_document(text, document.name, lambda _: document.parent)
