@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from envlock.history.saving import bare_point, points_of
+from envlock.history.states import State
 from envlock.model.packages import LockedPackage
 from envlock.model.points import lines_of
 from envlock.project import Project
@@ -36,7 +37,7 @@ def project_with(folder: Path, points: int) -> Path:
     requirements = "".join(
         f"{name}==1.0 \\\n    --hash=sha256:{each.sha256}\n" for name, each in packages.items()
     )
-    point = bare_point(file, "p", "named", document.text, document)
+    point = bare_point(file, "p", "named", State(document.text))
     for number in range(1, points + 1):
         rendered = {"requirements.txt": lines_of(requirements)}
         points_of(file).store.add(point._replace(number=number, name=f"p{number}", rendered=rendered))

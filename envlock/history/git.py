@@ -34,3 +34,13 @@ def file_at(folder: Path, commit: str, name: str) -> bytes | None:
     A name that starts with ./ is relative to `folder`, others to the root.
     """
     return _ask(folder, "cat-file", "blob", f"{commit}:{name}")
+
+
+def commits_that_changed(path: Path, limit: int) -> list[str]:
+    """Return the last commits that changed a file, newest first."""
+    return (_line(path.parent, "rev-list", f"--max-count={limit}", "HEAD", "--", path.name) or "").split()
+
+
+def common_ancestor_of(path: Path) -> bytes | None:
+    """Return a file as it was before the two sides of an unfinished merge changed it."""
+    return file_at(path.parent, ":1", f"./{path.name}")

@@ -5,7 +5,9 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.history.store import Entry, Store
+from envlock.history.point_store import PointStore
+from envlock.history.store import Entry
+from envlock.lockfile.disk import raw_text
 from envlock.model.errors import InputError, suggest
 from envlock.model.points import Point, parse_point_name
 
@@ -23,15 +25,17 @@ def _same_state(one: Point, other: Point) -> bool:
 
     A later point may add the image or the evidence that an earlier one lacked, and nothing else.
     """
-    images = {point.image.id for point in (one, other) if point.image and point.image.id}
-    return one.text.splitlines() == other.text.splitlines() and len(images) < 2
+    if one.image and one.image.id and other.image and other.image.id and not one.image.is_same(other.image):
+        return False
+    return one.text.splitlines() == other.text.splitlines()
 
 
 class Points:
     """Lock files in one folder share a store; each sees its own points, and any other by its id."""
 
     def __init__(self, state_dir: Path, file: str) -> None:
-        self.store = Store(state_dir / "points", Point)
+        self.store = PointStore(state_dir)
+        self.folder = state_dir.parent
         self.file = file
 
     def _newest_first(self, entries: Iterable[Entry]) -> Iterator[Stored]:
@@ -95,7 +99,11 @@ class Points:
         """
         entries = (entry for entry in self.store.entries() if not entry.name.startswith(PINNED))
         replaced = (stored for stored in self._newest_first(entries) if stored.point.kind == "replaced")
-        return next((stored for stored in replaced if stored.point.text != text), None)
+        return next((stored for stored in replaced if not self._is_on_disk(stored.point, text)), None)
+
+    def _is_on_disk(self, point: Point, text: str | None) -> bool:
+        files = point.requirement_files.items()
+        return point.text == text and all(raw_text(self.folder / name) == "".join(was) for name, was in files)
 
     def free_name(self, name: str) -> str:
         """Return `name` or, if it is taken, `name-2` and so on."""
@@ -136,6 +144,8 @@ def _completed(point: Point, earlier: Point) -> Point:
         image = image._replace(pushed=image.pushed or earlier.image.pushed)
     return point._replace(
         kind=earlier.kind if point.kind == "named" else point.kind,
+        requirement_files=earlier.requirement_files or point.requirement_files,
+        project_files=earlier.project_files or point.project_files,
         rendered=earlier.rendered or point.rendered,
         image=image,
         validations=earlier.validations + tuple(v for v in point.validations if v not in earlier.validations),

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from envlock.history.origin import current_origin
 from envlock.history.points import Points, Stored
+from envlock.history.states import State, last_agreed_state, note_solved, state_on_disk
 from envlock.history.store import Store
-from envlock.lockfile.disk import parents_of
-from envlock.lockfile.document import MAX_BYTES, Document, parse_document
-from envlock.model.errors import InputError
+from envlock.lockfile.disk import document_or_none, replace_text
+from envlock.lockfile.document import Document
 from envlock.model.identity import lock_id
 from envlock.model.points import (
     FORMAT,
@@ -19,7 +19,6 @@ from envlock.model.points import (
     lines_of,
 )
 from envlock.project import STATE_DIR, File, Project
-from envlock.system.files import read_bytes
 
 
 def points_of(file: File) -> Points:
@@ -29,18 +28,6 @@ def points_of(file: File) -> Points:
 
 def ledger_of(file: File) -> Store[Attempt]:
     return Store(Path(file).parent / STATE_DIR / "promotions", Attempt)
-
-
-def raw_text(path: Path) -> str | None:
-    """Return the file whatever it holds, so that a broken one can be saved too. None if there is none."""
-    return read_bytes(path, MAX_BYTES).decode(errors="surrogateescape") if path.exists() else None
-
-
-def document_or_none(text: str | None, name: str, path: Path) -> Document | None:
-    try:
-        return None if text is None else parse_document(text, name, parents_of(path))
-    except InputError:
-        return None
 
 
 def coordinate_of(document: Document | None) -> Coordinate | None:
@@ -59,8 +46,9 @@ def coordinate_of(document: Document | None) -> Coordinate | None:
     )
 
 
-def bare_point(path: Path, name: str, kind: Kind, text: str, document: Document | None) -> Point:
-    """Return a point that holds the file alone."""
+def bare_point(path: Path, name: str, kind: Kind, state: State) -> Point:
+    """Return a point that holds the file and those that it was solved from, and no image or evidence."""
+    document = document_or_none(state.text, str(path), path)
     lock = document.lock if document else None
     incomplete: tuple[Lack, ...] = ()
     if lock is None:
@@ -74,23 +62,39 @@ def bare_point(path: Path, name: str, kind: Kind, text: str, document: Document 
         kind=kind,
         file=path.name,
         origin=current_origin(path.parent),
-        content=lines_of(text),
+        content=lines_of(state.text),
+        requirement_files={name: lines_of(text) for name, text in state.requirement_files.items()},
+        project_files={name: lines_of(text) for name, text in state.project_files.items()},
         coordinate=coordinate_of(document),
         lacks=(*incomplete, "rendering", "image", "validation"),
     )
 
 
-def save_text(
-    path: Path, text: str, document: Document | None, by: str, returned_to: int | None = None
-) -> Stored:
-    """Keep a file that `by` is about to overwrite. The caller holds the folder's lock."""
+def save_state(path: Path, state: State, by: str, returned_to: int | None = None) -> Stored:
+    """Keep what the command `by` is about to replace. The caller holds the folder's lock."""
     points = points_of(path)
     name = f"before-{by}-{points.store.next_number()}"
-    point = bare_point(path, name, "replaced", text, document)._replace(returned_to=returned_to)
+    point = bare_point(path, name, "replaced", state)._replace(returned_to=returned_to)
     return points.add(point)[0]
+
+
+def save_text(path: Path, text: str, document: Document | None, by: str) -> Stored:
+    """Keep a file that `by` is about to overwrite, just as it is."""
+    return save_state(path, state_on_disk(path, text, document), by)
 
 
 def save_replaced(project: Project) -> None:
     """Keep the lock that a build is about to pin further, so that `rollback` can return to it."""
     if project.document.lock:
         save_text(project.path, project.document.text, project.document, "build")
+
+
+def write_solved(path: Path, on_disk: str, old: Document, new: Document) -> None:
+    """Write a solved file over `on_disk`, and keep the last state in which the old lock was fresh."""
+
+    def save() -> None:
+        if old.lock:
+            save_state(path, last_agreed_state(path, on_disk, old), "solve")
+
+    replace_text(path, on_disk, new.text, save)
+    note_solved(path, new)

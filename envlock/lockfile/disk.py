@@ -28,6 +28,19 @@ def read_document(path: Path, children: tuple[str, ...] = ()) -> Document:
     return parse_document(read_text(path), str(path), parents_of(path, children))
 
 
+def raw_text(path: Path) -> str | None:
+    """Return the file whatever it holds, so that a broken one can be saved too. None if there is none."""
+    return read_bytes(path, MAX_BYTES).decode(errors="surrogateescape") if path.exists() else None
+
+
+def document_or_none(text: str | None, name: str, path: Path) -> Document | None:
+    """Return the document for a text that stands at `path`, or None if it is not a valid one."""
+    try:
+        return None if text is None else parse_document(text, name, parents_of(path))
+    except InputError:
+        return None
+
+
 def parents_of(path: Path, children: tuple[str, ...] = ()) -> ReadParent:
     """Return the way to read what a text extends, for a text that stands at `path`."""
 

@@ -49,6 +49,18 @@ class ImageRef(NamedTuple):
     pushed: Annotated[str | None, Key("Its name and digest in a registry.")] = None
     files: Annotated[Mapping[str, str], Key("A hash of each path of the team's own that is in it.")] = EMPTY
 
+    @property
+    def digests(self) -> set[str]:
+        """The hashes that name this image.
+
+        Its id is the digest of its config in Docker's classic store, and of its manifest in containerd's.
+        """
+        pushed = (self.pushed or "").partition("@")[2]
+        return set(filter(None, [self.id, pushed]))
+
+    def is_same(self, other: "ImageRef") -> bool:
+        return bool(self.digests & other.digests)
+
 
 class Coordinate(NamedTuple):
     """The lock at a glance."""
@@ -73,6 +85,8 @@ class Point(NamedTuple):
     origin: Origin
     content: Lines
     coordinate: Coordinate | None = None
+    requirement_files: Annotated[Mapping[str, Lines], Key("Those that the lock was solved from.")] = EMPTY
+    project_files: Annotated[Mapping[str, Lines], Key("The same, of python.project; never restored.")] = EMPTY
     rendered: Mapping[str, Lines] = EMPTY
     image: ImageRef | None = None
     validations: tuple[ValidationRecord, ...] = ()

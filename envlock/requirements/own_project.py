@@ -1,5 +1,6 @@
 """The dependencies of the team's own project: `python.project`, with its extras and groups."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -48,7 +49,14 @@ def read_own_project(python: PythonSpec, home: Path) -> Stated:
         overrides=tuple(map(parse_requirement, uv.get("override-dependencies", ()))),
         project_tools=(metadata.name or "", *metadata.build_requires, *metadata.setup_imports),
         remarks=() if metadata.is_certain else (uncertain(python.project),),
+        project_files=tuple(os.path.relpath(path, home) for path in _describing_files(folder)),
     )
+
+
+def _describing_files(folder: Path) -> list[Path]:
+    """Return the files in which a project may state its requirements."""
+    patterns = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/*.txt")
+    return sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
 
 
 def uncertain(name: str) -> Finding:

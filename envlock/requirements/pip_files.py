@@ -64,6 +64,7 @@ class _Reader:
         if (file.resolve(), role) in self._seen:
             return
         self._seen.add((file.resolve(), role))
+        self.lines["requirement_files"].append(os.path.relpath(file, self._home))
         for number, line in logical_lines(decode_pasted(read_bytes(file, _LARGEST))):
             try:
                 self._read_line(line, file, role)

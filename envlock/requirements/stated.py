@@ -12,6 +12,7 @@ class Stated(NamedTuple):
 
     `project_tools` are the name of the team's own project, and what its build requires or imports.
     `inherited` are the versions that the parent file has locked.
+    `requirement_files` and `project_files` are where all this was read, as paths from the lock file's folder.
     """
 
     packages: tuple[str, ...] = ()
@@ -22,6 +23,8 @@ class Stated(NamedTuple):
     project_tools: tuple[str, ...] = ()
     inherited: tuple[str, ...] = ()
     remarks: tuple[Finding, ...] = ()
+    requirement_files: tuple[str, ...] = ()
+    project_files: tuple[str, ...] = ()
 
     def plus(self, other: "Stated") -> "Stated":
         pairs = zip(self, other, strict=True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from envlock.catalog.tables import Catalog
 from envlock.history import git
 from envlock.history.points import Stored
-from envlock.history.saving import points_of, raw_text
+from envlock.history.saving import points_of
 from envlock.image.build.records import load_build
 from envlock.image.size import bytes_to_fetch
-from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_document
+from envlock.lockfile.disk import DEFAULT_FILE, parents_of, raw_text, read_document
 from envlock.lockfile.document import MAX_BYTES, Document, parse_document
 from envlock.model.errors import InputError, suggest
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of

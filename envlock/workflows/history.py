@@ -4,12 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envlock.history.points import Stored
-from envlock.history.saving import (
-    ledger_of,
-    points_of,
-    raw_text,
-)
-from envlock.lockfile.disk import DEFAULT_FILE, read_text
+from envlock.history.saving import ledger_of, points_of
+from envlock.lockfile.disk import DEFAULT_FILE, raw_text, read_text
 from envlock.model.findings import Finding, Verdict
 from envlock.model.points import (
     Attempt,

@@ -12,7 +12,7 @@ from envlock.fleet.inventories import GpuNames, why_unknown
 from envlock.fleet.pasted.values import one_line
 from envlock.fleet.pools import DerivedPool, derive_pools, pool_name
 from envlock.fleet.this_host import look_at_gpus
-from envlock.history.saving import document_or_none, raw_text, save_text
+from envlock.history.saving import save_text
 from envlock.image.base.config import base_from_config
 from envlock.importers.dockerfile.stages import BuildOptions
 from envlock.importers.first_file import first_file
@@ -21,7 +21,7 @@ from envlock.importers.merge import TOPICS, merge
 from envlock.importers.own_code import settle_own_code
 from envlock.importers.reading import Clue, Reading
 from envlock.importers.sources import ImportOptions, own_project_in, read_any
-from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.lockfile.disk import DEFAULT_FILE, document_or_none, raw_text
 from envlock.lockfile.document import parse_document
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError, SurroundingsError

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from envlock.history.saving import points_of
+from envlock.history.states import note_solved
 from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import replace_text
 from envlock.lockfile.document import Document
@@ -117,5 +118,6 @@ def take_step(
         points.add(point._replace(name=names[0]))
 
     replace_text(project.path, old.text, new.text, save)
+    note_solved(project.path, new)
     keep_image(project, point.image, options.settings)
     return Applied(diff, names[0]), findings

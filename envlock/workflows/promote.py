@@ -8,6 +8,7 @@ from envlock.containers.engine import Engine
 from envlock.history.origin import current_origin
 from envlock.history.points import GOLDEN, PINNED, Stored
 from envlock.history.promotion.gates import ImageEvidence, canary_gates, gather, pool_gates
+from envlock.history.promotion.golden import golden_tag
 from envlock.history.promotion.workload_gates import workload_gates
 from envlock.history.records import load_records
 from envlock.history.saving import ledger_of, points_of
@@ -60,17 +61,13 @@ class _Candidate:
         ledger = ledger_of(project.path)
         identity = project.lock_id
         attempts = (attempt for _, attempt in ledger.read_all(ledger.entries()))
-        self.attempts = [each for each in attempts if each.lock_id == identity and _same(each.image, image)]
+        self.attempts = [each for each in attempts if each.lock_id == identity and each.image.is_same(image)]
         self.evidence = gather(image, load_records(project.state_dir, identity), self.attempts)
 
     def passed(self, stage: Stage) -> Attempt | None:
         """Return the stage's last pass for these pools and drivers."""
         own = (each for each in reversed(self.attempts) if each.inputs == self.project.lock.inputs)
         return next((attempt for attempt in own if attempt.name == stage and attempt.passed), None)
-
-
-def _same(one: ImageRef, other: ImageRef) -> bool:
-    return one.id == other.id if one.id and other.id else bool(one.pushed) and one.pushed == other.pushed
 
 
 def _waiting(name: GateName, code: str, message: str, fix: str) -> Gate:
@@ -166,12 +163,13 @@ def _return_point(project: Project) -> Stored | None:
 
 def _tag_golden(project: Project, image: ImageRef, options: _Options) -> tuple[str, ...]:
     engine = Engine.find(options.settings)
-    tags = [f"{project.spec.name}:{GOLDEN}"]
+    golden = golden_tag(project)
+    tags = [f"{project.spec.name}:{golden}"]
     source = image.id or image.pushed or image.tag
     if image.pushed and not engine.inspect(source):
         source = engine.pull(image.pushed, project.lock.platform, options.progress).id
     if options.push and image.pushed:
-        tags.append(f"{Reference.parse(image.pushed).name}:{GOLDEN}")
+        tags.append(f"{Reference.parse(image.pushed).name}:{golden}")
         engine.tag(source, tags[-1])
         engine.push(tags[-1], options.progress)
     engine.tag(source, tags[0])

@@ -9,6 +9,7 @@ from envlock.history.promotion.statistics import MIN_REPEATS, step_times
 from envlock.history.promotion.workload_gates import describe_times
 from envlock.history.records import load_records
 from envlock.history.saving import bare_point, points_of
+from envlock.history.states import state_on_disk
 from envlock.image.build.records import load_build
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.errors import Refusal, SurroundingsError
@@ -85,7 +86,7 @@ def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) 
     records = load_records(project.state_dir, project.lock_id)
     validations = tuple(record for record in records if image and is_about(record, image))
     present = {"rendering": rendered, "image": image, "validation": any(each.passed for each in validations)}
-    point = bare_point(project.path, name, kind, document.text, document)
+    point = bare_point(project.path, name, kind, state_on_disk(project.path, document.text, document))
     return point._replace(
         rendered={file: lines_of(text) for file, text in rendered.items()},
         image=image,

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from envlock.catalog.tables import Catalog
 from envlock.history.points import Points, Stored
 from envlock.history.readiness import PoolAction, pool_actions
-from envlock.history.saving import document_or_none, points_of, raw_text, save_text
+from envlock.history.saving import points_of
 from envlock.image.size import bytes_to_fetch
-from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.lockfile.disk import DEFAULT_FILE, document_or_none, raw_text
 from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
 from envlock.model.errors import InputError
@@ -27,11 +27,15 @@ from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
 from envlock.upgrade.elements import LockedSpec
 from envlock.workflows.history import PointSummary, summary_of
+from envlock.workflows.rollback_files import missing_secrets, restore_texts, still_stale, texts_to_restore
 from envlock.workflows.rollback_image import Availability, find_image, restore_image
 
 
 class RolledBack(NamedTuple):
-    """The verdict is whether today's hosts can run the restored lock. The file is restored either way."""
+    """The verdict is whether the restored lock is fresh, and today's hosts can run it.
+
+    The file is restored either way. `restored_files` are the requirements files that come back with it.
+    """
 
     verdict: Verdict
     point: PointSummary
@@ -42,16 +46,36 @@ class RolledBack(NamedTuple):
     diff: Diff | None
     written: tuple[str, ...]
     findings: tuple[Finding, ...]
+    restored_files: tuple[str, ...] = ()
 
 
 def _target(points: Points, name: str | None, text: str | None) -> Stored:
     if name is not None:
         return points.find(name)
     if stored := points.last_replaced(text):
-        return stored
+        return _with_its_own_top(stored, points)
     raise InputError(
         f"no solve or rollback has replaced {points.file} yet", "name a point: see `envlock history`"
     )
+
+
+def _with_its_own_top(replaced: Stored, points: Points) -> Stored:
+    """Return the point or, if its top had been edited already, another in which that lock was fresh."""
+    path = points.folder / points.file
+    stale = document_or_none(replaced.point.text, str(path), path)
+    if stale is None or stale.lock is None or not is_stale(stale):
+        return replaced
+    if replaced.point.returned_to is not None:
+        # A rollback overwrote this edit, so undoing the rollback must bring the edit back.
+        return replaced
+
+    for stored in points.newest_first():
+        other = document_or_none(stored.point.text, str(path), path)
+        if other is None or other.lock is None or is_stale(other):
+            continue
+        if (other.lock.inputs, other.lock.packages) == (stale.lock.inputs, stale.lock.packages):
+            return stored
+    return replaced
 
 
 def _todays_hosts(document: Document | None, facts: Facts) -> tuple[Host, ...]:
@@ -65,9 +89,6 @@ def _notes(restored: Document | None, point: Point) -> Iterator[Finding]:
     if restored is None or restored.lock is None:
         message = f"{point.name} was saved from a file with no valid lock, so there is nothing to judge"
         yield gap("rollback-unreadable", "image", message)
-    elif is_stale(restored):
-        message = f"{point.name} holds an edit that had not been solved yet, so its lock is stale"
-        yield warning("lock-stale", "image", message, "undo that edit too, or return to a recorded point")
     if any(record.verdict == "fails" for record in point.validations) and "validation" in point.lacks:
         yield warning("rollback-failed-validation", "image", f"the image of {point.name} failed validation")
 
@@ -103,7 +124,7 @@ def _on_todays_pools(restored: Document | None, current: Document | None, path: 
     """Return today's file with the point's software."""
     if current is None:
         raise InputError("--keep-pools takes the pools from the file, which cannot be read", file=str(path))
-    if restored is None or restored.lock is None or Project(path, restored).staleness:
+    if restored is None or restored.lock is None or is_stale(restored):
         raise InputError("the point has no current lock to put on today's pools", "leave out --keep-pools")
 
     old = restored.spec
@@ -165,13 +186,19 @@ def rollback(
             restored = _on_todays_pools(restored, current, path)
         new_text = restored.text if restored else point.text
         written = () if out is None or dry_run else _write_rendered(point, Path(out))
-        if changed := text != new_text and not dry_run:
-            saved = None if text is None else save_text(path, text, current, "rollback", point.number)
-            write_atomically(path, new_text.encode(errors="surrogateescape"))
+        texts = texts_to_restore(path, point, new_text)
+        if changed := bool(texts) and not dry_run:
+            saved = restore_texts(path, current, texts, point)
 
     facts = Catalog.load(path.parent / STATE_DIR)
     findings, pools = _on_todays_hosts(restored, current, facts)
     findings += _notes(restored, point)
+    findings += missing_secrets(texts)
+    restored_files = tuple(name for name in texts if name != path.name)
+    project = Project(path, restored) if restored and restored.lock else None
+    # A dry run has not put the requirements files back, so it cannot tell what would be left to do.
+    if project and not (dry_run and restored_files):
+        findings += still_stale(project, point)
     if changed and not written and (path.parent / "Dockerfile").exists():
         message = "the Dockerfile beside the lock is left as it is"
         findings.append(note("rollback-render", "image", message, "run `envlock render`"))
@@ -180,7 +207,6 @@ def rollback(
         fix = f"to keep today's: `envlock rollback`, then `envlock rollback {point.name} --keep-pools`"
         findings.append(note("rollback-pools-differ", "driver", message, fix))
 
-    project = Project(path, restored) if restored else None
     image = find_image(point, project, settings)
     if project and not dry_run:
         image, more = restore_image(point, project, image, settings)
@@ -196,4 +222,5 @@ def rollback(
         diff=_what_moved(current, restored, facts),
         written=written,
         findings=in_order(findings),
+        restored_files=restored_files,
     )

@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 
 from envlock.containers.engine import Engine
 from envlock.image.build.records import BuiltImage, load_build, save_build
-from envlock.model.errors import EnvlockError
+from envlock.model.errors import EnvlockError, InputError
 from envlock.model.findings import Finding, gap, note
+from envlock.model.identity import is_for, lock_id
+from envlock.model.lock import Lock
 from envlock.model.points import ImageRef, Point
 from envlock.model.wording import listed
 from envlock.project import Project
@@ -53,7 +55,7 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
     """
     if project is None or project.document.lock is None or project.document.lock.stack_only:
         return Availability("never-built", "there is none, as the point has no complete lock")
-    image = point.image or (None if project.staleness else image_of(project))
+    image = point.image or (image_of(project) if _is_fresh(project) else None)
     if image is None:
         return Availability("never-built", "none is known for this lock; `envlock build` makes one")
 
@@ -79,15 +81,18 @@ def restore_image(
     `project` is the restored file.
     """
     image = point.image
-    if image is None or project.staleness:
+    lock = project.document.lock
+    # The image belongs to the file alone, so it comes back even while another file keeps the lock stale.
+    if image is None or lock is None or not is_for(lock, project.spec):
         return found, []
     try:
         if found.where in ("engine", "registry"):
-            return _make_current(image, project, found, settings), _files_differ(image, project)
+            current = _make_current(image, project, lock, found, settings)
+            return current, _files_differ(image, project) if _is_fresh(project) else []
     except EnvlockError as problem:
         found = found._replace(message=f"{found.message}, and cannot be had from there: {problem.message}")
 
-    in_use = load_build(project.state_dir, project.lock_id)
+    in_use = load_build(project.state_dir, lock_id(project.spec, lock))
     if in_use is None or in_use.id == image.id:
         return found, []
     message = f"the image of {point.name} was not brought back, so {in_use.tag} is still a later build"
@@ -95,16 +100,26 @@ def restore_image(
     return found, [gap("rollback-image-lost", "image", message, fix)]
 
 
-def _make_current(image: ImageRef, project: Project, found: Availability, settings: Settings) -> Availability:
+def _is_fresh(project: Project) -> bool:
+    try:
+        return project.staleness is None
+    except InputError:
+        return False
+
+
+def _make_current(
+    image: ImageRef, project: Project, lock: Lock, found: Availability, settings: Settings
+) -> Availability:
     assert found.reference
     engine = Engine.find(settings)
     pulled = found.where == "registry"
-    info = engine.pull(found.reference, project.lock.platform) if pulled else engine.require(found.reference)
-    tag = project.default_tag if "@" in image.tag else image.tag
+    info = engine.pull(found.reference, lock.platform) if pulled else engine.require(found.reference)
+    identity = lock_id(project.spec, lock)
+    tag = f"{project.spec.name}:{identity.removeprefix('sha256:')[:12]}" if "@" in image.tag else image.tag
     engine.tag(info.id, tag)
     save_build(
         project.state_dir,
-        project.lock_id,
+        identity,
         BuiltImage(tag=tag, id=info.id, pushed=image.pushed, files=image.files),
     )
     origin = f"pulled from {found.reference}" if pulled else f"still in {engine.kind} here"

@@ -7,8 +7,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from envlock.history.merging import settle_merge
+from envlock.history.saving import write_solved
 from envlock.image.size import bytes_to_fetch
-from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_text, replace_text
+from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_text
 from envlock.lockfile.document import Document, MergeConflict, parse_document
 from envlock.locking.options import SolveOptions
 from envlock.locking.pipeline import relock
@@ -84,9 +86,7 @@ def solve(
     try:
         document = parse_document(on_disk, str(path), parents_of(path))
     except MergeConflict:
-        from envlock.lockfile.merge import merged_document
-
-        document = merged_document(on_disk, path)
+        document = settle_merge(on_disk, path)
 
     return solve_and_write(
         Project(path, document), document, on_disk, options, dry_run=dry_run, strict=strict
@@ -122,7 +122,7 @@ def solve_and_write(
 
     written = not dry_run and verdict != "fails"
     if written:
-        replace_text(project.path, on_disk, new.text, lambda: _save(project.path, on_disk, old))
+        write_solved(project.path, on_disk, old, new)
 
     return Solved(
         verdict=verdict,
@@ -150,10 +150,3 @@ def _news(findings: tuple[Finding, ...], old: Lock | None, new: Lock) -> tuple[F
         return getattr(old, part) != getattr(new, part) if part else old != new
 
     return tuple(filter(is_new, findings))
-
-
-def _save(path: Path, text: str, document: Document) -> None:
-    if document.lock:
-        from envlock.history.saving import save_text
-
-        save_text(path, text, document, "solve")

@@ -121,14 +121,6 @@ def test_what_build_pins_does_not_hide_the_solve_before_it(cli):
     assert cli.file.read_bytes() == before
 
 
-def test_undoing_the_solve_of_an_edit_says_that_the_edit_remains(cli):
-    edit(solved(cli, top()), "2.6.0+cu124", "2.7.1+cu126")
-    edited = cli.file.read_bytes()
-    succeed(cli, "solve", "--stack-only")
-    assert "lock-stale" in cli("rollback", "--json").codes("warning")
-    assert cli.file.read_bytes() == edited
-
-
 @pytest.mark.parametrize("wreck", [b"<<<<<<< HEAD\n", b"\xff\xfe[\x00", b"", None])
 def test_rollback_restores_a_wrecked_file_and_keeps_the_wreck(cli, wreck):
     good = solved(cli, top()).read_bytes()

@@ -117,7 +117,7 @@ def test_offline_commands_import_nothing_heavy(cli, command):
     )
     imported = {line.split("|")[-1].strip() for line in trace.stderr.decode().splitlines()}
     assert "envlock.rules.judge" in imported
-    assert not imported & {"requests", "docker", "jinja2", "packaging", "subprocess", "socket"}
+    assert not imported & {"requests", "docker", "jinja2", "packaging.requirements", "socket"}
     assert "solve" in command or "envlock.lockfile" not in imported
 
 

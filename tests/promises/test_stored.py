@@ -125,8 +125,9 @@ def test_the_last_solve_can_be_undone(cli):
 
     point = succeed(cli, "rollback")["point"]
 
-    assert point["name"] == "before-solve-2"
+    assert point["name"] == "v1"
     assert 'six = { version = "1.16.0"' in cli.file.read_text()
+    assert cli("solve", "--check").code == 0
 
 
 def test_a_rollback_writes_the_files_that_the_point_rendered(cli):

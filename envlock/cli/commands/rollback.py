@@ -1,7 +1,7 @@
-"""Restore a point's lock file byte for byte, or with no name undo the last solve or rollback.
+"""Restore a point's lock file and requirements files, or with no name undo the last solve or rollback.
 
 Its image becomes the current one again, and what is overwritten is saved first.
-The exit code says whether today's hosts can run the restored lock.
+The exit code says whether the restored lock is fresh, and today's hosts can run it.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -38,6 +38,8 @@ def show(result: RolledBack, out: Output) -> None:
         out.line(
             f"{'the file already is' if point.current else 'would restore'} {point.name} ({point.id[:8]})"
         )
+    for name in result.restored_files:
+        out.line(f"{'restored' if result.changed else 'would restore'} {name}")
     if result.diff and result.diff.elements:
         show_diff(result.diff, out, "  ")
 
@@ -50,7 +52,7 @@ def show(result: RolledBack, out: Output) -> None:
 
     out.findings(finding for finding in result.findings if finding.code != "minor-compat")
     if result.verdict != "works":
-        out.verdict(result.verdict, "for the restored lock on today's hosts")
+        out.verdict(result.verdict, "for the restored lock, with today's files and hosts")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -24,10 +24,8 @@ def is_about(record: ValidationRecord, image: ImageRef) -> bool:
 
     A tag can move, so only an id or a digest ties a record to an image.
     """
-    if record.image_id:
-        return record.image_id == image.id
-    digest = record.image.partition("@")[2]
-    return bool(digest) and digest == (image.pushed or "").partition("@")[2]
+    named_by = record.image.partition("@")[2]
+    return not image.digests.isdisjoint({record.image_id, named_by, *record.image_digests})
 
 
 def gather(

@@ -101,6 +101,9 @@ def validate(
             subject, probed.host, probed.access, [outcome("start", "image", "", probed.findings)]
         )
 
+    digests = {name.partition("@")[2] for name in info.repo_digests}
+    record = record._replace(image_digests=tuple(sorted(digests)))
+
     workload_findings = record.workload.findings if record.workload else ()
     return _store_results(
         project,
