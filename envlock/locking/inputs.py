@@ -15,10 +15,10 @@ from envlock.locking.bases import read_base, read_local_base
 from envlock.locking.input_choices import AptPending, InputChooser, kept_inputs
 from envlock.locking.options import SolveOptions
 from envlock.model.bases import Base
-from envlock.model.build_inputs import UV_PATH
+from envlock.model.build_inputs import UV_PATH, BuildInputs
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, error, note, verdict_of, warning
+from envlock.model.findings import Finding, error, gap, note, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.model.wording import listed
 from envlock.project import Project
@@ -36,13 +36,18 @@ def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, optio
     """
     chooser = InputChooser(project, lock, options.settings, options.progress, offline=options.no_registry)
     inputs = chooser.choose(kept_inputs(previous, lock, options.upgrade))
-    findings = [*map(_left_open, chooser.gaps), *_unavailable(chooser, lock)]
+    unavailable = chooser.unavailable
+    if previous and inputs.chosen_for == previous.build.chosen_for:
+        # apt was not asked again, so what it lacked then, it still lacks.
+        unavailable = unavailable or [name for name in previous.runtime.lacking if name in lock.system]
+
+    findings = [*map(_left_open, chooser.gaps), *_unavailable(unavailable, lock)]
     for base in filter(None, (lock.base_facts, lock.builder)):
         if base.local_id:
             message = f"{base.image} is pinned by its id in this machine's engine, and not in a registry"
             fix = "to build elsewhere, push it and solve again, or carry it with `envlock bundle`"
             findings.append(note("base-local", "image", message, fix))
-    return lock._replace(build=inputs), tuple(dict.fromkeys(findings))
+    return _with_inputs(lock, inputs, unavailable), tuple(dict.fromkeys(findings))
 
 
 def pin_the_rest(project: Project, settings: Settings, progress: Progress = silent) -> Locked:
@@ -68,9 +73,9 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
 
     message = "what `solve` had left open is now pinned in the lock"
     pinned = warning("pinned-by-build", "image", message, f"commit {project.document.name}")
-    return lock._replace(build=inputs), (
+    return _with_inputs(lock, inputs, chooser.unavailable), (
         pinned,
-        *_unavailable(chooser, lock),
+        *_unavailable(chooser.unavailable, lock),
         *(finding for finding in findings if finding.undecided),
     )
 
@@ -117,15 +122,22 @@ def _archives(base: Base, lock: Lock, settings: Settings, progress: Progress) ->
     yield from archive_roots(contents.archives, lock.build.apt_snapshot, Catalog.load(), settings)
 
 
-def _left_open(gap: SurroundingsError) -> Finding:
-    fix = "`envlock build` pins it" + (f"; to pin it now, {gap.fix}" if gap.fix else "")
-    return (note if isinstance(gap, AptPending) else warning)("inputs-unpinned", "image", gap.message, fix)
+def _left_open(problem: SurroundingsError) -> Finding:
+    fix = "`envlock build` pins it" + (f"; to pin it now, {problem.fix}" if problem.fix else "")
+    return (note if isinstance(problem, AptPending) else warning)(
+        "inputs-unpinned", "image", problem.message, fix
+    )
 
 
-def _unavailable(chooser: InputChooser, lock: Lock) -> Iterator[Finding]:
-    for name in chooser.unavailable:
+def _with_inputs(lock: Lock, inputs: BuildInputs, unavailable: list[str]) -> Lock:
+    lacking = tuple(dict.fromkeys((*lock.runtime.lacking, *unavailable)))
+    return lock._replace(build=inputs, runtime=lock.runtime._replace(lacking=lacking))
+
+
+def _unavailable(names: list[str], lock: Lock) -> Iterator[Finding]:
+    for name in names:
         message = f"the base's archives have no {name}, which {listed(lock.system[name].for_)} needs"
-        yield warning("system-missing", "image", message, "add what takes its place to image.apt")
+        yield gap("system-missing", "image", message, "add what takes its place to image.apt")
 
 
 def _pinned(base: Base, lock: Lock, facts: Facts, settings: Settings, progress: Progress) -> Base:

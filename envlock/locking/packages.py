@@ -31,6 +31,7 @@ class PackageChoice(NamedTuple):
     """`passed_over` says, a line for each cause, why the stacks before this one were not taken.
 
     `added` are the wheels that nothing requires, each with the packages that need it all the same.
+    `lacking` are those that are needed, and were not added.
     """
 
     stack: Stack
@@ -38,6 +39,7 @@ class PackageChoice(NamedTuple):
     findings: tuple[Finding, ...]
     passed_over: tuple[str, ...]
     added: Mapping[str, tuple[str, ...]] = EMPTY
+    lacking: tuple[str, ...] = ()
 
     @property
     def packages(self) -> dict[str, LockedPackage]:
@@ -143,16 +145,17 @@ def _with_wheels_instead(choice: PackageChoice, unbuilt: list[Unbuilt], job: Pac
 
 def with_needed_wheels(choice: PackageChoice, job: PackageJob) -> PackageChoice:
     """Add the wheels that the chosen packages need at run time, and move as little else as may be."""
-    needed = wheels_to_add(job.spec, choice.stack, choice.packages, job.facts)
+    needed = wheels_to_add(job.spec, choice.stack, job.wanted.in_image(choice.packages), job.facts)
     unmet = [text for text in needed if not _is_met(text, choice.packages)]
     if not unmet:
         return choice
 
+    lacking = tuple(map(requirement_name, unmet))
     users = listed(sorted({user for text in unmet for user in needed[text]}))
     lack = f"the image lacks {listed(unmet)}, which {users} needs"
     if job.spec.image.system == "manual":
-        missing = warning("system-missing", "python", lack, "add that to python.packages")
-        return choice._replace(findings=(*choice.findings, missing))
+        missing = gap("system-missing", "python", lack, "add that to python.packages")
+        return choice._replace(findings=(*choice.findings, missing), lacking=lacking)
 
     pins = [f"{name}==={pin.version}" for name, pin in choice.packages.items() if name in job.requested]
     wanted = job.wanted._replace(
@@ -165,8 +168,8 @@ def with_needed_wheels(choice: PackageChoice, job: PackageJob) -> PackageChoice:
     fuller = _first_fitting([choice.stack._replace(packages=())], job._replace(wanted=wanted, kept=kept))
     if isinstance(fuller, _Failed):
         cause = fuller.chooser.failures.reasons()[:1]
-        missing = warning("system-missing", "python", f"{lack}, and cannot have it: {''.join(cause)}")
-        return choice._replace(findings=(*choice.findings, missing))
+        missing = gap("system-missing", "python", f"{lack}, and cannot have it: {''.join(cause)}")
+        return choice._replace(findings=(*choice.findings, missing), lacking=lacking)
 
     added = {requirement_name(text): needed[text] for text in unmet}
     told = note("system-added", "python", f"the image gets {listed(list(added))} for {users}")

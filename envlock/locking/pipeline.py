@@ -14,17 +14,14 @@ from envlock.locking.stack_only import lock_stack
 from envlock.locking.stacks import StackSearch
 from envlock.locking.torch_facts import learn_pinned_torch
 from envlock.locking.torch_wish import narrow_torch
-from envlock.model.errors import InputError, Refusal, suggest
+from envlock.locking.upgrades import read_upgrades
+from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, in_order, verdict_of
 from envlock.model.identity import with_seal
 from envlock.model.lock import Lock
-from envlock.model.packages import canonical_name
-from envlock.model.requirement import requirement_name
 from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.solver.passed_over import PassedOver, passed_over
-
-ELEMENTS = ("all", "gpu", "driver", "image", "torch", "python", "arch", "uv")
 
 
 class Relocked(NamedTuple):
@@ -35,12 +32,12 @@ class Relocked(NamedTuple):
 
 def relock(project: Project, options: SolveOptions) -> Relocked:
     """Return the project's document with a lock that passes the rules, or raise `Refusal`."""
-    options = options.freeing(*(_element(name, project) for name in options.upgrade))
+    options = read_upgrades(options, project)
     _check_policy(project)
     previous = previous_lock(project)
 
     # Learn what the file pins and the catalog cannot know: a torch release, and a team's own images.
-    spec, narrowed_by = narrow_torch(project.spec, project.all_stated, project.facts)
+    spec, narrowed_by = narrow_torch(project, options)
     facts = learn_pinned_torch(project, spec, previous, options)
     pins = BasePins(project, options)
     own_images = pins.read_own_images(facts, previous)
@@ -71,20 +68,6 @@ def relock(project: Project, options: SolveOptions) -> Relocked:
     if verdict_of(judged) == "fails":
         raise Refusal(*judged)
     return Relocked(solved.document, judged, _newer_builds(lock, search, reasons, options))
-
-
-def _element(name: str, project: Project) -> str:
-    lock = project.document.lock
-    element = canonical_name(name.strip())
-    known = [
-        *ELEMENTS,
-        *(lock.packages if lock else ()),
-        *map(requirement_name, project.all_stated.packages),
-    ]
-    known += [source.name for source in lock.extensions.sources] if lock else []
-    if element not in known:
-        raise InputError(f"{name!r} is no element and no locked package", suggest(element, known[:200]))
-    return element
 
 
 def _newer_builds(

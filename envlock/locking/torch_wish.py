@@ -3,11 +3,12 @@
 import re
 from typing import NamedTuple
 
-from envlock.model.facts import Facts
+from envlock.locking.options import SolveOptions
+from envlock.model.packages import admits
 from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
 from envlock.model.tables.stack import TorchOnPypi
-from envlock.requirements.stated import Stated
+from envlock.project import Project
 
 
 class Narrowed(NamedTuple):
@@ -17,33 +18,53 @@ class Narrowed(NamedTuple):
     by: tuple[str, ...] = ()
 
 
-def narrow_torch(spec: Spec, stated: Stated, facts: Facts) -> Narrowed:
-    """Narrow the file's wish for torch by the pins among its requirements.
+def narrow_torch(project: Project, options: SolveOptions) -> Narrowed:
+    """Return the spec for this solve, with its wish for torch narrowed by the requirements and the date.
 
-    Pins of torch among the packages then spare the resolver the builds that they rule out.
+    This spares the resolver the builds that are ruled out anyway.
     """
+    spec = options.applied_to(project.spec)
     wish = spec.torch
     if not wish:
         return Narrowed(spec)
-    overrides = [text for text in stated.overrides if requirement_name(text) == "torch"]
-    asked = overrides or [
-        text for text in (*stated.packages, *stated.constraints) if requirement_name(text) == "torch"
-    ]
 
+    stated = project.all_stated
+    asked = _about_torch(stated.overrides) or _about_torch((*stated.packages, *stated.constraints))
     clauses = [wish.version]
     suffix = wish.suffix
     causes = []
-    for text in asked:
+    for text in (*_about_torch(options.constraints), *asked):
         specifier, _, label = text.removeprefix("torch").rpartition("]")[2].partition("+")
-        if ";" not in text and "@" not in text and re.search("[<~]|==", specifier):
-            clauses.append(specifier)
-            suffix = suffix or (label if re.fullmatch("cu[0-9]+", label) else None)
-            causes.append(f'"{text}"')
+        has_ceiling = re.search("[<~]|==", specifier)
+        if ";" in text or "@" in text or not has_ceiling:
+            continue
+        clauses.append(specifier)
+        causes.append(f'"{text}"')
+        if not suffix and re.fullmatch("cu[0-9]+", label):
+            suffix = label
 
     if day := spec.python.exclude_newer:
-        later = [row.torch for row in facts.table(TorchOnPypi) if row.uploaded > day]
-        clauses += [f"!={version}" for version in dict.fromkeys(later)]
-        causes += [f"exclude_newer = {day}"] if later else []
+        later = [row.torch for row in project.facts.table(TorchOnPypi) if row.uploaded > day]
+        clauses += [f"!={version}" for version in later]
+        if later:
+            causes.append(f"exclude_newer = {day}")
 
-    version = ",".join(dict.fromkeys(filter(None, clauses)))
+    version = _joined(clauses)
     return Narrowed(spec._replace(torch=wish._replace(version=version, suffix=suffix)), tuple(causes))
+
+
+def _about_torch(requirements: tuple[str, ...]) -> list[str]:
+    return [text for text in requirements if requirement_name(text) == "torch"]
+
+
+def _joined(clauses: list[str]) -> str:
+    """Return one specifier for all the clauses.
+
+    An exact version that they all allow stands alone, since only such a torch is looked for beyond the
+    catalog.
+    """
+    specifier = ",".join(dict.fromkeys(filter(None, clauses)))
+    for clause in clauses:
+        if re.fullmatch("==[0-9.]+", clause) and admits(specifier, clause.removeprefix("==")):
+            return clause
+    return specifier

@@ -22,6 +22,7 @@ from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget
 from envlock.packages.wanted import Places, Wanted
 from envlock.project import Project
+from envlock.requirements.metadata import read_metadata
 from envlock.rules.packages.bundled import bundled_library
 from envlock.solver.search import DEFAULT_PYTHON
 from envlock.solver.wishes import platform_of
@@ -38,7 +39,7 @@ class Gathered(NamedTuple):
 
 def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Gathered:
     """Read the file's requirements, and pin each that names a path, a URL or a repository."""
-    spec = project.spec
+    spec = options.applied_to(project.spec)
     stated = project.all_stated
     sources = sources_of(project, options.settings)
     python = spec.python.version or (previous and previous.python) or DEFAULT_PYTHON
@@ -71,12 +72,13 @@ def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Ga
         _check_has_sdist(text, sources.indexes)
     wanted = Wanted(
         requirements=tuple(map(_without_suffix, requirements)),
-        constraints=tuple(map(_without_suffix, stated.constraints)),
+        constraints=tuple(map(_without_suffix, (*stated.constraints, *options.constraints))),
         overrides=stated.overrides,
         from_source=(*map(requirement_name, to_compile), *stated.from_source),
         exclude_newer=spec.python.exclude_newer,
         direct=places.pinned,
         listed=read_listings(set(map(requirement_name, requirements)) - set(places.pinned), sources.indexes),
+        own_project=_own_project(project),
     )
     names = tuple(dict.fromkeys(map(requirement_name, extensions)))
     return Gathered(
@@ -85,6 +87,17 @@ def gather(project: Project, previous: Lock | None, options: SolveOptions) -> Ga
         extensions=names,
         findings=(*stated.remarks, *_overridden_libraries(wanted)),
     )
+
+
+def _own_project(project: Project) -> dict[str, str | None]:
+    """Return the name and version of `python.project`, if there is one and it has a name."""
+    folder = project.spec.python.project
+    if not folder:
+        return {}
+    metadata = read_metadata(project.folder / folder, folder)
+    if not metadata.name:
+        return {}
+    return {metadata.name: metadata.version}
 
 
 def kept_packages(previous: Lock | None, options: SolveOptions) -> Mapping[str, LockedPackage]:

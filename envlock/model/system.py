@@ -26,3 +26,6 @@ class Runtime(NamedTuple):
     libraries: Annotated[
         Mapping[Soname, tuple[str, ...]], Key("The system's libraries that must load, and for whom.")
     ] = EMPTY
+    lacking: Annotated[
+        tuple[str, ...], Key("What the packages need, and `solve` did not add to the image.", parse_line)
+    ] = ()

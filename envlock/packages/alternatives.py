@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.findings import Finding
 from envlock.model.packages import release_of
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
@@ -34,8 +35,20 @@ def with_tried_fix(chooser: Chooser, stack: Stack) -> Refusal:
         )
         if fix
     ]
-    first, *rest = refusal.findings
-    return Refusal(first._replace(fix="; or ".join(fixes)), *rest) if fixes else refusal
+    first, *rest = map(_without_untried_release, refusal.findings)
+    if fixes:
+        first = first._replace(fix="; or ".join(fixes))
+    elif not first.fix:
+        names = listed(list(chooser.failures.misfits)) or "the package"
+        first = first._replace(fix=f"leave {names} out, since no other release or torch was found to fit")
+    return Refusal(first, *rest)
+
+
+def _without_untried_release(finding: Finding) -> Finding:
+    """Drop a rule's fix if it names a release or a build. The rules know the catalog, and not the index."""
+    if finding.proposes or finding.code == "companion-mismatch":
+        return finding._replace(fix=None, proposes=None)
+    return finding
 
 
 def _tried(chooser: Chooser, stack: Stack) -> Fitting | None:
@@ -79,6 +92,7 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
     job = chooser.job
     if not (stack.torch and job.spec.torch):
         return None
+    stated_suffix = job.spec.torch.suffix
     loose = job.spec._replace(torch=job.spec.torch._replace(version="", suffix=None))
     job = job._replace(spec=loose)
     other = Chooser(job, discover=False, failures=Failures(job, chooser.failures.misfits))
@@ -89,9 +103,12 @@ def _other_torch(chooser: Chooser, stack: Stack) -> str | None:
             pair = " and ".join(
                 f"{n} {wheels[n].locked.version}" for n in chooser.failures.misfits if n in wheels
             )
-            return (
+            fix = (
                 f'set torch.version to "{candidate.torch.label}", which works with {pair or "these packages"}'
             )
+            if stated_suffix not in (None, candidate.torch.suffix):
+                fix += " (remove torch.suffix, if it is set)"
+            return fix
     return None
 
 

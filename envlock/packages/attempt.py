@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING
 
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
-from envlock.model.packages import LockedPackage, PackageFacts, release_of
+from envlock.model.packages import LockedPackage, PackageFacts, release_of, required_by
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.torch_builds import TorchBuild
-from envlock.packages.family import FAMILY, local_part, pages_for, with_locked_libraries
+from envlock.model.wording import listed
+from envlock.packages.family import FAMILY, local_part, pages_for, triton_page, with_locked_libraries
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.job import PackageJob, with_fullest_base
 from envlock.packages.outcomes import Fitting, Misfit, NoResolution, Outcome, WantsOlderTorch
 from envlock.packages.releases import by_release, read_package
 from envlock.packages.resolvers.files import choose_files, run
-from envlock.packages.resolvers.resolution import Resolution, Resolved, Unresolvable
+from envlock.packages.resolvers.resolution import Request, Resolution, Resolved, Unresolvable
 from envlock.packages.targets import target_of
 from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, sorted_releases
@@ -102,16 +103,25 @@ class PackageAttempt:
             return _without_torch(run(request, self.indexes, job.resolver))
 
         family = pages_for(torch, self.index, self.target, self.indexes)
-        request = request._replace(pages={**request.pages, **family})
+        triton = triton_page(self.index, self.target, self.indexes)
+        request = request._replace(pages={**triton, **request.pages, **family})
 
-        def resolve_with(pin: str) -> Resolution:
+        def resolve_with(pin: str, after_torch: Sequence[str] = ()) -> Resolution:
+            before_torch = [text for text in request.requirements if text not in after_torch]
             # An override of torch frees it from the packages, and must not free it from the stack.
             overrides = [pin if requirement_name(text) == "torch" else text for text in request.overrides]
-            pinned = request._replace(requirements=(*request.requirements, pin), overrides=tuple(overrides))
+            pinned = request._replace(
+                requirements=(*before_torch, pin, *after_torch), overrides=tuple(overrides)
+            )
             return run(pinned, self.indexes, job.resolver)
 
         if discover and job.spec.torch:
-            resolution = resolve_with(f"torch<={torch.version},{job.spec.torch.version}".rstrip(","))
+            this_or_older = f"torch<={torch.version},{job.spec.torch.version}".rstrip(",")
+            resolution = resolve_with(this_or_older)
+            # The resolver gives each requirement its newest release in turn. Only a package that needs torch
+            # may hold torch back for that. One that torch itself pins, such as Triton, must give way.
+            if self._older_torch_in(resolution) and (others := _not_needing_torch(request, resolution)):
+                resolution = resolve_with(this_or_older, after_torch=others)
         else:
             resolution = resolve_with(f"torch=={torch.version}")
 
@@ -254,6 +264,15 @@ class PackageAttempt:
         return [f"{name}!={version}" for version in faulty if faulty[version]]
 
 
+def _not_needing_torch(request: Request, resolution: Resolution) -> list[str]:
+    """Return the requirements that do not bring in torch."""
+    return [
+        text
+        for text in request.requirements
+        if "torch" not in required_by([requirement_name(text)], resolution.packages)
+    ]
+
+
 def _gave_up(name: str, resolution: Resolution) -> Finding:
     reached = resolution.packages[name].version if name in resolution.packages else "those tried"
     message = f"the search for a release of {name} that fits was given up at {reached}"
@@ -283,8 +302,18 @@ def _with_repairs_told(
     notes += [
         note("package-repaired", "python", f"{cause}, so it was passed over") for cause in last.unreadable
     ]
-    findings = (*fitting.findings, *notes, *_missing_extras(last))
+    findings = (*fitting.findings, *notes, *_missing_extras(last), *_undated(last))
     return fitting._replace(findings=findings, held_back=held_back)
+
+
+def _undated(resolution: Resolution) -> Iterable[Finding]:
+    if resolution.undated:
+        message = (
+            f"python.exclude_newer does not limit {listed(resolution.undated, 6)}, "
+            "because the index gives no upload dates"
+        )
+        fix = "limit their versions in python.constraints, or use an index that gives dates"
+        yield warning("package-undated", "python", message, fix)
 
 
 def _missing_extras(resolution: Resolution) -> Iterable[Finding]:

@@ -48,7 +48,7 @@ class Chooser:
                     self._tell_of(postponed)
                     return fitting
             except IndexUnreachable as problem:
-                raise _with_pypi_build(problem, stack, stacks) from None
+                raise _with_pypi_build(problem, stack, stacks, self.job) from None
             if self._comes_last(stack):
                 postponed.append(stack)
         return next(filter(None, map(self.try_stack, postponed)), None)
@@ -174,12 +174,24 @@ class Chooser:
         return error("no-wheel", "framework", f"{some_of(labels, 2)} would suit the pools, but {cause}", fix)
 
 
-def _with_pypi_build(problem: IndexUnreachable, stack: Stack, rest: Iterator[Stack]) -> SurroundingsError:
-    if problem.index != PYTORCH or not stack.torch:
+def _with_pypi_build(
+    problem: IndexUnreachable, stack: Stack, rest: Iterator[Stack], job: PackageJob
+) -> SurroundingsError:
+    """Return the error for PyTorch's index being out of reach, with a build from PyPI if one fits."""
+    if problem.index != PYTORCH or not (stack.torch and job.spec.torch):
         return problem
-    best = next((each.torch for each in chain([stack], rest) if each.torch and each.torch.on_pypi), None)
-    instead = f'; or put source = "pypi" under [torch], which gives torch {best.label}' if best else ""
-    lacking = "" if best else ", and PyPI has no build that the file and the pools allow"
+
+    from_pypi = job.spec._replace(torch=job.spec.torch._replace(source="pypi"))
+    on_pypi = (each for each in chain([stack], rest) if each.torch and each.torch.on_pypi)
+    fitting = None
+    with contextlib.suppress(Refusal, SurroundingsError):
+        fitting = Chooser(job._replace(spec=from_pypi)).first_fitting(on_pypi)
+
+    needed = f"torch {stack.torch.label} is needed"
+    if fitting and fitting.stack.torch:
+        instead = f'put source = "pypi" under [torch], which gives torch {fitting.stack.torch.label}'
+        return SurroundingsError(f"{needed}. {problem.message}", f"{problem.fix}; or {instead}")
     return SurroundingsError(
-        f"torch {stack.torch.label} is needed{lacking}. {problem.message}", f"{problem.fix}{instead}"
+        f"{needed}, and no build on PyPI was found to suit the file and the pools. {problem.message}",
+        problem.fix,
     )

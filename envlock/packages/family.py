@@ -30,6 +30,10 @@ def family_files(
 ) -> list[IndexFile]:
     """Return the wheels of `name` on one index that suit the target and carry the build's suffix, or none."""
     files = [file for file in indexes.files(name, index) if target.rank(file.name) is not None]
+    if index == PYTORCH:
+        # Its dates tell when a file was last copied, not when it was released.
+        files = [file._replace(uploaded=None) for file in files]
+
     labelled = [file for file in files if local_part(file.version) == build.suffix]
     bare = [file for file in files if not local_part(file.version)]
     if indexes.wheelhouse is not None:
@@ -62,6 +66,27 @@ def pages_for(
         return {}
     pages = {name: family_files(name, build, index, target, indexes) for name in FAMILY}
     return {name: files for name, files in pages.items() if files}
+
+
+def triton_page(index: str, target: InstallTarget, indexes: Indexes) -> dict[str, list[IndexFile]]:
+    """Return what the resolver may see of Triton, if the public index lacks some of its Arm wheels.
+
+    PyTorch published those of the older releases only on its own index.
+    """
+    is_arm_build = index == PYTORCH and target.platform == "linux/arm64"
+    if not is_arm_build or indexes.wheelhouse is not None or indexes.home_of("triton") != PYPI:
+        return {}
+
+    public = [file._replace(home=PYPI) for file in indexes.files("triton", PYPI) if target.takes(file)]
+    versions = {file.version for file in public}
+    others = [
+        file._replace(uploaded=None)
+        for file in indexes.files("triton", PYTORCH)
+        if target.takes(file) and file.version not in versions and not local_part(file.version)
+    ]
+    if not others:
+        return {}
+    return {"triton": [*public, *others]}
 
 
 def with_locked_libraries(build: TorchBuild, versions: Mapping[str, str], own: Iterable[str]) -> TorchBuild:

@@ -70,8 +70,10 @@ class InstallTarget(NamedTuple):
 
     def takes(self, file: IndexFile) -> bool:
         """Say whether a file installs here, by its tags and by the Python that its page says it requires."""
-        if self.rank(file.name) is None:
-            return False
+        return self.rank(file.name) is not None and self.allows_python(file)
+
+    def allows_python(self, file: IndexFile) -> bool:
+        """Say whether this Python is one that the file's page says it requires."""
         try:
             return admits((file.requires_python or "").replace(" ", ""), f"{self.python.series}.99")
         except ValueError:

@@ -28,6 +28,12 @@ class Wanted(NamedTuple):
     exclude_newer: str | None = None
     direct: Mapping[str, Pinned] = EMPTY
     listed: Listed = EMPTY
+    own_project: Mapping[str, str | None] = EMPTY
+
+    def in_image(self, packages: Mapping[str, LockedPackage]) -> dict[str, str | None]:
+        """Return the versions of these packages and of the team's own project, which may state none."""
+        versions = {name: package.version for name, package in packages.items()}
+        return {**versions, **self.own_project}
 
     @property
     def overridden(self) -> tuple[str, ...]:

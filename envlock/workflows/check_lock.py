@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from envlock.catalog.tables import Catalog
-from envlock.model.findings import Finding, Verdict, in_order, verdict_of
+from envlock.model.findings import Finding, Verdict, gap, in_order, verdict_of
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
+from envlock.model.wording import listed
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import GpuRun, left_out, runs_of
 from envlock.rules.packages.check import installed
@@ -50,6 +51,9 @@ def check_lock(file: "File" = "env.lock.toml") -> Checked:
 
     stack = lock.stack(project.spec)._replace(hosts=hosts)
     findings = [*filter(None, [project.staleness]), *project.judge(stack)]
+    if lock.runtime.lacking:
+        message = f"the packages need {listed(lock.runtime.lacking)}, which `solve` did not add to the image"
+        findings.append(gap("system-missing", "image", message, "run `envlock solve` to see how to add it"))
     if not project.staleness and lock.has_local_files:
         from envlock.locking.extensions import changed_sources
 

@@ -42,16 +42,17 @@ def _torch_with_packages(
     return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
 
 
-def _package_updates(project: Project, settings: Settings) -> Iterator[Update]:
+def _package_updates(project: Project, names: Collection[str], settings: Settings) -> Iterator[Update]:
     """Yield a row for each package that has a newer release.
 
     What torch brings moves with torch, and is left out.
     """
     lock = project.lock
     asked = set(map(requirement_name, project.all_stated.packages))
-    for name, found in sorted(newest_versions(project, settings).items()):
+    shown = [name for name in names if name in asked or not lock.packages[name].via_torch]
+    for name, found in sorted(newest_versions(project, shown, settings).items()):
         locked = lock.packages[name]
-        if name in asked or (found.newest != locked.version and not locked.via_torch):
+        if name in asked or found.newest != locked.version:
             yield Update(
                 element=name,
                 locked=locked.version,
@@ -85,7 +86,7 @@ def outdated(
 
     updates.append(python_update(side, facts))
     if project.all_stated.packages and not offline:
-        updates += _package_updates(project, settings)
+        updates += _package_updates(project, side.lock.packages, settings)
     return Outdated(tuple(updates), ("packages",) if offline and project.all_stated.packages else ())
 
 
@@ -99,8 +100,9 @@ def held_back(
     side = LockedSpec(project.spec, project.lock)
     facts = project.facts
     updates = [image_update(side, facts), python_update(side, facts)]
-    if not offline and any(element in side.lock.packages for element in elements):
-        updates += _package_updates(project, settings)
+    packages = side.lock.packages.keys() & elements
+    if packages and not offline:
+        updates += _package_updates(project, packages, settings)
 
     reasons = {
         update.element: f"{update.element} is {update.locked}, not {update.newest}: {update.held_by}"

@@ -30,6 +30,11 @@ def test_manual_names_what_is_lacking_and_adds_nothing(solve, index):
 
     assert "system-missing" in ran.codes("warning") and "libgl1" in ran.out
     assert not solve.lock.system
+    for judged in (ran, solve.cli("solve", "--check", "--json"), solve.cli("check", "--json")):
+        assert (judged.code, judged.json["verdict"]) == (4, "unknown")
+
+    assert solve("viewer", more='[image]\nsystem = "manual"\napt = ["libgl1"]', **NO_TORCH).code == 0
+    assert solve.cli("solve", "--check").code == 0
 
 
 def test_a_library_with_no_known_package_is_a_finding(solve, index):

@@ -26,6 +26,7 @@ class Index:
     `faults` maps a pattern for the request's path to a status, "hang", "cut", "corrupt" or a URL to
     redirect to; a list is used up one request at a time. `requests` holds each (path, headers).
     `yanked` holds the names of files that the JSON pages mark as yanked.
+    `uploaded` maps the names of files to the days that those pages give; others have none, as on devpi.
     """
 
     def __init__(self, root, *, auth=None, ranges=True, hashes=True, html_only=False):
@@ -33,6 +34,7 @@ class Index:
         self.auth, self.ranges, self.hashes, self.html_only = auth, ranges, hashes, html_only
         self.faults = {}
         self.yanked = set()
+        self.uploaded = {}
         self.requests = []
         self.sent = {}
         self.closing = threading.Event()
@@ -144,6 +146,9 @@ class _Handler(BaseHTTPRequestHandler):
             }
             for path in paths
         ]
+        for file in files:
+            if day := index.uploaded.get(file["filename"]):
+                file["upload-time"] = f"{day}T12:00:00Z"
         if not files:
             self._send(404, b"")
         elif JSON in self.headers.get("Accept", "") and not index.html_only:

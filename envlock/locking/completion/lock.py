@@ -25,7 +25,7 @@ from envlock.model.findings import Finding
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
-from envlock.model.system import Addition
+from envlock.model.system import Addition, Runtime
 from envlock.model.tables.image import PackageNeed, PythonBuild, Substitute, SystemLibrary
 from envlock.model.tables.stack import TorchOnPypi
 
@@ -62,13 +62,15 @@ def complete_lock(
         find_links=tuple(map(without_credentials, project.all_stated.find_links)),
         replaced=replaced,
         system={name: Addition(users, "wheel") for name, users in choice.added.items()},
+        runtime=Runtime(lacking=choice.lacking),
         audit=tuple(package for package in choice.stack.packages if package.name not in replaced),
         packages=_without(replaced, choice.packages),
     )
     contents, _ = read_contents(
         lock.base_facts, lock, options.settings, options.progress, offline=options.no_registry
     )
-    lock, of_system = complete_system(project.spec, lock, footprints, contents, search.facts)
+    versions = gathered.wanted.in_image(lock.packages)
+    lock, of_system = complete_system(project.spec, lock, versions, footprints, contents, search.facts)
     lock = lock._replace(extensions=lock_build_tools(sources, gathered, project, lock, previous, options))
     lock, of_inputs = lock_build_inputs(project, lock, previous, options)
 

@@ -11,13 +11,14 @@ from envlock.image.inputs.stages import COMPILER
 from envlock.locking.completion.wheels import (
     FIRST_WITH_NVCC_WHEELS,
     NVCC_WHEELS,
+    Versions,
     cuda_of,
     known_needs,
     needing_nvcc,
 )
 from envlock.model.assignments import assignments
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, note, warning
+from envlock.model.findings import Finding, gap, note, warning
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.system import Addition, Runtime
@@ -41,10 +42,18 @@ class Completed(NamedTuple):
 
 
 def complete_system(
-    spec: Spec, lock: Lock, footprints: Mapping[str, Footprint], contents: BaseContents, facts: Facts
+    spec: Spec,
+    lock: Lock,
+    versions: Versions,
+    footprints: Mapping[str, Footprint],
+    contents: BaseContents,
+    facts: Facts,
 ) -> Completed:
-    """Return the lock with `system` and `runtime` filled in. `contents` are those of its base."""
-    needs = _Needs(spec, lock, contents, facts)
+    """Return the lock with `system` and `runtime` filled in.
+
+    `versions` are of all packages in the image, with the team's own. `contents` are those of its base.
+    """
+    needs = _Needs(spec, lock, versions, contents, facts)
     needs.add_libraries(footprints)
     needs.add_known()
     needs.add_rdma()
@@ -53,7 +62,8 @@ def complete_system(
 
     lacking = needs.lacking()
     if lacking and (spec.image.system == "manual" or "apt" not in contents.marks):
-        needs.findings += [_missing(name, users, spec) for name, users in lacking.items()]
+        for name, users in lacking.items():
+            needs.leave_out(name, users)
         has_compiler = has_compiler and (
             needs.compiler_is_asked_for or not lacking.keys() & COMPILER.values()
         )
@@ -70,18 +80,24 @@ def complete_system(
         env=needs.env,
         writable=tuple(needs.writable),
         libraries={soname: tuple(sorted(users)) for soname, users in sorted(needs.libraries.items())},
+        lacking=(*lock.runtime.lacking, *needs.left_out),
     )
     system = {**lock.system, **{name: Addition(users) for name, users in lacking.items()}}
     return Completed(lock._replace(system=dict(sorted(system.items())), runtime=runtime), needs.findings)
 
 
 class _Needs:
-    def __init__(self, spec: Spec, lock: Lock, contents: BaseContents, facts: Facts) -> None:
+    def __init__(
+        self, spec: Spec, lock: Lock, versions: Versions, contents: BaseContents, facts: Facts
+    ) -> None:
         self._spec = spec
         self._lock = lock
         self._contents = contents
         self._facts = facts
-        self._known = list(known_needs(lock.packages, facts))
+        self._versions = versions
+        self._known = list(known_needs(versions, facts))
+        self._essential: set[str] = set()
+        self.left_out: list[str] = []
         self._apt: dict[str, set[str]] = {}
         self.libraries: dict[str, set[str]] = {}
         self.env: dict[str, str] = {}
@@ -89,9 +105,26 @@ class _Needs:
         self.findings: list[Finding] = []
         self.compiler_is_asked_for = bool(spec.build.torch_compile) or needs_compiler(spec, facts)
 
-    def _need(self, packages: Iterable[str], users: Iterable[str]) -> None:
+    def _need(self, packages: Iterable[str], users: Iterable[str], *, essential: bool = True) -> None:
+        """Note that some apt packages are needed. Without one that is not `essential`, all still runs."""
         for name in packages:
             self._apt.setdefault(name, set()).update(users)
+            if essential:
+                self._essential.add(name)
+
+    def leave_out(self, name: str, users: tuple[str, ...]) -> None:
+        """Report a needed apt package that is not added."""
+        message = f"the image lacks {name}, which {listed(users)} needs"
+        fix = "the base has no apt: use one that holds it"
+        if self._spec.image.system == "manual":
+            fix = "add it to image.apt"
+
+        if name in self._essential:
+            # The team's own steps may still bring it, so this is no refusal.
+            self.findings.append(gap("system-missing", "image", message, fix))
+            self.left_out.append(name)
+        else:
+            self.findings.append(warning("system-missing", "image", message, fix))
 
     def add_libraries(self, footprints: Mapping[str, Footprint]) -> None:
         """Add the package of each library that a wheel links, and that no wheel lends it."""
@@ -140,12 +173,12 @@ class _Needs:
     def add_rdma(self) -> None:
         nccl = [name for name in self._lock.packages if name.startswith("nvidia-nccl-")]
         if self._spec.image.rdma or (nccl and self._spec.image.rdma is None):
-            self._need(_RDMA, nccl or ["image.rdma"])
+            self._need(_RDMA, nccl or ["image.rdma"], essential=bool(self._spec.image.rdma))
 
     def add_nvcc(self) -> Literal["wheels", "toolkit"] | None:
         """Return where nvcc comes from, if the image is to have one."""
         lock = self._lock
-        users = needing_nvcc(self._spec, lock.packages, self._facts)
+        users = needing_nvcc(self._spec, self._versions, self._facts)
         cuda = cuda_of(lock.stack(self._spec))
         if not (users and cuda):
             return None
@@ -159,7 +192,8 @@ class _Needs:
 
         message = f"{listed(users)} needs nvcc, and none for CUDA {cuda} can be added to this base"
         fix = "use a base that has nvcc or NVIDIA's apt repository, or a torch for CUDA 13"
-        self.findings.append(warning("system-missing", "toolkit", message, fix))
+        self.findings.append(gap("system-missing", "toolkit", message, fix))
+        self.left_out.append("nvcc")
         return None
 
     def add_compiler(self, *, for_nvcc: bool) -> bool:
@@ -170,9 +204,8 @@ class _Needs:
         if self.compiler_is_asked_for:
             users.append("torch.compile")
         if users:
-            self._need(
-                [package for mark, package in COMPILER.items() if mark not in self._contents.marks], users
-            )
+            absent = [package for mark, package in COMPILER.items() if mark not in self._contents.marks]
+            self._need(absent, users, essential=for_nvcc or self.compiler_is_asked_for)
         return bool(users)
 
     def lacking(self) -> dict[str, tuple[str, ...]]:
@@ -196,12 +229,3 @@ def _added(lacking: Mapping[str, tuple[str, ...]]) -> Finding:
         by_users.setdefault(users, []).append(name)
     parts = [f"{listed(names, 6)} for {listed(users)}" for users, names in by_users.items()]
     return note("system-added", "image", f"the image gets {'; '.join(parts)}")
-
-
-def _missing(name: str, users: tuple[str, ...], spec: Spec) -> Finding:
-    fix = (
-        "add it to image.apt"
-        if spec.image.system == "manual"
-        else "the base has no apt: use one that holds it"
-    )
-    return warning("system-missing", "image", f"the image lacks {name}, which {listed(users)} needs", fix)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from envlock.model.facts import Facts
-from envlock.model.packages import LockedPackage, admits
+from envlock.model.packages import admits
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.tables.image import PackageNeed
@@ -13,10 +13,16 @@ from envlock.model.versions import Dotted
 NVCC_WHEELS = ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "nvidia-nvvm", "nvidia-cuda-cccl")
 FIRST_WITH_NVCC_WHEELS = 13
 
+Versions = Mapping[str, str | None]
 
-def known_needs(packages: Mapping[str, LockedPackage], facts: Facts) -> Iterator[PackageNeed]:
+
+def known_needs(packages: Versions, facts: Facts) -> Iterator[PackageNeed]:
+    """Yield the catalog's rows for these packages. One of no stated version gets all of its rows."""
     for row in facts.table(PackageNeed):
-        if row.package in packages and admits(row.versions, packages[row.package].version):
+        if row.package not in packages:
+            continue
+        version = packages[row.package]
+        if version is None or admits(row.versions, version):
             yield row
 
 
@@ -25,16 +31,14 @@ def cuda_of(stack: Stack) -> Dotted | None:
     return cuda.series if cuda else None
 
 
-def needing_nvcc(spec: Spec, packages: Mapping[str, LockedPackage], facts: Facts) -> tuple[str, ...]:
+def needing_nvcc(spec: Spec, packages: Versions, facts: Facts) -> tuple[str, ...]:
     if spec.build.runtime_nvcc is False:
         return ()
     names = tuple(row.package for row in known_needs(packages, facts) if row.nvcc)
     return names or (("build.runtime_nvcc",) if spec.build.runtime_nvcc else ())
 
 
-def wheels_to_add(
-    spec: Spec, stack: Stack, packages: Mapping[str, LockedPackage], facts: Facts
-) -> dict[str, tuple[str, ...]]:
+def wheels_to_add(spec: Spec, stack: Stack, packages: Versions, facts: Facts) -> dict[str, tuple[str, ...]]:
     """Return requirements, each with who needs it. The compiler's parts are held to torch's CUDA."""
     cuda = cuda_of(stack)
     needs: dict[str, tuple[str, ...]] = {}

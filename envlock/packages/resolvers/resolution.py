@@ -57,12 +57,14 @@ class Resolved(NamedTuple):
 class Resolution(NamedTuple):
     """`missing_extras` are the (package, extra) pairs that were asked for and that the release lacks.
 
-    `unreadable` says why each of some source releases was passed over.
+    `unreadable` says why each of some source releases was passed over. `undated` are the packages that
+    `exclude_newer` could not limit.
     """
 
     packages: Mapping[str, Resolved]
     missing_extras: tuple[tuple[str, str], ...] = ()
     unreadable: tuple[str, ...] = ()
+    undated: tuple[str, ...] = ()
 
 
 class Unresolvable(Refusal):

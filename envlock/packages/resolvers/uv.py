@@ -22,6 +22,7 @@ from envlock.system.parallel import in_parallel
 from envlock.system.process import Ran
 
 _BUILD_FAILED = r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`"
+_NO_DATE = r"`([\w.-]+?)-[0-9][^`]*` is missing an upload date"
 
 
 def resolve_with_uv(request: Request, indexes: Indexes) -> Resolution:
@@ -36,6 +37,7 @@ class _Session:
         self._folder = folder
         self._sdists = Sdists(request.target, indexes)
         self._variables: dict[str, str] = {}
+        self._undated: set[str] = set()
 
     def resolve(self) -> Resolution:
         self._variables = self._index_variables()
@@ -51,7 +53,12 @@ class _Session:
 
         missing = re.findall(r"`([\w.-]+)[^`]*` does not have an extra named `([^`]+)`", done.err)
         missing_extras = tuple((canonical_name(name), extra) for name, extra in missing)
-        return Resolution(packages, missing_extras, tuple(self._sdists.unreadable.values()))
+        return Resolution(
+            packages=packages,
+            missing_extras=missing_extras,
+            unreadable=tuple(self._sdists.unreadable.values()),
+            undated=tuple(sorted(self._undated & packages.keys())),
+        )
 
     def _confirm_expected(self) -> Ran | None:
         """Resolve with the expected releases as requirements, and return None unless they are the answer.
@@ -77,7 +84,7 @@ class _Session:
         preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         while True:
             # uv reads its preferences from the file that it is about to write.
-            done = self._compile(
+            arguments = (
                 self._write("requirements.in", request.requirements),
                 *more_inputs,
                 *("--output-file", self._write("requirements.txt", preferences)),
@@ -89,11 +96,34 @@ class _Session:
                 *("--excludes", self._write("excludes.txt", request.excluded)),
                 "--emit-index-annotation",
             )
+            done = self._compile(*arguments)
+            if self._exempt_undated(done.err, arguments):
+                continue
             if not done.code:
                 return done
             unbuilt = re.search(_BUILD_FAILED, done.err)
             if not (unbuilt and self._sdists.learn(canonical_name(unbuilt[1]), unbuilt[2])):
                 raise failure_in(done.err, self._indexes, self._sdists.unreadable.values())
+
+    def _exempt_undated(self, log: str, arguments: Sequence[str]) -> bool:
+        """Exempt from the date the packages whose index gives none. Return whether there were new ones.
+
+        uv would drop all their files, and then say that no release exists.
+        """
+        names = set(map(canonical_name, re.findall(_NO_DATE, log))) - self._undated
+        if not any(map(self._is_undated, names)):
+            return False
+
+        # uv stops at the first such package. A resolution with no date names the others at once.
+        names.update(parse_pins(self._compile(*arguments, with_date=False).out))
+        found = in_parallel(self._is_undated, sorted(names))
+        self._undated.update(name for name in names if found[name])
+        return True
+
+    def _is_undated(self, name: str) -> bool:
+        if name in self._request.pages or any(stub.name == name for stub in self._request.stubs):
+            return False
+        return not any(file.uploaded for file in self._indexes.files(name, self._indexes.home_of(name)))
 
     def _with_files(self, pins: Mapping[str, Pin]) -> dict[str, Resolved]:
         request = self._request
@@ -144,7 +174,7 @@ class _Session:
             for entry in entries
         }
 
-    def _compile(self, *arguments: str) -> Ran:
+    def _compile(self, *arguments: str, with_date: bool = True) -> Ran:
         request = self._request
         options = [
             "--config-file",
@@ -155,9 +185,10 @@ class _Session:
         options += ["--python-platform", request.target.uv_platform]
         options += [f"--no-binary={name}" for name in request.from_source]
         options += [f"--only-binary={name}" for name in request.wheels_only]
-        if moment := request.exclude_newer:
+        if with_date and (moment := request.exclude_newer):
             # uv would take a day as ending in this machine's time zone.
             options.append(f"--exclude-newer={moment if 'T' in moment else f'{moment}T23:59:59Z'}")
+            options += [f"--exclude-newer-package={name}=false" for name in sorted(self._undated)]
         if self._indexes.wheelhouse is not None:
             options += ["--offline", "--no-cache"]
 
