@@ -14,7 +14,7 @@ from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
-from envlock.model.findings import Finding, Verdict, gap, in_order, note, verdict_of, warning
+from envlock.model.findings import Finding, Verdict, error, gap, in_order, note, verdict_of, warning
 from envlock.model.hardware import Host
 from envlock.model.identity import with_seal
 from envlock.model.points import Point
@@ -90,7 +90,7 @@ def _notes(restored: Document | None, point: Point) -> Iterator[Finding]:
         message = f"{point.name} was saved from a file with no valid lock, so there is nothing to judge"
         yield gap("rollback-unreadable", "image", message)
     if any(record.verdict == "fails" for record in point.validations) and "validation" in point.lacks:
-        yield warning("rollback-failed-validation", "image", f"the image of {point.name} failed validation")
+        yield error("rollback-failed-validation", "image", f"the image of {point.name} failed validation")
 
 
 def _on_todays_hosts(

@@ -182,7 +182,7 @@ def test_measurements_of_another_workload_are_no_evidence(cli, gpu):
     edit(cli.file, "[torch]", '[promote]\nworkload = "python other.py"\n\n[torch]')
     assert stopped(cli, "fleet") == (1, ["promote-not-measured"])
     gpu.append(workload())
-    assert stopped(cli, "pool") == (0, ["promote-workload-changed"])
+    assert stopped(cli, "pool") == (4, ["promote-workload-changed"])
 
 
 def test_noise_asks_for_more_repeats_and_never_rolls_back(cli, gpu):

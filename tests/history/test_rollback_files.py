@@ -7,7 +7,7 @@ import pytest
 from envlock.lockfile.masking import PLACEHOLDER, mask, unmask
 from tests.support.images import succeed
 from tests.support.sources import commit_all, project_files, write_files
-from tests.support.upgrades import built, edit
+from tests.support.upgrades import built, edit, solved, top, validated
 from tests.support.wheels import make_wheel
 
 TOP = 'torch = false\n[[pools]]\ngpus = ["H100"]\ndriver = "580"\n[python]\n'
@@ -190,3 +190,13 @@ def test_a_point_holds_no_secret_and_a_rollback_loses_none(cli):
     ran = cli("rollback", "secret", "--json")
     assert (ran.code, ran.codes("error")) == (1, ["rollback-secret-missing"])
     assert f'HF_TOKEN = "{PLACEHOLDER}"' in cli.file.read_text()
+
+
+@pytest.mark.slow
+def test_a_rollback_to_an_image_that_failed_validation_fails(cli):
+    built(solved(cli, top()))
+    validated(cli.file, verdict="fails")
+    succeed(cli, "record", "bad")
+
+    ran = cli("rollback", "bad", "--json")
+    assert (ran.code, ran.codes("error")) == (1, ["rollback-failed-validation"])

@@ -21,8 +21,16 @@ def workload_gates(found: Workload, baselines: Sequence[Workload], spec: Promote
     if gaps or not found.runs:
         gaps = gaps or (gap("promote-too-few-repeats", "code", "no run of the workload finished"),)
         return [Gate("workload", "undecided", gaps[0].message, findings=gaps)]
+
     same_model = next((baseline for baseline in baselines if baseline.gpu == found.gpu), None)
-    return [_numbers(found, same_model or baselines[0], spec), _time(found, same_model, spec)]
+    baseline = same_model or baselines[0]
+    if found.command != baseline.command:
+        message = (
+            f"the baseline was measured with another workload: {baseline.command or 'the built-in step'}"
+        )
+        problem = gap("promote-workload-changed", "code", message, "record a new baseline with this one")
+        return [Gate("workload", "undecided", message, findings=(problem,))]
+    return [_numbers(found, baseline, spec), _time(found, same_model, spec)]
 
 
 def _values(workload: Workload, metric: str) -> list[float]:
@@ -41,11 +49,6 @@ def _numbers(found: Workload, baseline: Workload, spec: PromoteSpec) -> Gate:
         return Gate("numbers", "undecided", problem.message, findings=(problem,))
 
     findings = [finding for metric in metrics for finding in _metric(metric, found, baseline, spec)]
-    if found.command != baseline.command:
-        message = (
-            f"the baseline was measured with another workload: {baseline.command or 'the built-in step'}"
-        )
-        findings.append(warning("promote-workload-changed", "code", message))
     if wrong := [finding.message for finding in findings if finding.severity == "error"]:
         return Gate("numbers", "failed", wrong[0], findings=tuple(findings))
     detail = f"{', '.join(metrics)}: as the baseline's on {baseline.gpu}"
