@@ -33,7 +33,8 @@ def envlock(folder: str, *args: str) -> tuple[int, dict[str, Any]]:
 
 
 def import_error(image: str, module: str) -> str | None:
-    program = f"import importlib; importlib.import_module({module!r})"
+    # A package of type stubs has a name that no import statement can spell.
+    program = f"import {module}" if "-" not in module else f"__import__({module!r})"
     command = ["docker", "run", "--rm", "--pull=never", "--network=none", image, "python", "-c", program]
     ran = subprocess.run(command, capture_output=True, text=True)
     return (ran.stderr.strip().splitlines() or ["killed"])[-1] if ran.returncode else None
@@ -48,8 +49,11 @@ def outcomes(base: str, names: Sequence[str]) -> Iterator[tuple[str, str, str]]:
             sources = said["lock"]["extensions"]["sources"]
             compiled = " ".join(each["name"] for each in sources if each.get("language", "cuda") == "cuda")
             code, said = 1, {"error": {"message": f"not built, for want of a CUDA builder: {compiled}"}}
+        # Through a bundle, so that the packages' own build code runs with no network.
         if not code:
-            code, said = envlock(folder, "build", "--network=host")
+            code, said = envlock(folder, "bundle", "--out=bundle")
+        if not code:
+            code, said = envlock(folder, "build", "--bundle=bundle", "--network=none")
         if not code:
             yield from imported(folder, said["tag"], names)
             return
@@ -69,7 +73,9 @@ def imported(folder: str, image: str, names: Sequence[str]) -> Iterator[tuple[st
         told = [finding for finding in findings if name in finding["message"].replace(",", " ").split()]
         is_caught = any(finding["severity"] == "error" for finding in told)
         problem = import_error(image, MODULES[name])
-        if not problem:
+        if not problem and any(finding["code"] == "nothing-to-import" for finding in told):
+            yield name, "said to have no module", ""
+        elif not problem:
             yield name, "failed wrongly" if is_caught else "imports", told[0]["message"] if is_caught else ""
         else:
             yield name, "caught" if is_caught else "left for the GPU" if told else "PASSED WRONGLY", problem

@@ -112,7 +112,7 @@ def _import_lanes(plan: ProbePlan, *, with_torch: bool) -> list[list[ProbeStep]]
     def step(name: str) -> ProbeStep:
         return ProbeStep(
             f"import {name}",
-            lambda _: _module("packages").import_package(name, plan.imports[name]),
+            lambda _: _module("packages").import_package(name, plan),
             plan.timeout,
         )
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ctypes
 import re
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Sequence
 
-from .installed import Distribution, distributions, head_of
-from .workers import Data, Failed
-
-_NOT_ITS_OWN = re.compile(r"_.*|tests?|testing|docs?|examples?|scripts?|benchmarks?|setup|conftest|tools|bin")
-_MOST_GUESSES = 3
+from .installed import distributions, head_of
+from .plan import ProbePlan
+from .top_level import TopLevel, top_level
+from .workers import Data, Failed, ProbeStep, Results, run_lanes
 
 
 def requirements() -> Data:
@@ -34,41 +34,54 @@ def libraries(sonames: Sequence[str]) -> Data:
     return {"failures": failures}
 
 
-def import_package(name: str, modules: Sequence[str] | None) -> Data:
-    """Import the given modules, or else the package's own. Of several guesses at that, one must import."""
-    if modules is not None:
-        for module in modules:
-            import_module(module)
-        return {"modules": list(modules)}
+def import_package(name: str, plan: ProbePlan) -> Data:
+    """Import the modules that the plan gives for a package, or else its top level, and return their names."""
+    modules, any_will_do = _modules_to_import(name, plan)
+    if len(modules) == 1:
+        import_module(modules[0])
+        return {"modules": modules}
 
-    found = next((dist for dist in distributions() if dist.name == name), None)
-    guesses = modules_of(found) if found else []
     problems = []
-    for module in guesses:
-        try:
-            import_module(module)
+    for module in modules:
+        problem = _import_apart(module, plan.timeout)
+        if problem:
+            problems.append(f"import {module}: {problem}")
+        elif any_will_do:
             return {"modules": [module]}
-        except Exception as problem:
-            problems.append(f"import {module}: {type(problem).__name__}: {problem}")
 
     if problems:
-        raise Failed(problems[0][:2000])
-    return {"modules": []}
+        raise Failed("; ".join(problems)[:2000])
+    return {"modules": modules}
 
 
-def modules_of(dist: Distribution) -> list[str]:
-    """Return, from its own files, the module that is named like the package, or else the outermost ones."""
-    found = set()
-    for path, _, _ in dist.files():
-        match = re.fullmatch(r"((?:\w+/)*\w+?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.so)", path)
-        if match and not any(map(_NOT_ITS_OWN.fullmatch, match[1].split("/"))):
-            is_library = path.endswith(".so") and match[1].rpartition("/")[2].startswith("lib")
-            found |= set() if is_library else {match[1].replace("/", ".")}
+def _modules_to_import(name: str, plan: ProbePlan) -> TopLevel:
+    chosen = plan.imports[name]
+    if chosen is not None:
+        return TopLevel(list(chosen))
 
-    bare = re.sub(r"^(?:python|py)-|-(?:python|py|gpu|headless|cu(?:da)?\d+x?)\b", "", dist.name)
-    for name in (dist.name, bare):
-        for module in sorted(found, key=len):
-            if re.sub(r"[._]", "-", module.lower()) == name:
-                return [module]
-    depth = min((module.count(".") for module in found), default=0)
-    return sorted(module for module in found if module.count(".") == depth)[:_MOST_GUESSES]
+    dist = next((dist for dist in distributions() if dist.name == name), None)
+    if dist is None:
+        raise Failed("it is not installed")
+    found = top_level(dist, is_the_teams=name in plan.teams_own)
+
+    # A package with no code of its own may get the module of its name from one that it requires.
+    namesake = name.replace("-", "_")
+    spec = None if found.modules else find_spec(namesake)
+    if spec and spec.origin:
+        return TopLevel([namesake])
+    return found
+
+
+def _import_apart(module: str, timeout: float) -> str | None:
+    """Import a module in a process of its own, and return what went wrong.
+
+    An import leaves modules behind even when it fails, and those can make the next one succeed.
+    """
+
+    def attempt(_: Results) -> Data:
+        import_module(module)
+        return {}
+
+    result = run_lanes([[ProbeStep(module, attempt, timeout)]])[module]
+    print(result.get("output", ""), end="")
+    return result.get("error")

@@ -13,6 +13,7 @@ class ProbePlan(NamedTuple):
 
     `commands` are pairs of a step's name and a shell command. A `workload` of None is the built-in one.
     `imports` gives each package's modules, or None for its own; those `with_torch` share one import of torch.
+    `teams_own` are the packages that come from the team's folders.
     `ranks` is the size of the all-reduce where no driver tells it.
     """
 
@@ -29,6 +30,7 @@ class ProbePlan(NamedTuple):
     workload_timeout: float = 600.0
     imports: Mapping[str, Sequence[str] | None] = {}
     with_torch: Sequence[str] = ()
+    teams_own: Sequence[str] = ()
     libraries: Sequence[str] = ()
     frameworks: Sequence[str] = ()
     ranks: int = 1

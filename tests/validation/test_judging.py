@@ -73,12 +73,13 @@ def judge(cli):
         **{name: ok() for name in ("ptx", "matmul", "convolution", "attention", "bmm", "loader")},
         "requirements": ok(requires={"torch": []}),
         "system": ok(failures={}),
+        "import triton": ok(modules=["triton"]),
+        "run triton": ok(),
     }
 
     def record(changes=(), capabilities=(), as_built=False):
-        subject = subject_for(project, ProbePlan(), "env:1", "sha256:1", capabilities)._replace(
-            as_built=as_built
-        )
+        plan = ProbePlan(imports={"triton": None}, frameworks=["triton"])
+        subject = subject_for(project, plan, "env:1", "sha256:1", capabilities)._replace(as_built=as_built)
         return judged(
             subject, ProbeReport("host", 1.0, healthy | dict(changes)), "gpus", Scanner(None, "env:1")
         )

@@ -18,7 +18,7 @@ from envlock.packages.targets import InstallTarget
 from envlock.probe.frameworks import FRAMEWORKS
 from envlock.probe.plan import ProbePlan
 from envlock.validation.checks.image import installed_packages
-from envlock.validation.report import Outcome, ProbeReport, of_step, outcome
+from envlock.validation.report import Outcome, ProbeReport, of_step, outcome, skipped
 
 _NEEDS_THE_DRIVER = re.compile(
     r"libcuda\.so|libnvidia-|NVML|no NVIDIA driver|0 active drivers|No CUDA GPUs|cudaErrorInsufficientDriver"
@@ -62,6 +62,7 @@ def with_package_checks(plan: ProbePlan, spec: Spec, lock: Lock) -> ProbePlan:
         with_torch=[
             name for name in imports if "torch" in lock.packages and name in lock.packages["torch"].via
         ],
+        teams_own=[source.name for source in lock.extensions.all if source.source.startswith(".")],
         libraries=list(lock.runtime.libraries),
         frameworks=frameworks,
         trials=[*plan.trials, *(["torch.compile"] if compiles else [])],
@@ -143,13 +144,17 @@ def check_system(report: ProbeReport, lock: Lock) -> Outcome:
 
 
 def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
+    """Judge the import of each requested package. If none was imported, the row is no pass."""
     imported = []
+    empty = []
     left = []
     findings = []
     for name in plan.imports:
         step = report.step(f"import {name}")
-        if step.ok:
-            imported += [name] if step.data["modules"] else []
+        if step.ok and step.data["modules"]:
+            imported.append(name)
+        elif step.ok:
+            empty.append(name)
         elif not step.ran or (plan.device == "none" and _NEEDS_THE_DRIVER.search(step.error + step.output)):
             left.append(name)
         else:
@@ -158,6 +163,7 @@ def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
                 error("import-failed", "python", f"{name} does not import: {step.complaint}", fix)
             )
 
+    findings += _nothing_to_import(empty, plan)
     if left:
         message = f"{listed(left, 8)} could not be imported without the driver or torch"
         findings.append(note("import-left", "python", message, "run `envlock validate` on a GPU host"))
@@ -171,9 +177,21 @@ def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
         findings.append(note("only-imported", "code", message, "to run more, add commands to validate.smoke"))
 
     seconds = max((report.step(f"import {name}").seconds for name in plan.imports), default=0)
-    return outcome(
-        "imports", "python", f"{len(imported)} packages, each in its own process", findings, seconds
-    )
+    row = outcome("imports", "python", f"{listed(imported, 4)}, each in its own process", findings, seconds)
+    if imported or row.check.status != "passed":
+        return row
+    return skipped("imports", "python", "no package was imported")._replace(findings=row.findings)
+
+
+def _nothing_to_import(names: Sequence[str], plan: ProbePlan) -> Iterator[Finding]:
+    """Name the packages that have no module. For one of the team's own, that is usually a mistake."""
+    for name in names:
+        fix = f'set validate.imports."{name}" to its modules, or to [] if it has none'
+        if name in plan.teams_own:
+            message = f"{name} installed no module, so none of its code was imported"
+            yield warning("nothing-to-import", "code", message, f"check what its build includes; or {fix}")
+        else:
+            yield note("nothing-to-import", "python", f"{name} has no module to import", fix)
 
 
 def check_frameworks(
