@@ -6,9 +6,11 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections import deque
+from pathlib import Path
 from typing import Iterator
 
 from .workers import Data, Failed, ending
@@ -38,6 +40,11 @@ def _lines(command: str) -> Iterator[str]:
             yield line
     if process.returncode:
         raise Failed(ending(process.returncode))
+
+
+def find_program(name: str) -> Data:
+    """Return whether the image's user could start a program, and whether a file of that name is there."""
+    return {"executable": shutil.which(name) is not None, "exists": Path(name).exists()}
 
 
 def smoke(command: str) -> Data:

@@ -59,6 +59,8 @@ def _lanes(plan: ProbePlan) -> list[list[ProbeStep]]:
         ProbeStep("requirements", lambda _: _module("packages").requirements(), plan.timeout),
         ProbeStep("system", lambda _: _module("packages").libraries(plan.libraries), plan.timeout),
     ]
+    if program := plan.program:
+        image.append(ProbeStep("program", lambda _: commands.find_program(program), plan.timeout))
     driver = [ProbeStep("driver", lambda _: _module("driver").describe(), plan.timeout)]
     if plan.checks:
         image.append(ProbeStep("files", lambda _: installed.verify(plan), plan.command_timeout))

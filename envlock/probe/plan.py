@@ -14,6 +14,7 @@ class ProbePlan(NamedTuple):
     `commands` are pairs of a step's name and a shell command. A `workload` of None is the built-in one.
     `imports` gives each package's modules, or None for its own; those `with_torch` share one import of torch.
     `teams_own` are the packages that come from the team's folders.
+    `program` is what the image starts by default. It is looked for, and not run.
     `ranks` is the size of the all-reduce where no driver tells it.
     """
 
@@ -33,6 +34,7 @@ class ProbePlan(NamedTuple):
     teams_own: Sequence[str] = ()
     libraries: Sequence[str] = ()
     frameworks: Sequence[str] = ()
+    program: str | None = None
     ranks: int = 1
     manifest: str = "/opt/envlock/lock.json"
 

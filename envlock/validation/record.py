@@ -78,6 +78,8 @@ def record_of(
         *([torch.check_torch(report, locked, facts)] if plan.torch else []),
         torch.check_libraries(report, with_torch=plan.torch),
     ]
+    if plan.program:
+        rows.append(image.check_program(report, spec.image))
     if plan.torch:
         rows += [
             *torch.check_computations(report),

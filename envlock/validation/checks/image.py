@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_version
 from envlock.containers import labels
 from envlock.model.findings import Finding, Layer, error, warning
 from envlock.model.lock import Lock
+from envlock.model.spec.image import ImageSpec
 from envlock.model.versions import Dotted
 from envlock.validation.report import Outcome, ProbeReport, of_step, outcome
 
@@ -37,6 +38,36 @@ def check_image(report: ProbeReport, lock: Lock, lock_id: str) -> Outcome:
         message = f"the image has Python {python}, and the lock has {lock.python}"
         findings.append(error("python-not-locked", "python", message, REBUILD))
     return outcome("image", "image", f"lock {lock_id[7:19]}, Python {python}", findings, step.seconds)
+
+
+def default_program(image: ImageSpec) -> str | None:
+    """Return the program that the file tells the image to start. A flag is for the base's entrypoint."""
+    words = image.entrypoint or image.cmd
+    if not words or words[0].startswith("-"):
+        return None
+    return words[0]
+
+
+def check_program(report: ProbeReport, image: ImageSpec) -> Outcome:
+    """Judge whether the image's entrypoint, or else its command, is there to be started."""
+    key = "entrypoint" if image.entrypoint else "cmd"
+    program = default_program(image)
+    step = report.step("program")
+    if not step.ok:
+        return of_step(key, "image", step)
+
+    findings = []
+    if not step.data["exists"] and not step.data["executable"]:
+        message = f"image.{key} starts {program}, which the image does not have"
+        findings.append(
+            error("program-missing", "image", message, f"install or copy it, or change image.{key}")
+        )
+    elif not step.data["executable"]:
+        message = f"image.{key} starts {program}, which is not an executable on the PATH of the image's user"
+        # A base's own entrypoint may take the command as a script to read.
+        judge = error if image.entrypoint else warning
+        findings.append(judge("program-missing", "image", message, "give its path, and make it executable"))
+    return outcome(key, "image", f"{program} is there", findings, step.seconds)
 
 
 def installed_packages(report: ProbeReport) -> dict[str, str]:

@@ -12,6 +12,7 @@ from envlock.probe.plan import TRIALS, ProbePlan
 from envlock.rules.capabilities.check import answer, contents_of, required_capabilities
 from envlock.rules.capabilities.table import Capability
 from envlock.validation.checks.host import Seen
+from envlock.validation.checks.image import default_program
 from envlock.validation.report import Outcome, ProbeReport, StepResult, mishap, of_step, outcome
 
 
@@ -30,6 +31,7 @@ def plan_for(spec: Spec, lock: Lock, capabilities: Sequence[Capability]) -> Prob
     commands = [(f"prove {c.name}", c.own.smoke) for c in capabilities if c.own.smoke]
     commands += [(f"smoke {number}", command) for number, command in enumerate(spec.validate.smoke, 1)]
     return ProbePlan(
+        program=default_program(spec.image),
         torch=lock.torch is not None,
         trials=[c.name for c in capabilities if c.name in TRIALS and lock.torch],
         commands=commands,
