@@ -3,7 +3,6 @@
 # Some imports are deferred, to keep the start of offline commands quick.
 # ruff: noqa: PLC0415
 
-import re
 from functools import cached_property
 from pathlib import Path
 
@@ -50,21 +49,6 @@ class Project:
     @property
     def state_dir(self) -> Path:
         return self.folder / STATE_DIR
-
-    @cached_property
-    def variant(self) -> str:
-        """What tells this file's rendered files and points from those of an `env.lock.toml` beside it."""
-        if self.path.name == DEFAULT_FILE or not (self.folder / DEFAULT_FILE).exists():
-            return ""
-        words = [
-            word for word in re.split(r"[\W_]+", self.path.stem.lower()) if word not in ("", "env", "lock")
-        ]
-        return "-".join(words) or "other"
-
-    @property
-    def own_files(self) -> set[Path]:
-        """The lock files in this folder. They are no part of the team's code."""
-        return {path.resolve() for path in (self.path, *self.folder.glob("*.lock.toml"))}
 
     @property
     def local_paths(self) -> list[str]:

@@ -1,6 +1,8 @@
 """Where an image built by envlock says what it is."""
 
 LOCK_ID = "envlock.lock.id"
+# A JSON object with a hash for each path of the team's own that went into the image.
+FILES = "envlock.files"
 NAME = "envlock.name"
 TORCH = "envlock.torch"
 PYTHON = "envlock.python"

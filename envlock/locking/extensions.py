@@ -9,6 +9,7 @@ from envlock.packages.index.client import Indexes
 from envlock.packages.sources.store import Sources, archive_name
 from envlock.project import Project
 from envlock.system.progress import Progress, silent
+from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings
 
 
@@ -20,7 +21,9 @@ def sources_of(project: Project, settings: Settings, saved: Path | None = None) 
     ]
     indexes = Indexes(settings, project.document.lock and project.document.lock.suffix, links)
     written = [*places, *project.spec.build.extensions]
-    return Sources(project.folder, project.own_files, indexes, written, saved)
+    lock = project.document.lock
+    locked = {source.source: source.sha256 for source in lock.extensions.sources} if lock else {}
+    return Sources(TeamFiles(project.path), indexes, written, saved, locked)
 
 
 def changed_sources(project: Project) -> tuple[Finding, ...]:

@@ -9,9 +9,12 @@ PYLOCK = "pylock.toml"
 RENDERED = ("Dockerfile", REQUIREMENTS, OWN_FOLDER)
 REPORT = "envlock-report.html"
 BUNDLE = "envlock-bundle"
+# The names that a rendering can have. A file counts as rendered only if it also starts with HEADER.
+RENDERED_FILES = ("Dockerfile*", "requirements*.txt", "pylock*.toml")
+RENDERED_FOLDERS = (OWN_FOLDER, "envlock.*.d")
 # Never part of a team's own files.
 LITTER = (
-    *(".git", ".hg", ".venv", ".env", ".DS_Store", "__pycache__", "*.pyc", ".*_cache"),
+    *(".git", ".hg", ".venv", ".DS_Store", "__pycache__", "*.pyc", ".*_cache"),
     *(".envlock", REPORT, BUNDLE),
 )
 # What building or testing a project in place leaves behind, from the project's folder.

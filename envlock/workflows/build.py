@@ -19,12 +19,12 @@ from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.rendered import OWN_FOLDER
 from envlock.probe.plan import ProbePlan
 from envlock.project import File, Project
+from envlock.system.files import read_bytes, write_atomically
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks.packages import check_requirements, check_system
 from envlock.validation.local import run_probe
 from envlock.workflows.build_context import BuildPlan, buildable, fill_context, plan_build, with_images
-from envlock.workflows.own_files import hash_own_files
 
 
 class Built(NamedTuple):
@@ -79,18 +79,17 @@ def build(
     options = [f"--network={network}"] if network else []
     options += ["--no-cache"] if no_cache or verify else []
     findings = [*plan.findings, *_base_health(plan, offline=network == "none")]
-    files = hash_own_files(project)
 
     differing: tuple[str, ...] = ()
     with passing_context(project.path) as context:
-        fill_context(plan, context, progress)
+        files = fill_context(plan, context, progress)
         job = Build(
             builder=builder,
             context=context,
             platform=project.lock.platform,
             secrets=secrets,
             options=options,
-            log_file=project.state_dir / "build.log",
+            log_file=_log_file(project),
         )
         with run_build(job, progress) as image:
             findings += _check(project, engine, image, settings, progress)
@@ -139,6 +138,16 @@ def prepare(
 def built_image(project: Project) -> BuiltImage | None:
     """Return what `build` last made of this lock, in this folder."""
     return load_build(project.state_dir, project.lock_id)
+
+
+def _log_file(project: Project) -> Path:
+    """Return the path of the build's log, and keep it out of git. The rest of its folder is committed."""
+    log = project.state_dir / "build.log"
+    ignore_file = project.state_dir / ".gitignore"
+    lines = read_bytes(ignore_file, 2**20).splitlines() if ignore_file.exists() else []
+    if log.name.encode() not in lines:
+        write_atomically(ignore_file, b"\n".join([*lines, log.name.encode(), b""]))
+    return log
 
 
 def _checked_tag(tag: str | None, push: bool) -> str | None:

@@ -24,9 +24,11 @@ from envlock.model.rendered import OWN_FOLDER, Layout
 from envlock.packages.index.client import Indexes
 from envlock.project import File, Project
 from envlock.system.progress import Progress
+from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings
-from envlock.system.trees import copy_file, copy_tree, list_tree, make_folder
+from envlock.system.trees import copy_file, copy_tree, make_folder
 from envlock.workflows.bundle import open_bundle
+from envlock.workflows.own_files import describe_left_out, hash_own_files
 from envlock.workflows.render import rendered_files
 
 
@@ -66,13 +68,18 @@ def buildable(file: File) -> Project:
 
 def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> BuildPlan:
     """Pin what `solve` left open, and write that into the file."""
+    left_out = tuple(describe_left_out(project))
     if bundle is not None:
         opened = open_bundle(bundle, project.lock, settings, progress)
         return BuildPlan(
-            project=project, settings=opened.settings, findings=(), bundle=opened.folder, images=opened.images
+            project=project,
+            settings=opened.settings,
+            findings=left_out,
+            bundle=opened.folder,
+            images=opened.images,
         )
     project, findings = pinned_project(project, settings, progress)
-    return BuildPlan(project, settings, findings)
+    return BuildPlan(project, settings, (*findings, *left_out))
 
 
 def with_images(plan: BuildPlan, engine: Engine, progress: Progress) -> BuildPlan:
@@ -119,11 +126,13 @@ def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Fi
         yield note("library-path-dropped", "libraries", message, fix)
 
 
-def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> None:
+def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> dict[str, str]:
+    """Write all that a build reads into `folder`, and return the hashes of the team's own files."""
     project = plan.project
     settings = plan.settings
     lock = plan.project.lock
-    write_files(rendered_files(project, Layout(prepared=True), plan.images), folder)
+    own_files = hash_own_files(project)
+    write_files(rendered_files(project, Layout(prepared=True), plan.images, own_files), folder)
     own = folder / OWN_FOLDER
 
     inputs = fetch_build_inputs(lock, settings, progress, bundle=plan.bundle)
@@ -147,9 +156,10 @@ def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> None:
         path = project.folder / copy.from_
         target = folder / copy_path(number, copy)
         if path.is_dir():
-            copy_tree(path, list_tree(path), target)
+            copy_tree(path, TeamFiles(project.path).of_copy(copy.from_).names, target)
         else:
             copy_file(path, target)
+    return own_files
 
 
 def _places_of_inputs(lock: Lock) -> dict[str, str]:

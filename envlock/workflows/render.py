@@ -4,12 +4,14 @@
 # ruff: noqa: PLC0415
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from envlock.image.render.file_lists import file_lists
 from envlock.image.render.files import render_files
 from envlock.image.render.pylock import pylock_text
 from envlock.image.render.template import Override
@@ -22,6 +24,7 @@ from envlock.model.rendered import HEADER, PYLOCK, REQUIREMENTS, Layout
 from envlock.model.wording import listed
 from envlock.project import File, Project
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
+from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings, load_settings
 
 State = Literal["written", "unchanged", "removed", "stale"]
@@ -57,11 +60,12 @@ def render(
     layout = layout_of(project, folder)
     texts: dict[str, str | None] = dict(rendered_files(project, layout))
     if pylock:
-        texts[f"pylock.{project.variant}.toml" if project.variant else PYLOCK] = _pylock(
-            project, folder, settings or load_settings()
-        )
+        # The standard allows no further dot in the name.
+        variant = variant_of(project.path).replace(".", "-")
+        name = f"pylock.{variant}.toml" if variant else PYLOCK
+        texts[name] = _pylock(project, folder, settings or load_settings())
 
-    for pattern in ("*.txt", "*.sha256", "*.py", "*.sh"):
+    for pattern in ("*.txt", "*.sha256", "*.py", "*.sh", "*.json"):
         for path in sorted((folder / layout.own).rglob(pattern)):
             texts.setdefault(path.relative_to(folder).as_posix(), None)
     changed = {name: text for name, text in texts.items() if _on_disk(folder / name) != text}
@@ -86,15 +90,40 @@ def render(
     )
 
 
+def variant_of(path: Path) -> str:
+    """Return the word that sets a lock file's rendering apart from its neighbours', such as "train".
+
+    It is empty for env.lock.toml, and for a lock file that is alone in its folder.
+    """
+    others = [each for each in path.parent.glob("*.toml") if each.name != path.name and _is_lock_file(each)]
+    if path.name == DEFAULT_FILE or not others:
+        return ""
+    if _short_name(path) in map(_short_name, others):
+        return re.sub(r"[^\w.-]", "-", path.stem)
+    return _short_name(path)
+
+
+def _short_name(path: Path) -> str:
+    words = re.split(r"[\W_]+", path.stem.lower())
+    return "-".join(word for word in words if word not in ("", "env", "lock")) or "other"
+
+
+def _is_lock_file(path: Path) -> bool:
+    if path.name.endswith(".lock.toml"):
+        return True
+    return path.is_file() and bool(
+        re.search(r"^(\[\[pools\]\]|\[lock\])", _on_disk(path) or "", re.MULTILINE)
+    )
+
+
 def layout_of(project: Project, folder: Path) -> Layout:
     """Return the names of the rendered files in `folder`, clear of the team's and of other locks'."""
-    mark = f".{project.variant}" if project.variant else ""
+    variant = variant_of(project.path)
+    mark = f".{variant}" if variant else ""
     own = f"envlock{mark}.d"
     requirements = f"requirements{mark}.txt"
-    if any(
-        (project.folder / name).resolve() == (folder / requirements).resolve()
-        for name in project.spec.python.requirements
-    ):
+    listed_files = {(project.folder / name).resolve() for name in project.spec.python.requirements}
+    if (folder / requirements).resolve() in listed_files or _is_the_teams(folder / requirements):
         requirements = f"{own}/{REQUIREMENTS}"
 
     # A build that reads local files has the lock file's folder as its context.
@@ -113,15 +142,23 @@ def _out_of_reach(project: Project, layout: Layout) -> Iterator[Finding]:
         yield warning("render-out-of-reach", "image", message, "use `envlock build`, or `build --prepare`")
 
 
-def rendered_files(project: Project, layout: Layout, images: Mapping[str, str] = EMPTY) -> dict[str, str]:
-    """Return each file's text, by its path. Offline, and the same on every machine."""
+def rendered_files(
+    project: Project, layout: Layout, images: Mapping[str, str] = EMPTY, own_files: Mapping[str, str] = EMPTY
+) -> dict[str, str]:
+    """Return each file's text, by its path. It needs no network."""
     override = None
     if name := project.spec.build.template:
         path = project.folder / name
         if not path.is_file():
             raise project.document.invalid(("build", "template"), f"there is no file {name}")
         override = Override(str(path), decode_pasted(read_bytes(path, 2**20)))
-    return render_files(project.spec, project.full_lock, project.facts, layout, override, images)
+
+    lock = project.full_lock
+    texts = render_files(project.spec, lock, project.facts, layout, override, images, own_files)
+    if not layout.prepared:
+        lists = file_lists(project.spec, lock, TeamFiles(project.path))
+        texts |= {f"{layout.own}/{name}": text for name, text in lists.items()}
+    return texts
 
 
 def _on_disk(path: Path) -> str | None:
@@ -132,10 +169,15 @@ def _on_disk(path: Path) -> str | None:
     return decode_pasted(read_bytes(path, 2**26)) if path.exists() else None
 
 
+def _is_the_teams(path: Path) -> bool:
+    """Return whether a file is there that envlock did not write."""
+    text = _on_disk(path)
+    return text is not None and HEADER not in text.partition("\n")[0]
+
+
 def _write(texts: Mapping[str, str | None], folder: Path, layout: Layout, force: bool) -> None:
     for name in texts:
-        old = _on_disk(folder / name)
-        if old and not (force or name.startswith(layout.own) or HEADER in old.partition("\n")[0]):
+        if _is_the_teams(folder / name) and not (force or name.startswith(layout.own)):
             fix = "render elsewhere with --out DIR, or replace it with --force"
             raise InputError(
                 "envlock did not write this file, and left it alone", fix, file=str(folder / name)

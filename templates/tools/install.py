@@ -3,10 +3,8 @@
 install.py python VERSION SHA256    get uv, make the environment, and stage Python
 install.py wheels                   stage the wheels that the step's folder lists
 install.py source NAME=VALUE...     build a source with the wheels that the step's folder lists, and stage it
-install.py tidy FOLDER PATTERN...   remove from a team's copied files what is no part of them
 """
 
-import fnmatch
 import os
 import platform
 import re
@@ -134,16 +132,6 @@ def link_into(source, target):
             link.symlink_to(path)
 
 
-def tidy(folder, *patterns):
-    for path in sorted(Path(folder).rglob("*"), reverse=True):
-        if any(fnmatch.fnmatchcase(str(path) if "/" in each else path.name, each) for each in patterns):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(str(path))
-            else:
-                path.unlink()
-    level(Path(folder))
-
-
 if __name__ == "__main__":
     action, *rest = sys.argv[1:]
     if action == "source":
@@ -151,8 +139,6 @@ if __name__ == "__main__":
     elif action == "python":
         use_secrets()
         prepare_python(*rest)
-    elif action == "tidy":
-        tidy(*rest)
     else:
         use_secrets()
         stage(listed_wheels())

@@ -113,14 +113,14 @@ def test_check_fails_on_stale_output_and_writes_nothing(solved):
 
 
 def test_a_file_of_the_users_own_is_left_alone(solved):
-    mine = solved.write("torch\n", "requirements.txt")
+    mine = solved.write("FROM mine\n", "Dockerfile")
 
     ran = solved("render")
 
-    assert (ran.code, mine.read_text(), (solved.folder / "Dockerfile").exists()) == (2, "torch\n", False)
+    assert (ran.code, mine.read_text(), (solved.folder / "envlock.d").exists()) == (2, "FROM mine\n", False)
     assert "--force" in ran.err
     succeed(solved, "render", "--force")
-    assert "--hash" in mine.read_text()
+    assert "AS base" in mine.read_text()
 
 
 def test_a_lock_that_is_stale_or_has_no_packages_is_refused(cli):

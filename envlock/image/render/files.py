@@ -23,7 +23,7 @@ from envlock.model.extensions import Extension
 from envlock.model.facts import Facts
 from envlock.model.identity import image_manifest, lock_id
 from envlock.model.lock import Lock
-from envlock.model.rendered import HEADER, LITTER, PRODUCTS, Layout
+from envlock.model.rendered import HEADER, Layout
 from envlock.model.spec import Spec
 from envlock.model.spec.layers import Copy
 from envlock.rules import arch_list
@@ -42,8 +42,12 @@ def render_files(
     layout: Layout,
     override: Override | None = None,
     images: Mapping[str, str] = EMPTY,
+    own_files: Mapping[str, str] = EMPTY,
 ) -> dict[str, str]:
-    """Return each file's text, by its path. `images` renames the locked images, as a mirror does."""
+    """Return each file's text, by its path.
+
+    `images` renames the locked images, as a mirror does. `own_files` has the hashes of the team's files.
+    """
     filters: dict[str, Callable[..., str]] = {"quoted": quoted, "json": json.dumps, "shell": shlex.join}
     scripts = shipped("templates") / "tools"
     own = {"lock.json": image_manifest(spec, lock)}
@@ -58,7 +62,7 @@ def render_files(
 
     return {
         layout.dockerfile: render_dockerfile(
-            _variables(spec, lock, facts, layout, images), filters, override
+            _variables(spec, lock, facts, layout, images, own_files), filters, override
         ),
         layout.requirements: steps.requirements_text(lock),
         **{f"{layout.own}/{name}": text for name, text in own.items()},
@@ -76,7 +80,12 @@ def copy_path(number: int, copy: Copy) -> str:
 
 
 def _variables(
-    spec: Spec, lock: Lock, facts: Facts, layout: Layout, images: Mapping[str, str]
+    spec: Spec,
+    lock: Lock,
+    facts: Facts,
+    layout: Layout,
+    images: Mapping[str, str],
+    own_files: Mapping[str, str],
 ) -> dict[str, Any]:
     assert lock.python
     code = arch_list.expand(lock.arch_list, lock.torch, facts) if lock.arch_list and lock.builder else None
@@ -122,13 +131,12 @@ def _variables(
         "source_step": steps.source_step,
         "source_arguments": steps.source_arguments,
         "mounted_for": partial(_mounted_for, lock),
-        "litter": partial(_litter, layout),
         "copy_path": copy_path,
         "workdir": spec.image.workdir or "/workspace",
         "uid": _UID,
         "user": spec.image.user or f"{_UID}:{_UID}",
         "manifest_path": labels.MANIFEST_PATH,
-        "labels": {**spec.image.labels, **_own_labels(spec, lock)},
+        "labels": {**spec.image.labels, **_own_labels(spec, lock, own_files)},
     }
 
 
@@ -166,25 +174,14 @@ def _mounted_for(lock: Lock, source: Extension) -> list[str]:
     ]
 
 
-def _litter(layout: Layout, copy: str, path: str, is_project: bool) -> str:
-    """Return what a plain build removes from its `copy` of a local `path`. envlock's own leaves it out."""
-    rendered = [
-        posixpath.join(layout.within, name) for name in (layout.dockerfile, layout.requirements, layout.own)
-    ]
-    inside = [posixpath.relpath(name, path) for name in rendered]
-    from_the_top = [name for name in inside if not name.startswith("..")] + list(
-        PRODUCTS if is_project else ()
-    )
-    return shlex.join([*LITTER, *(f"{copy}/{name}" for name in from_the_top)])
-
-
-def _own_labels(spec: Spec, lock: Lock) -> dict[str, str]:
+def _own_labels(spec: Spec, lock: Lock, own_files: Mapping[str, str]) -> dict[str, str]:
     """Return envlock's own labels.
 
     Every one is written, even when empty, so that none is inherited from a base that envlock built.
     """
     values = {
         labels.LOCK_ID: lock_id(spec, lock),
+        labels.FILES: own_files and json.dumps(dict(own_files), sort_keys=True),
         labels.NAME: spec.name,
         labels.TORCH: lock.torch_build and lock.torch_build.label,
         labels.PYTHON: lock.python,

@@ -6,10 +6,12 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from envlock.model.codec import EMPTY
 from envlock.model.direct import file_name_in, git_source, source_kind, without_credentials
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
@@ -22,8 +24,10 @@ from envlock.packages.index.settings import PYPI
 from envlock.packages.sources.needs import BuildNeeds, build_needs
 from envlock.requirements.metadata import Metadata, read_metadata
 from envlock.system.downloads import hash_file
+from envlock.system.selection.earlier_rule import earlier_source_files
+from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import cache_dir
-from envlock.system.trees import copy_tree, list_source, tree_digest
+from envlock.system.trees import copy_tree, tree_digest
 
 
 class SourceFacts(NamedTuple):
@@ -53,22 +57,24 @@ def _facts(sha256: str, tree: Path, files: Collection[str], shown: str) -> Sourc
 
 
 class Sources:
-    """`folder` is the lock file's, and `leave` holds envlock's own files there. `saved` is a bundle's folder.
+    """Reads sources from the team's folders, from the network, or from the bundle's folder `saved`.
 
-    `written` are URLs as the user wrote them. The lock has them without their credentials.
+    `written` are URLs as the user wrote them; the lock has them without their credentials.
+    `locked` has the hash that the present lock gives each source, by its location.
     """
 
     def __init__(
         self,
-        folder: Path,
-        leave: Collection[Path],
+        files: TeamFiles,
         indexes: Indexes,
         written: Iterable[str] = (),
         saved: Path | None = None,
+        locked: Mapping[str, str] = EMPTY,
     ) -> None:
-        self.folder = folder
+        self.folder = files.home
         self.indexes = indexes
-        self._leave = leave
+        self._files = files
+        self._locked = locked
         self._written = {without_credentials(location): location for location in written}
         self._saved = saved
 
@@ -99,7 +105,7 @@ class Sources:
             return None
         path = self.folder / location
         if path.is_dir():
-            found = tree_digest(path, list_source(path, self._leave))
+            found = self._hash_folder(location, self._files.of_source(location).names)
         else:
             found = hash_file(path) if path.is_file() else ""
         return None if found == sha256 else changed(name, location)
@@ -109,7 +115,6 @@ class Sources:
         tree, files, digest = self._open(source, target)
         if tree != target:
             copy_tree(tree, files, target)
-            digest = tree_digest(target, files)
         if source.sha256 not in ("", digest):
             raise Refusal(changed(source.name, source.source))
 
@@ -158,16 +163,28 @@ class Sources:
             raise InputError(f"there is no {source.source}", "give the path from the lock file's folder")
         return path
 
-    def _open(self, source: Extension, scratch: Path) -> tuple[Path, list[str], str]:
+    def _open(self, source: Extension, scratch: Path) -> tuple[Path, Sequence[str], str]:
         """Return the folder that holds its files, their names, and the hash that locks them."""
         path = self._path_of(source)
         if path.is_dir():
-            files = list_source(path, self._leave)
-            return path, files, tree_digest(path, files)
+            names = self._files.of_source(source.source).names
+            return path, names, self._hash_folder(source.source, names)
         from envlock.packages.sources.archives import unpack
 
         files = unpack(path, scratch)
         return scratch, files, tree_digest(scratch, files) if source.commit else hash_file(path)
+
+    def _hash_folder(self, location: str, names: Sequence[str]) -> str:
+        """Hash a folder's files. While they are unchanged, a hash that an earlier release locked stays."""
+        folder = self.folder / location
+        digest = tree_digest(folder, names)
+        locked = self._locked.get(location)
+        if locked and locked != digest:
+            # The earlier rule reads more files, and may find too many or one that is unreadable.
+            with suppress(InputError, OSError):
+                if locked == tree_digest(folder, earlier_source_files(self._files, location)):
+                    return locked
+        return digest
 
 
 def archive_name(source: Extension) -> str:
