@@ -37,6 +37,7 @@ class RemoteFile(io.RawIOBase):
         self._start = 0
         self._piece = b""
         self._horizon: int | None = None
+        self._member_start = 0
         # Some CDNs refuse a suffix range, so the size comes from a one-byte request.
         reply = self._ask(0, 1)
         if reply.status == 206:
@@ -64,6 +65,7 @@ class RemoteFile(io.RawIOBase):
     def expect(self, start: int, end: int) -> None:
         """Say which bytes are wanted next, so that reading ahead stops where they do."""
         self._position = start
+        self._member_start = start
         self._horizon = end
 
     def read(self, size: int = -1, /) -> bytes:
@@ -83,7 +85,7 @@ class RemoteFile(io.RawIOBase):
         if self._horizon is None:
             # A zip is opened from its end: the first piece takes in the directory of a small one.
             start = min(start, max(0, self.size - _FIRST_PIECE))
-        elif start < self._horizon:
+        elif start < self._horizon and not self._is_in_a_run(start):
             ahead = min(ahead, self._horizon - start)
 
         end = min(self.size, start + min(max(wanted, ahead), _LARGEST_PIECE))
@@ -95,6 +97,15 @@ class RemoteFile(io.RawIOBase):
         self._start = start
         self._piece = reply.body
         self.fetched += len(reply.body)
+
+    def _is_in_a_run(self, start: int) -> bool:
+        """Say whether reading goes straight on from one small member into the next.
+
+        More are then likely to follow, and a request for each would be slow in a wheel of thousands.
+        """
+        goes_on = start == self._start + len(self._piece)
+        is_small = self._horizon is not None and self._horizon - self._member_start < _FIRST_PIECE
+        return goes_on and is_small
 
     def _ask(self, start: int, end: int) -> "Reply":
         headers = {"Range": f"bytes={start}-{end - 1}", **_PLAIN}

@@ -24,6 +24,7 @@ from envlock.model.errors import InputError
 from envlock.system.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from envlock.binaries.archives import Wheel
     from envlock.system.http import Http
 
 KINDS = "an ELF file, a static library, a fatbin, a cubin, PTX, a wheel or a tar archive"
@@ -60,20 +61,26 @@ def scan_wheel(
     """Return every binary in a wheel, with GPU code or not. Of a remote wheel, only those are transferred."""
     from envlock.binaries.archives import open_wheel
 
-    found = []
     with open_wheel(location, http) as wheel:
-        folders = (name.partition("/")[0] for name in wheel.namelist())
-        package = next((distribution_of(name) for name in folders if name.endswith(".dist-info")), None)
-        members = [info for info in wheel.infolist() if info.file_size and is_candidate(info.filename)]
-        wheel.check_expansion(members)
-        for info in members:
-            _announce(info.filename, info.file_size, progress)
-            try:
-                binary = _read_stream(wheel.chunks(info.filename), info.filename)
-            except Corrupt as problem:
-                raise _damaged(f"{wheel.name}: {printable(info.filename)}", problem) from None
-            if binary:
-                found.append(binary._replace(package=package))
+        return binaries_in(wheel, progress)
+
+
+def binaries_in(wheel: "Wheel", progress: Progress = silent) -> tuple[Binary, ...]:
+    """Return every binary in an open wheel."""
+    folders = (name.partition("/")[0] for name in wheel.namelist())
+    package = next((distribution_of(name) for name in folders if name.endswith(".dist-info")), None)
+    members = [info for info in wheel.infolist() if info.file_size and is_candidate(info.filename)]
+    wheel.check_expansion(members)
+
+    found = []
+    for info in members:
+        _announce(info.filename, info.file_size, progress)
+        try:
+            binary = _read_stream(wheel.chunks(info.filename), info.filename)
+        except Corrupt as problem:
+            raise _damaged(f"{wheel.name}: {printable(info.filename)}", problem) from None
+        if binary:
+            found.append(binary._replace(package=package))
     return tuple(sorted(found, key=lambda binary: binary.path))
 
 

@@ -112,6 +112,11 @@ def toolkit(row: Row, release: Row) -> Toolkit:
     )
 
 
+def toolkit_driver(row: Row) -> Dotted | None:
+    driver = row["driver_shipped"] or row["driver_release_notes"]
+    return Dotted(driver) if driver else None
+
+
 def forward_compat(row: Row) -> ForwardCompat:
     branches = frozenset(map(int, row["host_driver_branches"].split()))
     brands = frozenset(row["device_ids_read_as_nvml_brands"].split())

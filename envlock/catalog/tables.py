@@ -142,6 +142,10 @@ class Catalog:
         return self._by_version("nvcc", "cuda", lambda row: records.toolkit(row, first[row["cuda"]]))
 
     @cached_property
+    def toolkit_drivers(self) -> Mapping[Dotted, Dotted | None]:
+        return self._by_version("cuda_driver", "cuda", records.toolkit_driver)
+
+    @cached_property
     def forward_compat(self) -> Mapping[Dotted, ForwardCompat]:
         return self._by_version("forward_compat", "cuda", records.forward_compat)
 
@@ -175,6 +179,16 @@ class Catalog:
             }
             self._bases[platform, cuda] = self._listed_bases(platform, cuda, gates)
         return self._bases[platform, cuda]
+
+    def gates(self, platform: Platform, cuda: Dotted) -> Sequence[str]:
+        by_release: dict[Dotted, list[str]] = {}
+        for row in self.rows("image_require_cuda", _major_of(cuda)):
+            release = Dotted(row["cuda"])
+            if row["platform"] == GATE_PLATFORMS[platform] and release.starts_with(cuda):
+                by_release.setdefault(release, []).append(row["expression"])
+        if not by_release:
+            return []
+        return by_release[max(by_release)]
 
     def supported_images(self, platform: Platform, cuda: Dotted) -> Mapping[str, Dotted]:
         if (platform, cuda) not in self._supported:

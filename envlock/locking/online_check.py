@@ -1,6 +1,7 @@
 """`check --online`: the packages of a stack, as the index shows them."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from envlock.catalog.tables import Catalog
 from envlock.locking.online_set import resolve_set
@@ -19,10 +20,22 @@ from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
 
 
+class SeenOnline(NamedTuple):
+    """The stack as the index shows it, and the facts with the index's listing of wheels.
+
+    `findings` are those that no rule repeats. `kernels_read` names the packages whose wheels were scanned.
+    """
+
+    stack: Stack
+    facts: Catalog
+    findings: tuple[Finding, ...]
+    kernels_read: tuple[str, ...] = ()
+
+
 def read_packages(
     requirements: Iterable[str], stack: Stack, facts: Catalog, settings: Settings
-) -> tuple[Stack, Catalog, list[Finding]]:
-    """Return the stack as the index shows it, the facts with its listing of wheels, and what it lacks."""
+) -> SeenOnline:
+    """Read each named package from the index, and then judge them together with all that they bring."""
     indexes = Indexes(settings)
     absent: dict[str, tuple[Finding, ...]] = {}
 
@@ -49,6 +62,8 @@ def read_packages(
         if "+" not in requirement
     ]
     if lacking or not together or verdict_of(findings_of(named, facts)) == "fails":
-        return named, facts, lacking
+        return SeenOnline(named, facts, tuple(lacking))
+
     resolved = resolve_set([parse_requirement(each) for each in together], stack, facts, indexes)
-    return named._replace(packages=(*named.packages, *resolved.brought)), facts, list(resolved.findings)
+    whole = named._replace(packages=(*named.packages, *resolved.brought))
+    return SeenOnline(whole, facts, resolved.findings, resolved.kernels_read)

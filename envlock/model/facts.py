@@ -90,6 +90,10 @@ class Facts(Hashable, Protocol):
         """The toolkits, by major.minor."""
 
     @property
+    def toolkit_drivers(self) -> Mapping[Dotted, Dotted | None]:
+        """The driver that each release of CUDA came with, where that is known. Its images hold that one."""
+
+    @property
     def forward_compat(self) -> Mapping[Dotted, ForwardCompat]: ...
 
     @property
@@ -106,6 +110,9 @@ class Facts(Hashable, Protocol):
 
     def bases(self, platform: Platform, cuda: Dotted | None = None) -> Sequence[Base]:
         """Return the nvidia/cuda images whose version starts with `cuda`."""
+
+    def gates(self, platform: Platform, cuda: Dotted) -> Sequence[str]:
+        """Return the different gates that the images of a CUDA version have, in its newest release."""
 
     def supported_images(self, platform: Platform, cuda: Dotted) -> Mapping[str, Dotted]:
         """Return those of them that NVIDIA supports: each name, with its CUDA version."""

@@ -18,7 +18,8 @@ class Stack(NamedTuple):
     version), `gcc` and `glibc` override what those images imply. `arch_list_unused` says that the list is
     only set in the image, and nothing has been compiled with it. `takes_newest` says that an installer,
     and not the solver, chooses from a package's range. `is_trial` says that only the faults matter, so the
-    rules do not search for a release that would mend them.
+    rules do not search for a release that would mend them. `base_as_is` says that the base is run as it is,
+    and not as envlock builds on it.
     """
 
     hosts: tuple[Host, ...] = ()
@@ -37,6 +38,13 @@ class Stack(NamedTuple):
     arch_list_unused: bool = False
     takes_newest: bool = False
     is_trial: bool = False
+    base_as_is: bool = False
+
+    @property
+    def holds_compat_driver(self) -> bool:
+        """Whether the image has NVIDIA's compat driver. A build removes it unless the policy counts on it."""
+        stays = self.base_as_is or self.compat == "forward"
+        return bool(self.base and self.base.compat and stays)
 
     @property
     def python_in_use(self) -> Dotted | None:

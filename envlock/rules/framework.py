@@ -31,7 +31,8 @@ def check_published(stack: Stack, facts: Facts) -> Iterator[Finding]:
     if torch.suffix == "cpu":
         message = f"PyPI's torch {torch.version} for {torch.platform}" if torch.on_pypi else name
         fix = "use a build with a CUDA suffix"
-        yield error("cpu-only-wheel", "framework", f"{message} has no CUDA in it", fix)
+        kind = error if torch.on_pypi or _is_for_cuda(stack) else warning
+        yield kind("cpu-only-wheel", "framework", f"{message} has no CUDA in it", fix)
     elif torch.version is None:
         return
     elif torch.published == "no":
@@ -44,6 +45,12 @@ def check_published(stack: Stack, facts: Facts) -> Iterator[Finding]:
     elif torch.published is None:
         fix = "run `envlock catalog update`; a full `envlock solve` reads it from its wheel"
         yield gap("unknown-torch", "framework", f"{name} is not in the catalog", fix)
+
+
+def _is_for_cuda(stack: Stack) -> bool:
+    """Say whether anything beside torch shows that the stack is meant for a GPU."""
+    has_cuda = stack.toolkit or (stack.base and stack.base.cuda)
+    return bool(stack.hosts or has_cuda or stack.arch_list or stack.builds_extension)
 
 
 @stack_rule

@@ -10,7 +10,7 @@ from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.rules.code import sass_runs
 from envlock.rules.driver_reach import first_branch_for, max_cuda, reports_at_least
-from envlock.rules.forward import forward_driver
+from envlock.rules.forward import Forward, forward_driver
 from envlock.rules.gate import GateHost, MalformedGate, admits
 from envlock.rules.marks import host_rule, stack_rule
 
@@ -92,7 +92,10 @@ def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
         yield error("container-requirement", "image", message, "correct the variable in the base")
         return
 
-    if False in outcomes:
+    if _differs_by_distro(base, stack, host, outcomes, facts):
+        message = f"some of NVIDIA's images for CUDA {base.cuda} start on driver {driver}, and some do not"
+        yield gap("unknown-gate", "image", message, "name the image with --image")
+    elif False in outcomes:
         first = next((gate.split()[0] for gate in base.gates if gate.split()), "")
         where = f"{host.gpu.name} with driver {driver}" if host.gpu else f"driver {driver}"
         message = f"{title(base)} does not start on {where}: unsatisfied condition {first}"
@@ -102,6 +105,14 @@ def check_gate(stack: Stack, host: Host, facts: Facts) -> Iterator[Finding]:
         else:
             message = f"whether {title(base)} starts on driver {driver} depends on the GPU's brand"
             yield gap("unknown-brand", "image", message, "give the GPU's name")
+
+
+def _differs_by_distro(base: Base, stack: Stack, host: Host, outcomes: set[bool], facts: Facts) -> bool:
+    """Say whether a base that is named by its CUDA alone is refused, though one for another distro starts."""
+    if base.image or not (base.cuda and host.driver) or True in outcomes:
+        return False
+    gates = facts.gates(stack.platform, base.cuda)
+    return any(True in _gate_outcomes((gate,), host, host.driver, facts) for gate in gates)
 
 
 def _gate_outcomes(gates: tuple[str, ...], host: Host, driver: Dotted, facts: Facts) -> set[bool]:
@@ -142,6 +153,10 @@ def check_compat_driver(stack: Stack, host: Host, facts: Facts) -> Iterator[Find
     forward = forward_driver(stack, host, facts)
     if not (forward and stack.base and stack.base.cuda and host.driver and host.gpu):
         return
+    if forward.same_branch:
+        yield from _check_later_release(stack.base, forward, host.gpu.name, host.driver)
+        return
+
     loads = f"{title(stack.base)} loads its own compat driver ({forward.driver}) over driver {host.driver}"
     fix = (
         f"use a base of CUDA {max_cuda(host.driver, facts) or 'that the driver reports'} or earlier, "
@@ -158,3 +173,17 @@ def check_compat_driver(stack: Stack, host: Host, facts: Facts) -> Iterator[Find
     elif forward.state == "unknown-brand":
         message = f"{loads}, which fails on GeForce and TITAN, and the brand of {host.gpu.name} is not known"
         yield gap("unknown-brand", "image", message, fix)
+
+
+def _check_later_release(base: Base, forward: Forward, gpu: str, driver: Dotted) -> Iterator[Finding]:
+    """Doubt a compat driver of the host's own branch that may not serve the GPU."""
+    if forward.state == "serves":
+        return
+    message = (
+        f"{title(base)} holds a compat driver ({forward.driver}) that may be newer than the host's {driver}. "
+        f"NVIDIA's container toolkit 1.20 and later then load it, and {gpu} may refuse it with error 804"
+    )
+    fix = "remove /usr/local/cuda/compat from the image, as envlock does unless policy.compat is forward"
+    if len(forward.driver) > 1:
+        fix = f"state a driver of {forward.driver} or later, or {fix}"
+    yield gap("forward-compat-unsupported", "image", message, fix)

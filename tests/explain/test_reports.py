@@ -33,10 +33,24 @@ def test_each_case_has_its_cause_among_the_first_three(cli, case):
     assert case["code"] in ran.codes()[:3]
 
 
+@pytest.mark.parametrize(
+    ("log", "code"),
+    [
+        (
+            "Because vllm==0.7.3 depends on torch==2.5.1 and you require torch==2.8.0",
+            "package-torch-mismatch",
+        ),
+        ("Because torchvision==0.20.1+cu121 depends on torch==2.5.1 and you require", "companion-mismatch"),
+    ],
+)
+def test_a_pin_of_torch_is_found_in_uvs_words_too(log, code):
+    assert codes(log) == [code]
+
+
 def test_each_report_has_its_cause_among_the_first_three():
     found = {report["log"]: codes(report["log"])[:3] for report in REPORTS}
     wrong = [r for r in REPORTS if (r["code"] not in found[r["log"]] if r["code"] else found[r["log"]])]
-    assert wrong == [report for report in REPORTS if "miss" in report]
+    assert wrong == []
 
 
 @pytest.mark.parametrize(

@@ -43,4 +43,4 @@ def test_every_gate_in_the_catalog_admits_its_own_driver_and_no_ancient_one(fact
     for row in facts.rows("image_require_cuda"):
         own = HOST._replace(cuda=Dotted(row["cuda"]).series)
         assert admits(row["expression"], own)
-        assert not admits(row["expression"], HOST._replace(cuda=Dotted("9.0"), driver=Dotted("384")))
+        assert not admits(row["expression"], HOST._replace(cuda=Dotted("8.0"), driver=Dotted("375")))

@@ -12,12 +12,10 @@ def load(name):
     return [json.loads(line) for line in (Path(__file__).parents[1] / "data" / name).read_text().splitlines()]
 
 
-def cases(name, wanted=bool, *, known_misses=False):
+def cases(name, wanted=bool):
     params = []
     for case in filter(wanted, load(name)):
         marks = [pytest.mark.pypi] if "--online" in case["args"] else []
-        if known_misses and "miss" in case:
-            marks.append(pytest.mark.xfail(reason=case["miss"], strict=True, raises=AssertionError))
         params.append(pytest.param(case, id=" ".join(case["args"]), marks=marks))
     return params
 
@@ -56,8 +54,8 @@ def test_the_verdict_is_the_reported_one_and_every_repair_works(cli, case):
 @pytest.mark.parametrize(
     "case",
     [
-        *cases("more_verdicts.jsonl", is_sampled, known_misses=True),
-        *cases("package_verdicts.jsonl", known_misses=True),
+        *cases("more_verdicts.jsonl", lambda case: is_sampled(case) and "cannot_tell" not in case),
+        *cases("package_verdicts.jsonl"),
     ],
 )
 def test_a_sampled_report_gets_the_reported_verdict(cli, case):
@@ -67,10 +65,17 @@ def test_a_sampled_report_gets_the_reported_verdict(cli, case):
 
 
 @pytest.mark.parametrize(
-    "case", cases("more_verdicts.jsonl", lambda case: is_sampled(case) and "miss" in case)
+    "case", cases("more_verdicts.jsonl", lambda case: is_sampled(case) and "cannot_tell" in case)
 )
-def test_no_known_miss_is_a_failing_stack_called_working(cli, case):
-    assert case["verdict"] == "works" or cli("check", *case["args"]).code != 0
+def test_a_report_that_lacks_a_deciding_fact_is_unknown_as_the_manual_says(cli, case):
+    ran = cli("check", *case["args"], "--json")
+    undecided = [finding["code"] for finding in ran.json["findings"] if finding["undecided"]]
+    assert (ran.code, ran.json["verdict"]) == (4, "unknown")
+    assert case["cannot_tell"] in undecided
+
+    manual = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text()
+    limits = manual.partition("## What `check` cannot tell")[2]
+    assert f"`{case['cannot_tell']}`" in limits
 
 
 @pytest.mark.slow

@@ -38,6 +38,7 @@ class PackageLimit(NamedTuple):
     brings: Words
     cudnn: str
     no_cuda_on: str
+    no_cpu_suffix_on: str
     min_capability: Arch | None
     fails_on: tuple[Arch, ...]
     compiles: str

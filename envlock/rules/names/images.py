@@ -58,7 +58,9 @@ def image_of_cuda(cuda: Dotted, platform: Platform, facts: Facts) -> Base:
     known = [b for b in facts.bases(platform, cuda) if b.gates and (b.distro or "").startswith("ubuntu")]
     newest = max(known, key=lambda base: (base.cuda or (), base.distro or ""), default=Base(compat=True))
     cuda = newest.cuda.series if newest.cuda and len(cuda) == 1 else cuda
-    return Base(cuda=cuda, gates=newest.gates, compat=newest.compat, origin="catalog")
+    # The catalog lists no images of the oldest versions, only their gates.
+    gates = newest.gates or tuple(facts.gates(platform, cuda)[:1]) or None
+    return Base(cuda=cuda, gates=gates, compat=newest.compat, origin="catalog")
 
 
 def _nvidia_cuda(tag: str, platform: Platform, facts: Facts) -> Base:

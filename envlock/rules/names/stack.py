@@ -73,6 +73,7 @@ def stack_from(facts: Facts, **parts: Unpack[Parts]) -> Stack:
         arch_list=parts.get("arch_list"),
         compat=parts.get("compat", "forward"),
         takes_newest=True,
+        base_as_is=True,
     )
 
 

@@ -1,6 +1,6 @@
 """A package's own kernels against each GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from envlock.model.archs import Arch
 from envlock.model.facts import Facts
@@ -11,7 +11,8 @@ from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.rules.code import how_it_runs, listing, predates
 from envlock.rules.forward import working_driver
-from envlock.rules.packages.known import COMPANIONS, limits_of, thresholds
+from envlock.rules.packages.bundled import bundled_library
+from envlock.rules.packages.known import COMPANIONS, limits_of, releases_of, thresholds
 
 
 def check_gpus(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Finding]:
@@ -24,6 +25,32 @@ def check_gpus(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[Fi
     for host in stack.hosts:
         if finding := _check_host(package, floor, stack, host, facts):
             yield finding._replace(pool=host.pool)
+
+
+def check_unread_kernels(stack: Stack, read: Collection[str], facts: Facts) -> Iterator[Finding]:
+    """Doubt each package with kernels that neither the catalog lists nor `read` names.
+
+    This is for a stack given in words. `solve` leaves such kernels to `validate`, which reads them all.
+    """
+    if not any(host.gpu for host in stack.hosts):
+        return
+    for package in stack.packages:
+        release = releases_of(package, facts)[0]
+        if package.name not in read and _has_unlisted_kernels(release, stack, facts):
+            message = f"which GPUs the kernels of {release.label} are compiled for was not read"
+            fix = "add --online; if the index has no wheel of it, run `envlock inspect` on the wheel"
+            yield gap("package-code-unread", "libraries", message, fix)
+
+
+def _has_unlisted_kernels(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
+    if package.name in COMPANIONS or bundled_library(package.name):
+        return False
+    if not (package.cuda or package.cuda_builds):
+        return False
+    if any(row.enough or row.optional for row in limits_of(package, facts)):
+        return False
+    # The catalog's targets are those of the x86-64 wheels.
+    return package.code is None or stack.platform != "linux/amd64"
 
 
 def ceilings(name: str, stack: Stack, facts: Facts) -> Iterator[str]:

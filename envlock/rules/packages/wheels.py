@@ -14,7 +14,7 @@ from envlock.model.tables.packages import PackageDownload, PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
-from envlock.rules.packages.known import COMPANIONS, admitted_rows, is_exact
+from envlock.rules.packages.known import COMPANIONS, admitted_rows, is_exact, limits_of
 
 
 class Wheels(NamedTuple):
@@ -46,9 +46,12 @@ def from_torchs_index(package: PackageFacts, torch: TorchBuild | None, facts: Fa
     """Say whether a package comes from PyTorch's index.
 
     A companion comes from the index of torch's suffix, if the torch that it was released with is there.
+    Beside a torch that is spelt with +cpu, one that is not is PyPI's, which has CUDA on x86-64.
     """
     if package.name not in COMPANIONS or not torch or torch.on_pypi:
         return False
+    if torch.suffix == "cpu" and torch.platform == "linux/amd64":
+        return "+" in (package.version or "") or not is_exact(package)
     return not _never_built(package, torch.suffix, torch.platform, facts)
 
 
@@ -108,10 +111,19 @@ def check_wheels(package: PackageFacts, stack: Stack, facts: Facts) -> Iterator[
         and _never_built(package, suffix[1], stack.platform, facts)
     ):
         yield error("no-wheel", "python", f"{package.label} was never published", "use another release")
+    elif _lacks_cpu_suffix(package, stack, facts):
+        message = f"{package.label} was published for {stack.platform} only without the +cpu"
+        yield error("no-wheel", "python", message, "leave the suffix out")
     elif rows and (reason := obstacle(package, rows[0], stack, facts)):
         # A stack that compiles may build it from its source.
         kind = gap if stack.builds_extension else error
         yield kind("no-wheel", "python", f"{package.label} {reason}", "use another release, or compile it")
+
+
+def _lacks_cpu_suffix(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
+    if not (package.version or "").endswith("+cpu"):
+        return False
+    return any(row.no_cpu_suffix_on == stack.platform for row in limits_of(package, facts))
 
 
 def has_download(package: PackageFacts, stack: Stack, facts: Facts) -> bool:
