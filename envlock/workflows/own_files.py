@@ -7,7 +7,9 @@ from envlock.containers import labels
 from envlock.containers.engine import ImageInfo
 from envlock.image.build.records import load_build
 from envlock.model.direct import source_kind
+from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
+from envlock.model.points import ImageRef
 from envlock.model.wording import listed, some_of
 from envlock.project import Project
 from envlock.system.downloads import hash_file
@@ -89,13 +91,23 @@ def changed_paths(before: Mapping[str, str], now: Mapping[str, str]) -> list[str
     return [name for name in before if name in now and before[name] != now[name]]
 
 
-def older_than_its_files(project: Project, image_id: str | None) -> list[Finding]:
-    """Return a warning if the image is the lock's last build, and its files have changed since."""
-    built = load_build(project.state_dir, project.lock_id)
-    if not (built and built.id == image_id and built.files):
+def check_files(project: Project, name: str, files: Mapping[str, str], *, is_named: bool) -> list[Finding]:
+    """Refuse to validate an image that has other files, unless the user named it. Then return a warning."""
+    problem = files_differ(project, name, files)
+    if problem is None:
         return []
-    problem = files_differ(project, built.tag, built.files)
-    return [problem._replace(severity="warning")] if problem else []
+    if is_named:
+        return [problem._replace(severity="warning")]
+    fix = f"run `envlock build`, or add `--image {name}` to validate the image as it is"
+    raise Refusal(problem._replace(fix=fix))
+
+
+def outdated(project: Project, image: ImageRef) -> Finding | None:
+    """Return an error if an image is known to have other files than those on this disk.
+
+    An image from a plain `docker build` has no hashes. It gets here only if the user named it to `validate`.
+    """
+    return files_differ(project, image.tag, image.files) if image.files else None
 
 
 def describe_left_out(project: Project) -> list[Finding]:

@@ -22,7 +22,7 @@ from envlock.project import File, Project
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-from envlock.workflows.own_files import older_than_its_files
+from envlock.workflows.own_files import outdated
 from envlock.workflows.record import full_point, image_of, keep_image, measure, no_image
 from envlock.workflows.rollback import RolledBack, rollback
 
@@ -243,8 +243,7 @@ def promote(
             raise InputError(
                 "--push is for the fleet stage of a pushed image", "run `envlock build --push` first"
             )
-        if outdated := older_than_its_files(project, image.id):
-            problem = outdated[0]._replace(severity="error")
+        if problem := outdated(project, image):
             gates.append(Gate("validation", "waiting", problem.message, findings=(problem,)))
         result = _judge(
             _Candidate(project, image),

@@ -22,7 +22,7 @@ from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.history import PointSummary, summary_of
-from envlock.workflows.own_files import older_than_its_files
+from envlock.workflows.own_files import outdated
 from envlock.workflows.render import rendered_files
 from envlock.workflows.validate.run import run_workload
 
@@ -52,7 +52,10 @@ def image_of(project: Project) -> ImageRef | None:
     records = load_records(project.state_dir, project.lock_id)
     sound = (each for each in reversed(records) if each.verdict == "works")
     last = next((each for each in sound if each.image_id or "@" in each.image), None)
-    return last and ImageRef(last.image, last.image_id, last.image if "@" in last.image else None)
+    if last is None:
+        return None
+    pushed = last.image if "@" in last.image else None
+    return ImageRef(tag=last.image, id=last.image_id, pushed=pushed)
 
 
 def keep_image(project: Project, image: ImageRef | None, settings: Settings) -> None:
@@ -130,6 +133,9 @@ def record(
     project = Project(file)
     points = points_of(file)
     image = image_of(project)
+    if image and (problem := outdated(project, image)):
+        raise Refusal(problem)
+
     point = full_point(project, name, "baseline" if baseline else "named", image)._replace(note=message)
     if baseline:
         if image is None:
@@ -140,5 +146,4 @@ def record(
     with exclusive(project.path.resolve().parent):
         stored, created = points.add(point)
     keep_image(project, image, settings or load_settings())
-    findings = (*older_than_its_files(project, image and image.id), *_findings(stored.point))
-    return Recorded(summary_of(stored, point.text), created, findings)
+    return Recorded(summary_of(stored, point.text), created, tuple(_findings(stored.point)))

@@ -5,9 +5,12 @@ import shutil
 import pytest
 
 from envlock.containers.engine import Engine
+from envlock.probe.plan import ProbePlan
 from envlock.project import Project
 from envlock.system.settings import load_settings
-from envlock.workflows.own_files import why_not_current
+from envlock.workflows.own_files import hash_own_files, why_not_current
+from envlock.workflows.validate.cluster import Cluster
+from tests.support.bases import push
 from tests.support.images import solve, succeed
 from tests.system.test_selection import KEY, commit, git
 
@@ -41,10 +44,11 @@ def test_secrets_stay_out_of_a_copied_repository_and_the_build_says_so(cli, engi
     git(cli.folder, "check-ignore", ".envlock/build.log")
 
 
-def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, local_base, wheelhouse):
+def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, registry, local_base, wheelhouse):
     cli.write("print('first')", "src/main.py")
     solve(cli, local_base, image='copy = [{ from = "src", to = "/app" }]')
     tag = succeed(cli, "build", "--network=none")["tag"]
+    pushed = push(engine, tag, f"{registry}/team/checkout:1").name
     image = Engine.find(load_settings()).require(tag)
     second = cli.write(cli.file.read_text(), "second/env.lock.toml")
     code = cli.write("print('second')", "second/src/main.py")
@@ -53,9 +57,16 @@ def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, local_ba
     assert cli("validate", "--no-gpu", "-f", second, "--json").codes("error") == ["image-outdated"]
     assert not (second.parent / ".envlock" / "validations").exists()
 
+    on_nodes = Cluster(Project(second), "slurm", pushed, ProbePlan(), 1, load_settings())
+    assert on_nodes.files_in_image() == hash_own_files(Project(cli.file))
+
     # The records of builds are committed, so they reach other checkouts too.
     shutil.copytree(cli.folder / ".envlock", second.parent / ".envlock", dirs_exist_ok=True)
     assert cli("validate", "--no-gpu", "-f", second, "--json").codes("error") == ["image-outdated"]
+    assert cli("record", "r1", "-f", second, "--json").codes("error") == ["image-outdated"]
+    assert "image-outdated" in cli("promote", "canary", "-f", second, "--json").codes("error")
+    named = cli("validate", "--no-gpu", "--image", tag, "-f", second, "--json")
+    assert (named.code, named.codes("warning")) == (0, ["image-outdated"])
 
     shutil.rmtree(second.parent / ".envlock")
     code.write_text("print('first')")

@@ -26,7 +26,7 @@ def is_stock(base: Base) -> bool:
 
 
 def made_by_nvidia(config: Mapping[str, Any]) -> bool:
-    return _labels(config).get("maintainer", "").startswith("NVIDIA CORPORATION")
+    return labels_of(config).get("maintainer", "").startswith("NVIDIA CORPORATION")
 
 
 def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Base:
@@ -35,7 +35,7 @@ def base_from_config(base: Base, config: Mapping[str, Any], facts: Facts) -> Bas
     `config` is an image's whole config document, or the `config` object in it.
     """
     env = environment(_inner(config))
-    labels = _labels(config)
+    labels = labels_of(config)
     stated = re.match(r"[0-9]{1,2}(?:\.[0-9]{1,3}){0,2}", env.get("CUDA_VERSION", ""))
     cuda = Dotted(stated[0]) if stated else None
     variant = next((variant for variant, name in _VARIANT_VARIABLES.items() if name in env), None)
@@ -101,7 +101,7 @@ def _inner(config: Mapping[str, Any]) -> Mapping[str, Any]:
     return inner if isinstance(inner, dict) else config
 
 
-def _labels(config: Mapping[str, Any]) -> dict[str, str]:
+def labels_of(config: Mapping[str, Any]) -> dict[str, str]:
     labels = _inner(config).get("Labels")
     return {name: str(value) for name, value in labels.items()} if isinstance(labels, dict) else {}
 

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envlock.containers.engine import Engine
+from envlock.containers.registry.client import Registry
+from envlock.image.base.config import labels_of
 from envlock.image.build.records import load_build
 from envlock.model.bases import Reference
 from envlock.model.codec import encode
@@ -29,6 +31,7 @@ from envlock.validation.report import ProbeReport, outcome, read_report
 from envlock.validation.schedulers.jobs import Job, JobReply, Order, Scheduler
 from envlock.validation.schedulers.kubernetes import Kubernetes
 from envlock.validation.schedulers.slurm import Slurm, first_node
+from envlock.workflows.own_files import files_in_labels, hash_own_files
 from envlock.workflows.validate.subjects import judged, subject_for
 
 _SCHEDULERS: dict[str, Callable[[Order, float], Scheduler]] = {"slurm": Slurm, "kubernetes": Kubernetes}
@@ -72,6 +75,26 @@ class Cluster:
             non_root=not project.spec.image.user,
         )
         self.scheduler: Scheduler = _SCHEDULERS[on](self._order, settings.timeout)
+
+    @property
+    def image(self) -> str:
+        return self._order.image
+
+    def files_in_image(self) -> Mapping[str, str]:
+        """Return the hashes of the team's files in the nodes' image; none if they cannot be learnt here."""
+        project = self._project
+        built = load_build(project.state_dir, project.lock_id)
+        if built and built.pushed and built.pushed.partition("@")[2] == self.image.partition("@")[2]:
+            return built.files
+        if self.image.startswith("/") or not hash_own_files(project):
+            return {}
+
+        try:
+            found = Registry(self.image, self._settings).image(project.lock.platform)
+        except SurroundingsError:
+            # The nodes may reach a registry that this machine cannot.
+            return {}
+        return files_in_labels(labels_of(found.config)) if found else {}
 
     def jobs(self, only: str | None, all_hosts: bool, *, dry_run: bool = False) -> list[Job]:
         pools = self._project.spec.pools

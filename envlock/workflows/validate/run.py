@@ -22,7 +22,7 @@ from envlock.validation.checks.packages import with_package_checks
 from envlock.validation.local import run_probe
 from envlock.validation.record import bare_record
 from envlock.validation.report import outcome
-from envlock.workflows.own_files import older_than_its_files
+from envlock.workflows.own_files import check_files, files_in
 from envlock.workflows.validate.cluster import Cluster
 from envlock.workflows.validate.subjects import judged, local_image, pool_in, subject_for
 
@@ -85,11 +85,15 @@ def validate(
     plan, names = _plan(project, no_gpu, pool, capabilities, workload, deep)
     if on:
         cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings)
+        files = cluster.files_in_image()
+        doubts = check_files(project, cluster.image, files, is_named=bool(image))
         records, findings, unanswered, snapshots = cluster.validate(pool, all_hosts, names, progress)
-        return _store_results(project, plan, records, findings, unanswered, snapshots)
+        return _store_results(project, plan, records, [*findings, *doubts], unanswered, snapshots)
 
     engine = Engine.find(settings)
     name, info = local_image(project, engine, image, progress)
+    files = files_in(project, info)
+    doubts = check_files(project, name, files, is_named=bool(image))
     subject = subject_for(project, plan, name, info.id, names)._replace(pool=pool)
     progress(f"starting {name}")
     probed = run_probe(engine, info, plan, settings, project.folder, network, timeout)
@@ -105,12 +109,7 @@ def validate(
     record = record._replace(image_digests=tuple(sorted(digests)))
 
     workload_findings = record.workload.findings if record.workload else ()
-    return _store_results(
-        project,
-        plan,
-        [record],
-        [*record.findings, *workload_findings, *older_than_its_files(project, info.id)],
-    )
+    return _store_results(project, plan, [record], [*record.findings, *workload_findings, *doubts])
 
 
 def job_specs(

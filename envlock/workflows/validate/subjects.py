@@ -4,7 +4,7 @@ from envlock.containers.engine import Engine, ImageInfo
 from envlock.fleet.pools import pool_of
 from envlock.image.build.records import load_build
 from envlock.model.bases import Reference
-from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.errors import SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Host
 from envlock.model.lock import Lock
@@ -16,26 +16,15 @@ from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import Seen, seen_in
 from envlock.validation.record import Subject, record_of
 from envlock.validation.report import ProbeReport
-from envlock.workflows.own_files import files_differ, files_in
 
 
 def local_image(
     project: Project, engine: Engine, asked: str | None, progress: Progress
 ) -> tuple[str, ImageInfo]:
-    """Return the image that was asked for, or else the one for this lock and the team's present files.
+    """Return the image that was asked for, or else the lock's last build.
 
     An image that names its registry is pulled if need be.
     """
-    name, info = _find_image(project, engine, asked, progress)
-    if not asked and (problem := files_differ(project, name, files_in(project, info))):
-        fix = f"run `envlock build`, or add `--image {name}` to validate the image as it is"
-        raise Refusal(problem._replace(fix=fix))
-    return name, info
-
-
-def _find_image(
-    project: Project, engine: Engine, asked: str | None, progress: Progress
-) -> tuple[str, ImageInfo]:
     built = None if asked else load_build(project.state_dir, project.lock_id)
     name = asked or (built.tag if built else project.default_tag)
     if info := (built and engine.inspect(built.id)) or engine.inspect(name):
