@@ -19,6 +19,8 @@ from envlock.model.codec import EMPTY, Invalid, decode, encode
 from envlock.model.errors import InputError
 from envlock.model.identity import canonical_json, is_for
 from envlock.project import STATE_DIR, Project
+from envlock.project.judging import why_edited, why_stale
+from envlock.project.stated import read_stated
 from envlock.requirements.stated import Stated
 from envlock.system.files import write_atomically
 
@@ -75,10 +77,10 @@ def last_agreed_state(path: Path, text: str, document: Document) -> State:
 
 def _was_edited_since_solved(path: Path, document: Document) -> bool:
     project = Project(path, document)
-    if project.tampering:
+    if why_edited(project):
         return False
     try:
-        return project.staleness is not None
+        return why_stale(project) is not None
     except InputError:
         return True
 
@@ -108,7 +110,7 @@ def _stated_by(path: Path, document: Document | None) -> Stated:
     if document is None:
         return Stated()
     try:
-        return Project(path, document).stated
+        return read_stated(Project(path, document))
     except InputError:
         return Stated(requirement_files=document.spec.python.requirements)
 

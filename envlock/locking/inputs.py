@@ -21,7 +21,8 @@ from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, note, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.model.wording import listed
-from envlock.project import Project
+from envlock.project import LockedProject, Project
+from envlock.project.judging import judge_lock
 from envlock.system.downloads import verify_file
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
@@ -50,7 +51,7 @@ def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, optio
     return _with_inputs(lock, inputs, unavailable), tuple(dict.fromkeys(findings))
 
 
-def pin_the_rest(project: Project, settings: Settings, progress: Progress = silent) -> Locked:
+def pin_the_rest(project: LockedProject, settings: Settings, progress: Progress = silent) -> Locked:
     """Return the lock with all pinned that `solve` had to leave open.
 
     If that is nothing, nothing is contacted.
@@ -63,7 +64,7 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
         return lock, ()
 
     # The image's real config may be stricter than what the stack was judged by.
-    findings = project.judge(lock.stack(project.spec))
+    findings = judge_lock(project, lock.stack(project.spec))
     if verdict_of(findings) == "fails":
         raise Refusal(*(finding for finding in findings if finding.severity == "error"))
     chooser = InputChooser(project, lock, settings, progress, downloads=True)
@@ -81,13 +82,13 @@ def pin_the_rest(project: Project, settings: Settings, progress: Progress = sile
 
 
 def pinned_project(
-    project: Project, settings: Settings, progress: Progress = silent
-) -> tuple[Project, tuple[Finding, ...]]:
+    project: LockedProject, settings: Settings, progress: Progress = silent
+) -> tuple[LockedProject, tuple[Finding, ...]]:
     """Return the project after `pin_the_rest`, whose pins are written into its file."""
     lock, findings = pin_the_rest(project, settings, progress)
     document = project.document.with_lock(lock)
     replace_text(project.path, project.document.text, document.text, lambda: save_replaced(project))
-    return Project(project.path, document), findings
+    return LockedProject(project.path, document, project.facts), findings
 
 
 def fetch_build_inputs(

@@ -6,6 +6,8 @@ from envlock.model.extensions import Extensions
 from envlock.model.findings import verdict_of
 from envlock.model.lock import Lock
 from envlock.project import Project
+from envlock.project.judging import why_edited
+from envlock.project.stated import read_stated
 from envlock.rules.judge import findings_of
 from envlock.rules.names.images import describe_image
 
@@ -13,7 +15,7 @@ from envlock.rules.names.images import describe_image
 def previous_lock(project: Project) -> Lock | None:
     """Return the lock to stay near. Where the parent file's choices have moved, they come first."""
     own = _own_lock(project)
-    if project.parent_lock is None or (own and own.stated == project.stated.digest):
+    if project.parent_lock is None or (own and own.stated == read_stated(project).digest):
         return own
     parent = _own_lock(Project(project.folder / (project.spec.extends or ""), project.document.parent))
     if parent is None or own is None:
@@ -30,7 +32,7 @@ def _own_lock(project: Project) -> Lock | None:
     lock = project.document.lock
     if lock is None:
         return None
-    if not project.tampering:
+    if not why_edited(project):
         return lock
 
     platform = lock.platform

@@ -9,6 +9,7 @@ from envlock.model.requirement import requirement_name
 from envlock.model.spec import Spec
 from envlock.model.tables.stack import TorchOnPypi
 from envlock.project import Project
+from envlock.project.stated import read_all_stated
 
 
 class Narrowed(NamedTuple):
@@ -28,7 +29,7 @@ def narrow_torch(project: Project, options: SolveOptions) -> Narrowed:
     if not wish:
         return Narrowed(spec)
 
-    stated = project.all_stated
+    stated = read_all_stated(project)
     asked = _about_torch(stated.overrides) or _about_torch((*stated.packages, *stated.constraints))
     clauses = [wish.version]
     suffix = wish.suffix

@@ -10,6 +10,7 @@ from envlock.model.requirement import parse_requirement, requirement_name
 from envlock.model.spec.python import parse_torch_version
 from envlock.model.versions import Dotted, parse_python
 from envlock.project import Project
+from envlock.project.stated import read_all_stated
 
 ELEMENTS = ("all", "gpu", "driver", "image", "torch", "python", "arch", "uv")
 
@@ -34,7 +35,7 @@ def read_upgrades(options: SolveOptions, project: Project) -> SolveOptions:
 
 
 def _upgradable(project: Project) -> set[str]:
-    names = {*ELEMENTS, *map(requirement_name, project.all_stated.packages)}
+    names = {*ELEMENTS, *map(requirement_name, read_all_stated(project).packages)}
     if lock := project.document.lock:
         names.update(lock.packages)
         names.update(source.name for source in lock.extensions.sources)

@@ -16,6 +16,7 @@ from envlock.model.stack import Stack
 from envlock.model.validation import Trial, ValidationRecord
 from envlock.model.versions import Dotted
 from envlock.project import STATE_DIR, File, Project
+from envlock.project.judging import check_fresh, why_stale
 from envlock.rules.capabilities.check import answer_given, contents_of, host_links, required_capabilities
 from envlock.rules.capabilities.links import Case, ImageExtras, Link, Question
 from envlock.rules.capabilities.table import Capability, Own, all_capabilities, find_capability, spelling
@@ -133,7 +134,7 @@ def _of_project(project: Project) -> _Subject:
     spec = project.spec
     facts = project.facts
     required = required_capabilities(spec, facts)
-    if unsolved := project.staleness:
+    if unsolved := why_stale(project):
         platforms = [spec.image.platform, *(host.gpu.platform for host in project.hosts if host.gpu)]
         stack = Stack(project.hosts, next(filter(None, platforms), Stack().platform))
         return _Subject(
@@ -145,6 +146,7 @@ def _of_project(project: Project) -> _Subject:
             unsolved=unsolved,
         )
 
+    project = check_fresh(project)
     stack = project.stack._replace(hosts=project.hosts)
     records = load_records(project.state_dir, project.lock_id)
     contents = contents_of(spec, stack, facts, project.lock)

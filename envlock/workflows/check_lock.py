@@ -35,14 +35,16 @@ class Checked(NamedTuple):
 def check_lock(file: "File" = "env.lock.toml") -> Checked:
     """Judge the lock on the pools that the file now states. A stale lock fails. Needs no network."""
     from envlock.project import Project
+    from envlock.project.judging import check_fresh, judge_lock, why_stale
 
     project = Project(file)
     hosts = project.hosts
+    stale = why_stale(project)
     lock = project.document.lock
     if lock is None:
         return Checked(
             verdict="fails",
-            findings=tuple(filter(None, [project.staleness])),
+            findings=tuple(filter(None, [stale])),
             not_checked=(),
             runs=(),
             torch=None,
@@ -50,14 +52,14 @@ def check_lock(file: "File" = "env.lock.toml") -> Checked:
         )
 
     stack = lock.stack(project.spec)._replace(hosts=hosts)
-    findings = [*filter(None, [project.staleness]), *project.judge(stack)]
+    findings = [*filter(None, [stale]), *judge_lock(project, stack)]
     if lock.runtime.lacking:
         message = f"the packages need {listed(lock.runtime.lacking)}, which `solve` did not add to the image"
         findings.append(gap("system-missing", "image", message, "run `envlock solve` to see how to add it"))
-    if not project.staleness and lock.has_local_files:
+    if not stale and lock.has_local_files:
         from envlock.locking.extensions import changed_sources
 
-        findings += changed_sources(project)
+        findings += changed_sources(check_fresh(project))
     return checked(stack, findings, project.facts)._replace(driver_floor=lock.driver_floor)
 
 

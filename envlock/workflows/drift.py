@@ -9,7 +9,8 @@ from envlock.fleet.inventories import FORMS, read_hosts
 from envlock.image.build.records import load_build
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.errors import InputError
-from envlock.project import File, Project
+from envlock.project import File, LockedProject
+from envlock.project.judging import open_locked
 
 __all__ = ["Drift", "drift"]
 
@@ -19,7 +20,7 @@ def drift(file: File = DEFAULT_FILE, paths: Iterable[File] = ()) -> Drift:
 
     `paths` are files and folders of snapshots, pasted output, Kubernetes nodes or CSV inventories.
     """
-    project = Project(file)
+    project = open_locked(file)
     locked = Locked(
         lock=project.lock, stack=project.stack, lock_id=project.lock_id, names=_image_names(project)
     )
@@ -29,7 +30,7 @@ def drift(file: File = DEFAULT_FILE, paths: Iterable[File] = ()) -> Drift:
     return drift_of(hosts, locked, project.facts)
 
 
-def _image_names(project: Project) -> tuple[str, ...]:
+def _image_names(project: LockedProject) -> tuple[str, ...]:
     built = load_build(project.state_dir, project.lock_id)
     if built is None:
         return (project.default_tag,)

@@ -144,12 +144,13 @@ def _hosts(
         raise InputError("the file's pools name their own GPUs and drivers", "give -f, or --gpu and --driver")
 
     from envlock.project import Project
+    from envlock.project.judging import check_fresh, why_stale
     from envlock.rules.forward import working_driver
 
     project = Project(file)
-    if project.staleness:
+    if why_stale(project):
         return project.hosts, project.facts
-    stack = project.stack
+    stack = check_fresh(project).stack
     facts = project.facts
     return tuple(host._replace(driver=working_driver(stack, host, facts)) for host in project.hosts), facts
 

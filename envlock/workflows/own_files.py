@@ -11,7 +11,7 @@ from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.points import ImageRef
 from envlock.model.wording import listed, some_of
-from envlock.project import Project
+from envlock.project import LockedProject, Project
 from envlock.system.downloads import hash_file
 from envlock.system.selection.rule import TeamFiles, has_content, links_out_of
 from envlock.system.selection.walk import Reason, Selection
@@ -25,7 +25,7 @@ _REASONS: dict[Reason, str] = {
 }
 
 
-def why_not_current(project: Project, image: ImageInfo) -> Finding | None:
+def why_not_current(project: LockedProject, image: ImageInfo) -> Finding | None:
     """Return why an image is not the one for this lock and the team's files as they now are, or None.
 
     The finding is an error: `image-not-locked` for another lock, and `image-outdated` for other files.
@@ -48,7 +48,7 @@ def files_differ(project: Project, name: str, files: Mapping[str, str]) -> Findi
     return error("image-outdated", "code", message, "run `envlock build`")
 
 
-def files_in(project: Project, image: ImageInfo) -> Mapping[str, str]:
+def files_in(project: LockedProject, image: ImageInfo) -> Mapping[str, str]:
     """Return the hashes of the team's files in an image, from its label or else the record of its build."""
     if files := files_in_labels(image.labels):
         return files
@@ -110,7 +110,7 @@ def outdated(project: Project, image: ImageRef) -> Finding | None:
     return files_differ(project, image.tag, image.files) if image.files else None
 
 
-def describe_left_out(project: Project) -> list[Finding]:
+def describe_left_out(project: LockedProject) -> list[Finding]:
     """Return a line for each folder that does not go into the image whole."""
     copies = [copy.from_ for copy in project.spec.image.copy]
     places = [source.source for source in project.lock.extensions.all]

@@ -18,7 +18,8 @@ from envlock.model.errors import InputError, SurroundingsError, suggest
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of
 from envlock.model.points import FORMAT, STAGES, Attempt, Gate, GateName, GateStatus, ImageRef, Stage
 from envlock.model.validation import Workload
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import judge_lock, open_locked
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -55,7 +56,7 @@ class _Options(NamedTuple):
 class _Candidate:
     """One lock and its image, with what is known of them."""
 
-    def __init__(self, project: Project, image: ImageRef) -> None:
+    def __init__(self, project: LockedProject, image: ImageRef) -> None:
         self.project = project
         self.image = image
         ledger = ledger_of(project.path)
@@ -74,8 +75,8 @@ def _waiting(name: GateName, code: str, message: str, fix: str) -> Gate:
     return Gate(name, "waiting", message, findings=(error(code, "image", message, fix),))
 
 
-def _rules_gate(project: Project) -> Gate:
-    findings = project.judge()
+def _rules_gate(project: LockedProject) -> Gate:
+    findings = judge_lock(project, project.stack)
     verdict = verdict_of(findings)
     grave = tuple(finding for finding in findings if finding.severity == "error" or finding.undecided)
     statuses: dict[Verdict, GateStatus] = {"works": "passed", "fails": "failed", "unknown": "undecided"}
@@ -131,7 +132,7 @@ def _measure_here(candidate: _Candidate, baselines: Sequence[Workload], options:
     return workload._replace(pool=here[-1].pool) if here else workload
 
 
-def _fleet_gates(project: Project, evidence: ImageEvidence, baseline: Stored | None) -> list[Gate]:
+def _fleet_gates(project: LockedProject, evidence: ImageEvidence, baseline: Stored | None) -> list[Gate]:
     baselines = baseline.point.workloads if baseline else ()
     gates = pool_gates(evidence, project.lock.hosts, baselines, project.spec.promote)
     if baseline is None:
@@ -161,7 +162,7 @@ def _return_point(project: Project) -> Stored | None:
     return min(earlier, key=lambda stored: stored.point.kind == "replaced", default=None)
 
 
-def _tag_golden(project: Project, image: ImageRef, options: _Options) -> tuple[str, ...]:
+def _tag_golden(project: LockedProject, image: ImageRef, options: _Options) -> tuple[str, ...]:
     engine = Engine.find(options.settings)
     golden = golden_tag(project)
     tags = [f"{project.spec.name}:{golden}"]
@@ -235,7 +236,7 @@ def promote(
     chosen = next((each for each in STAGES if each == stage.strip().lower()), None)
     if chosen is None:
         raise InputError(f"there is no stage {stage!r}", suggest(stage, STAGES))
-    project = Project(file)
+    project = open_locked(file)
     settings = settings or load_settings()
     gates = [_rules_gate(project)]
     if image := image_of(project):

@@ -17,7 +17,8 @@ from envlock.model.findings import Finding, error, note, verdict_of, warning
 from envlock.model.points import ImageRef, Kind, Lack, Point, lines_of, parse_point_name
 from envlock.model.rendered import Layout
 from envlock.model.validation import Workload
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import open_locked
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -45,7 +46,7 @@ class Recorded(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-def image_of(project: Project) -> ImageRef | None:
+def image_of(project: LockedProject) -> ImageRef | None:
     """Return what `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
         return ImageRef(tag=built.tag, id=built.id, pushed=built.pushed, files=built.files)
@@ -71,7 +72,7 @@ def no_image(project: Project) -> Finding:
     return error("promote-no-image", "image", message, "run `envlock build`, then `envlock validate`")
 
 
-def measure(project: Project, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
+def measure(project: LockedProject, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
     """Run the file's workload in the image, on this host's GPU."""
     spec = project.spec.promote
     if spec.repeats < MIN_REPEATS:
@@ -82,7 +83,7 @@ def measure(project: Project, image: ImageRef, settings: Settings, progress: Pro
     )
 
 
-def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) -> Point:
+def full_point(project: LockedProject, name: str, kind: Kind, image: ImageRef | None) -> Point:
     """Return the file, its rendering, its image and that image's validations."""
     document = project.document
     rendered = {} if project.lock.stack_only else rendered_files(project, Layout())
@@ -98,7 +99,7 @@ def full_point(project: Project, name: str, kind: Kind, image: ImageRef | None) 
     )
 
 
-def _baseline(project: Project, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
+def _baseline(project: LockedProject, image: ImageRef, settings: Settings, progress: Progress) -> Workload:
     workload = measure(project, image, settings, progress)
     if verdict_of(workload.findings) != "works":
         raise Refusal(*workload.findings)
@@ -130,7 +131,7 @@ def record(
 ) -> Recorded:
     """Store the present state under `name`. With `baseline`, first measure the workload on this GPU."""
     parse_point_name(name)
-    project = Project(file)
+    project = open_locked(file)
     points = points_of(file)
     image = image_of(project)
     if image and (problem := outdated(project, image)):

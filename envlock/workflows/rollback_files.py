@@ -22,6 +22,8 @@ from envlock.model.requirement import requirement_name
 from envlock.model.secrets import without_credentials
 from envlock.model.wording import listed
 from envlock.project import STATE_DIR, Project
+from envlock.project.judging import check_fresh, why_stale
+from envlock.project.stated import read_all_stated, read_stated
 from envlock.system.files import write_atomically
 
 
@@ -80,14 +82,14 @@ def still_stale(project: Project, point: Point) -> list[Finding]:
         return [error("lock-stale", "image", message, "undo that edit too, or return to a recorded point")]
 
     try:
-        stale = project.staleness
+        stale = why_stale(project)
     except InputError as problem:
         message = f"the lock of {point.name} is back, but {problem}"
         return [error("lock-stale", "python", message, problem.fix)]
 
     if stale is None:
         fix = f"restore it as it was{_at_commit(point)}"
-        return [finding._replace(fix=fix) for finding in changed_sources(project)]
+        return [finding._replace(fix=fix) for finding in changed_sources(check_fresh(project))]
     if stale.code != "lock-stale":
         return [stale]
     return _other_files(project, point)
@@ -105,7 +107,7 @@ def _other_files(project: Project, point: Point) -> list[Finding]:
         return findings
 
     # A point holds no copy of a parent file, and one from an earlier release holds no copy of any.
-    stated = project.stated
+    stated = read_stated(project)
     names = [*stated.requirement_files, *stated.project_files, *filter(None, [project.spec.extends])]
     message = f"the lock of {point.name} is back, but it is stale: it was solved from another {listed(names)}"
     fix = f"restore that as it was{_at_commit(point)}"
@@ -120,7 +122,7 @@ def _asked_then(project: Project) -> set[str]:
 
 
 def _asked_now(project: Project) -> set[str]:
-    return set(map(without_credentials, project.all_stated.packages))
+    return set(map(without_credentials, read_all_stated(project).packages))
 
 
 def _moved_packages(project: Project) -> set[str]:

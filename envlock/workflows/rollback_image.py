@@ -14,6 +14,7 @@ from envlock.model.lock import Lock
 from envlock.model.points import ImageRef, Point
 from envlock.model.wording import listed
 from envlock.project import Project
+from envlock.project.judging import check_fresh, why_stale
 from envlock.system.settings import Settings
 from envlock.workflows.own_files import changed_paths, hash_own_files
 from envlock.workflows.record import image_of
@@ -55,7 +56,7 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
     """
     if project is None or project.document.lock is None or project.document.lock.stack_only:
         return Availability("never-built", "there is none, as the point has no complete lock")
-    image = point.image or (image_of(project) if _is_fresh(project) else None)
+    image = point.image or (image_of(check_fresh(project)) if _is_fresh(project) else None)
     if image is None:
         return Availability("never-built", "none is known for this lock; `envlock build` makes one")
 
@@ -102,7 +103,7 @@ def restore_image(
 
 def _is_fresh(project: Project) -> bool:
     try:
-        return project.staleness is None
+        return why_stale(project) is None
     except InputError:
         return False
 

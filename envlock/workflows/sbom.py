@@ -12,7 +12,8 @@ from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Finding, warning
 from envlock.model.lock import Lock
-from envlock.project import File, Project
+from envlock.project import File
+from envlock.project.judging import open_locked
 from envlock.system.files import write_output
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -39,7 +40,7 @@ def sbom(
     progress: Progress = silent,
 ) -> Sbom:
     """List the base and its packages, and the apt packages, Python, wheels and extensions of the lock."""
-    project = Project(file)
+    project = open_locked(file)
     lock = project.full_lock
     in_base: tuple[OsPackage, ...] = ()
     findings = []

@@ -14,6 +14,7 @@ from envlock.model.errors import InputError
 from envlock.model.findings import Finding, note, warning
 from envlock.model.snapshot import Snapshot
 from envlock.project import STATE_DIR, File, Project
+from envlock.project.judging import check_fresh, why_stale
 from envlock.system.settings import Settings, load_settings
 
 
@@ -73,7 +74,7 @@ def _lock_id(path: Path) -> tuple[str | None, tuple[Finding, ...]]:
         return None, ()
     try:
         project = Project(path)
-        problem = project.staleness
+        problem = why_stale(project)
     except InputError as bad:
         return None, (note("lock-unused", "image", f"the lock's identity is left out: {bad}", bad.fix),)
 
@@ -81,4 +82,4 @@ def _lock_id(path: Path) -> tuple[str | None, tuple[Finding, ...]]:
         return None, (
             note("lock-unused", "image", f"the lock's identity is left out: {problem.message}", problem.fix),
         )
-    return project.lock_id, ()
+    return check_fresh(project).lock_id, ()

@@ -16,7 +16,9 @@ from envlock.model.requirement import requirement_name
 from envlock.packages.fit.contents import learn_from, requires_in
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.sources.store import Sources
-from envlock.project import File, Project
+from envlock.project import File, LockedProject
+from envlock.project.judging import open_locked
+from envlock.project.stated import read_all_stated
 from envlock.rules.driver import runtimes
 from envlock.rules.portability import Portability, portability_of
 from envlock.solver.passed_over import passed_over
@@ -44,7 +46,7 @@ class _Requires(NamedTuple):
 
 def why(file: File = DEFAULT_FILE, *, element: str, settings: Settings | None = None) -> Why:
     """Explain a package, a system package, `torch`, `driver` or `cuda`."""
-    project = Project(file)
+    project = open_locked(file)
     lock = project.lock
     name = element.strip().lower()
     if name == "driver":
@@ -67,7 +69,7 @@ def why(file: File = DEFAULT_FILE, *, element: str, settings: Settings | None = 
     return _why_system(name, project)
 
 
-def _why_torch(project: Project, settings: Settings) -> Why:
+def _why_torch(project: LockedProject, settings: Settings) -> Why:
     lock = project.lock
     assert lock.torch_build
     held = f"{lock.torch} is locked; `envlock solve --upgrade torch` moves it as far as the packages allow"
@@ -77,9 +79,9 @@ def _why_torch(project: Project, settings: Settings) -> Why:
     return found._replace(locked=lock.torch_build.label, reasons=(*reasons, *found.reasons))
 
 
-def _why_package(name: str, project: Project, settings: Settings) -> Why:
+def _why_package(name: str, project: LockedProject, settings: Settings) -> Why:
     lock = project.lock
-    stated = project.all_stated
+    stated = read_all_stated(project)
     package = lock.packages[name]
     lists = {
         "the file asks for": lock.requested,
@@ -152,7 +154,7 @@ def _chains_to(name: str, lock: Lock) -> tuple[Chain, ...]:
     return tuple(way for start, way in ways.items() if start in roots)
 
 
-def _why_system(name: str, project: Project) -> Why:
+def _why_system(name: str, project: LockedProject) -> Why:
     lock = project.lock
     version = next((package.version for package in lock.build.apt if package.name == name), None)
     pinned = (

@@ -9,6 +9,7 @@ from envlock.model.stack import Stack
 from envlock.model.validation import ValidationRecord
 from envlock.model.wording import some_of
 from envlock.project import Project
+from envlock.project.judging import judge_lock
 
 LinkState = Literal["holds", "warning", "unknown", "broken"]
 
@@ -48,7 +49,7 @@ def chains_of(
         assert host.gpu
         validations = tuple(latest.get((host.pool, host.gpu.capability), {}).values())
         seen = (finding for record in validations for finding in _held_against(record))
-        judged = project.judge(stack._replace(hosts=(host,)))
+        judged = judge_lock(project, stack._replace(hosts=(host,)))
         findings = in_order([*judged, *of_binaries.get(host, ()), *seen])
         links = tuple(
             ChainLink(layer, *text, _state([finding for finding in findings if finding.layer == layer]))

@@ -13,13 +13,15 @@ from envlock.history.records import load_records
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.archs import Arch, RunMode
 from envlock.model.codec import Key
-from envlock.model.errors import EnvlockError, InputError, Refusal
+from envlock.model.errors import EnvlockError, InputError
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
+from envlock.model.identity import lock_id
 from envlock.model.rendered import REPORT
 from envlock.model.stack import Stack
 from envlock.model.validation import ReadCode, ValidationRecord
 from envlock.project import File, Project
+from envlock.project.judging import check_fresh, why_stale
 from envlock.rules.forward import working_driver
 from envlock.rules.judge import runs_of
 from envlock.system.files import shipped, write_output
@@ -98,8 +100,8 @@ def report(
     path = Path(out)
     if path.is_dir() or path.resolve() == project.path.resolve():
         raise InputError("the page cannot be written there", f"name a file, such as {REPORT}", file=str(out))
-    if project.staleness and (project.document.lock is None or hosts):
-        raise Refusal(project.staleness)
+    if project.document.lock is None or hosts:
+        check_fresh(project)
     page = _page(project, hosts, [_read(subject, settings, progress) for subject in binaries])
     write_output(path, _render(page).encode(errors="replace"))
     given = {"binaries": binaries, "drift": hosts, "history": page.history.points or page.history.promotions}
@@ -114,11 +116,11 @@ def _read(subject: File, settings: Settings | None, progress: Progress) -> "tupl
 
 def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Sequence[Binary]]]") -> Page:
     lock = project.document.lock
-    stale = project.staleness
+    stale = why_stale(project)
     assert lock
     stack = lock.stack(project.spec)._replace(hosts=project.hosts)
     rows, of_binaries = _by_the_binaries(read, stack, project) if read else ([], {})
-    records = () if stale else load_records(project.state_dir, project.lock_id)
+    records = () if stale else load_records(project.state_dir, lock_id(project.spec, lock))
     validated = _by_validation(records)
     past = history(project.path)
     drifted = None

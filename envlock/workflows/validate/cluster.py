@@ -18,7 +18,7 @@ from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.validation import ValidationRecord
 from envlock.model.wording import some_of
 from envlock.probe.plan import ProbePlan
-from envlock.project import Project
+from envlock.project import LockedProject
 from envlock.system.files import write_atomically
 from envlock.system.process import Ran
 from envlock.system.progress import Progress
@@ -51,7 +51,7 @@ class ClusterResults(NamedTuple):
 class Cluster:
     def __init__(
         self,
-        project: Project,
+        project: LockedProject,
         on: str,
         image: str | None,
         plan: ProbePlan,
@@ -208,7 +208,7 @@ class Cluster:
         return str(path)
 
 
-def _image_for_nodes(project: Project, asked: str | None, on: str) -> str:
+def _image_for_nodes(project: LockedProject, asked: str | None, on: str) -> str:
     """Name the image for the nodes: by digest where one is known, and with no tag, which Apptainer
     refuses.
     """

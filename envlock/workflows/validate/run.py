@@ -12,7 +12,8 @@ from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.spec.promote import MOST_REPEATS
 from envlock.model.validation import ValidationRecord, Workload
 from envlock.probe.plan import ProbePlan
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import open_locked
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks import user as user_checks
@@ -77,7 +78,7 @@ def validate(
 
     `capabilities` are tried beside the required ones. `timeout` bounds the whole run, queueing included.
     """
-    project = Project(file)
+    project = open_locked(file)
     settings = settings or load_settings()
     if all_hosts and not on:
         raise InputError("--all needs a scheduler", "add --on slurm or --on kubernetes")
@@ -127,7 +128,7 @@ def job_specs(
     settings: Settings | None = None,
 ) -> JobSpecs:
     """Return the jobs that `validate` would submit. Only `all_hosts` asks the cluster anything."""
-    project = Project(file)
+    project = open_locked(file)
     plan, _ = _plan(project, no_gpu, pool, capabilities, workload, deep)
     cluster = Cluster(project, on, image, plan, timeout or CLUSTER_SECONDS, settings or load_settings())
     jobs = [job for job in cluster.jobs(pool, all_hosts, dry_run=True) if not job.unavailable]
@@ -135,7 +136,7 @@ def job_specs(
 
 
 def run_workload(
-    project: Project,
+    project: LockedProject,
     image: str,
     command: str | None,
     repeats: int,
@@ -162,7 +163,7 @@ def run_workload(
 
 
 def _plan(
-    project: Project, no_gpu: bool, pool: str | None, also: Sequence[str], workload: bool, deep: bool
+    project: LockedProject, no_gpu: bool, pool: str | None, also: Sequence[str], workload: bool, deep: bool
 ) -> tuple[ProbePlan, tuple[str, ...]]:
     """Return the probe's plan, and the names of the capabilities in it."""
     spec = project.spec

@@ -10,7 +10,7 @@ from envlock.model.hardware import Host
 from envlock.model.lock import Lock
 from envlock.model.validation import ValidationRecord
 from envlock.probe.plan import ProbePlan
-from envlock.project import Project
+from envlock.project import LockedProject
 from envlock.system.progress import Progress
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import Seen, seen_in
@@ -19,7 +19,7 @@ from envlock.validation.report import ProbeReport
 
 
 def local_image(
-    project: Project, engine: Engine, asked: str | None, progress: Progress
+    project: LockedProject, engine: Engine, asked: str | None, progress: Progress
 ) -> tuple[str, ImageInfo]:
     """Return the image that was asked for, or else the lock's last build.
 
@@ -38,7 +38,7 @@ def local_image(
 
 
 def subject_for(
-    project: Project, plan: ProbePlan, image: str, image_id: str | None, capabilities: tuple[str, ...]
+    project: LockedProject, plan: ProbePlan, image: str, image_id: str | None, capabilities: tuple[str, ...]
 ) -> Subject:
     built = load_build(project.state_dir, project.lock_id)
     digest = image.partition("@")[2]

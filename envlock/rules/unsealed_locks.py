@@ -1,4 +1,4 @@
-"""Contradictions within a lock. They are all that can show an edit of a lock that has no seal."""
+"""Signs of an edit in an unsealed lock. With no hash to check, only its contradictions can show one."""
 
 from collections.abc import Iterator
 
