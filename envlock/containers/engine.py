@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -17,11 +18,12 @@ from envlock.model.assignments import assignments
 from envlock.model.bases import Reference, parse_image
 from envlock.model.errors import SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.system.process import OnLine, Ran, execute, run_attached, started
+from envlock.system.process import OnLine, Ran, Variables, execute, run_attached, started
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 
 CONTAINER_LABEL = "envlock.container"
+VISIBLE_GPUS = "--env=NVIDIA_VISIBLE_DEVICES"
 _ABSENT = re.compile(r"no such (?:image|object)|image not known|failed to find image", re.IGNORECASE)
 _NOT_IN_REGISTRY = re.compile(r"manifest unknown|: not found$")
 
@@ -136,24 +138,46 @@ class Engine:
     ) -> Ran:
         """Run a command in place of the entrypoint of an image that the engine has. No container is left.
 
-        `options` are `run`'s own, such as `--gpus=all`. The engine's own failure has the code 125.
+        `options` are `run`'s own, such as `--gpus=all`. `failed_to_start` tells the engine's own failure.
         """
         with self._container() as naming:
-            argv = [self.command, "run", "--rm", *naming, f"--network={network}", *options]
+            argv = [self.command, "run", "--rm", *naming, *self.complete([f"--network={network}", *options])]
             if stdin is not None:
                 argv.append("--interactive")
             argv += [f"--entrypoint={command[0]}", parse_image(image), *command[1:]]
             return execute(argv, stdin=stdin, timeout=timeout, on_out=on_out, on_err=on_err)
 
-    def run_attached(self, arguments: Sequence[str]) -> int:
+    def complete(self, options: Sequence[str]) -> list[str]:
+        """Return the options of `run`, with those that make them mean the same on any engine."""
+        completed = list(options)
+
+        # Where NVIDIA's runtime is the default, it obeys the image's NVIDIA_VISIBLE_DEVICES=all.
+        if not any(option.startswith(("--gpus=", f"{VISIBLE_GPUS}=")) for option in options):
+            completed.append(f"{VISIBLE_GPUS}=void")
+
+        # Remapped users may neither join the host's network nor write in its folders.
+        shares = any(option.endswith("=host") or option.startswith("--mount=") for option in options)
+        if shares and "userns" in self._security_options:
+            completed.append("--userns=host")
+        return completed
+
+    def run_attached(self, arguments: Sequence[str], env: Variables | None = None) -> int:
         """Run a container on this process's terminal, and return its exit code. No container is left."""
         with self._container() as naming:
-            return run_attached([self.command, "run", *naming, *arguments])
+            return run_attached([self.command, "run", *naming, *arguments], env)
 
     @property
     def is_rootless(self) -> bool:
         """Whether root in a container is the calling user outside it."""
-        return os.geteuid() != 0 if self.kind == "podman" else "rootless" in self.call("info")
+        if self.kind == "podman":
+            return os.geteuid() != 0
+        return "rootless" in self._security_options
+
+    @cached_property
+    def _security_options(self) -> list[str]:
+        if self.kind == "podman":
+            return []
+        return re.findall(r"name=(\w+)", self.call("info", "--format={{json .SecurityOptions}}"))
 
     @contextmanager
     def export(self, image: str, path: str | None = None) -> Iterator[IO[bytes]]:
@@ -237,6 +261,17 @@ class Engine:
             raise
         finally:
             execute(remove, timeout=self.timeout)
+
+
+def failed_to_start(ran: Ran, program: str) -> bool:
+    """Say whether the engine, and not `program`, is why a container ended.
+
+    The engine's code is 125. But Docker gives 126 or 127 whenever the daemon's message speaks of a denied
+    permission or a missing file, even if that file is a library of the container toolkit.
+    """
+    if ran.code in (126, 127):
+        return program not in ran.err
+    return ran.code == 125
 
 
 def _identify(output: str) -> tuple[Literal["docker", "podman"], Dotted] | None:

@@ -4,61 +4,159 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.model.errors import InputError, suggest
-from envlock.system.process import execute
+from envlock.containers.engine import VISIBLE_GPUS, Engine, ImageInfo, failed_to_start
+from envlock.containers.entry import PYTHON, bind, host_options
+from envlock.model.errors import InputError, Refusal, SurroundingsError, suggest
+from envlock.model.findings import Finding, error, warning
+from envlock.model.wording import listed
+from envlock.system.process import Ran, execute
 from envlock.system.settings import Settings
 
-ROUTES = ("gpus", "cdi", "devices")
-# Under SELinux a confined container may open neither the GPU's devices nor a mounted folder.
-NO_RELABEL = "--security-opt=label=disable"
+ROUTES = ("gpus", "runtime", "cdi", "devices")
+_DOCKERS_OWN = ("gpus", "runtime")
 MOUNT = "/usr/local/nvidia"
 _DRIVER_FOLDERS = (MOUNT, "/home/kubernetes/bin/nvidia")
 _TOOLKIT = ("nvidia-ctk", "nvidia-container-runtime-hook", "nvidia-container-toolkit")
 _COMPUTE_LIBRARY = re.compile(
     r"lib(?:cuda|nvidia-(?:ml|ptxjitcompiler|nvvm\d*|gpucomp|fatbinaryloader))\.so.*"
 )
+# 100 is CUDA_ERROR_NO_DEVICE. Any other error is of a GPU that is there, and the job will report it.
+_FINDS_A_GPU = """
+import ctypes, sys
+if ctypes.CDLL("libcuda.so.1").cuInit(0) == 100:
+    sys.exit("the driver finds no GPU")
+"""
+# What an engine says of a route that it was never set up for, as opposed to one that is broken.
+_NO_SUCH_ROUTE = re.compile(
+    r"could not select device driver|failed to discover GPU vendor|unknown (?:or invalid )?runtime"
+    r"|unresolvable CDI|CDI spec not found|not an absolute path|bad (?:mode|format)"
+    r"|nvidia\.com/gpu=\S+ no such file",
+    re.IGNORECASE,
+)
+
+
+class NoGpu(SurroundingsError):
+    """No route gives a container a GPU. `tried` are those that the engine was asked for."""
+
+    def __init__(self, obstacles: Mapping[str, str], tried: Sequence["GpuRoute"]) -> None:
+        reasons = "".join(f"\n  {name}: {why}" for name, why in obstacles.items())
+        fix = "use a host with a GPU, or add --no-gpu to go without one"
+        super().__init__(f"no GPU can be given to a container{reasons}", fix)
+        self.tried = tried
 
 
 class GpuRoute(NamedTuple):
-    """`obstacle` says why it cannot be tried."""
+    """`options` are the engine's. `obstacle` says why the route cannot be tried."""
 
     name: str
     options: tuple[str, ...] = ()
     obstacle: str | None = None
 
 
-def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Iterator[GpuRoute]:
-    """Yield the ways to give a container the GPU, in the order to try them.
+class Attempt(NamedTuple):
+    """How a container ended that runs the image's Python. `no_gpu` says why it found no GPU, if so."""
 
-    The engine may be elsewhere, so this machine's files only set the order.
+    ran: Ran
+    no_gpu: str | None = None
+
+
+class WorkingRoute(NamedTuple):
+    """`warnings` name the routes before it that this host has, but that are broken."""
+
+    route: GpuRoute
+    ran: Ran
+    warnings: tuple[Finding, ...]
+
+
+def first_working_route(candidates: Iterable[GpuRoute], start: Callable[[GpuRoute], Attempt]) -> WorkingRoute:
+    """Start a container by each route in turn, until one gets a GPU. Raise `NoGpu` if none does.
+
+    If the container toolkit refuses the image, raise `Refusal`: a later route would only skip its check.
     """
-    asked = (settings.gpu_access or "").strip().lower() or ("devices" if settings.driver_dir else None)
-    if asked not in (None, *ROUTES):
-        raise InputError(
-            f"{asked!r} is no way to reach a GPU", suggest(asked or "", ROUTES), key="gpu_access"
-        )
+    obstacles: dict[str, str] = {}
+    tried = []
+    warnings = []
+    for route in candidates:
+        if route.obstacle:
+            obstacles[route.name] = route.obstacle
+            continue
 
-    names = [asked] if asked else [name for name in ROUTES if kind == "docker" or name != "gpus"]
+        tried.append(route)
+        ran, no_gpu = start(route)
+        if ran.code and (refusal := toolkits_refusal(ran.err)):
+            raise Refusal(refusal)
+
+        if failed_to_start(ran, PYTHON):
+            obstacles[route.name] = re.sub(r"^(?:docker: |Error[\w ]*: )+", "", ran.complaint)
+            if not _NO_SUCH_ROUTE.search(ran.err):
+                warnings.append(_broken_route(route, ran))
+        elif no_gpu:
+            obstacles[route.name] = no_gpu
+        else:
+            return WorkingRoute(route, ran, tuple(warnings))
+
+    raise NoGpu(obstacles, tried)
+
+
+def find_gpu(engine: Engine, image: ImageInfo, settings: Settings) -> WorkingRoute:
+    """Return the first route by which the image's Python finds a driver with a GPU."""
+
+    def start(route: GpuRoute) -> Attempt:
+        ran = engine.run(image.id, [PYTHON, "-c", _FINDS_A_GPU], options=[*route.options, *host_options()])
+        return Attempt(ran, ran.complaint if ran.code else None)
+
+    return first_working_route(routes(engine.kind, settings, image.env), start)
+
+
+def toolkits_refusal(output: str) -> Finding | None:
+    """Return an error if the container toolkit says that the host's driver does not suit the image."""
+    condition = re.search(r"unsatisfied condition: [^\s,]+", output)
+    if not condition:
+        return None
+    message = f"the container toolkit refuses the image on this host: {condition[0]}"
+    return error(
+        "container-requirement", "image", message, "give the pool this host's driver, and solve again"
+    )
+
+
+def _broken_route(route: GpuRoute, ran: Ran) -> Finding:
+    message = f"starting a container with {route.options[0]} fails on this host: {ran.complaint}"
+    return warning("gpu-route-broken", "driver", message, "mend it if your jobs are started that way")
+
+
+def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Iterator[GpuRoute]:
+    """Yield the ways to give a container the GPU, in the order to try them."""
+    for name in _route_names(kind, settings):
+        if name == "gpus":
+            yield GpuRoute(name, ("--gpus=all",))
+        elif name == "runtime":
+            yield GpuRoute(name, ("--runtime=nvidia", f"{VISIBLE_GPUS}=all"))
+        elif name == "cdi":
+            yield GpuRoute(name, ("--device=nvidia.com/gpu=all",))
+        else:
+            yield _by_hand(settings.driver_dir, image_env)
+
+
+def _route_names(kind: str, settings: Settings) -> list[str]:
+    asked = (settings.gpu_access or "").strip().lower()
+    if asked and asked not in ROUTES:
+        raise InputError(
+            f"{asked!r} is not one of {listed(ROUTES)}", suggest(asked, ROUTES), key="gpu_access"
+        )
+    if asked:
+        return [asked]
+    if settings.driver_dir:
+        return ["devices"]
+
+    names = [name for name in ROUTES if kind == "docker" or name not in _DOCKERS_OWN]
+    # The engine may be on another machine, so this one's files only set the order.
     if Path("/dev/nvidiactl").exists() and not any(map(shutil.which, _TOOLKIT)):
         names.sort(key=lambda name: name != "devices")
-    for name in names:
-        if name == "devices":
-            yield _by_hand(settings.driver_dir, image_env)
-        else:
-            yield GpuRoute(name, ("--gpus=all",) if name == "gpus" else ("--device=nvidia.com/gpu=all",))
-
-
-def bind(source: Path, target: str, *, writable: bool = False) -> str:
-    """Return the engine's option for a bind mount.
-
-    The option is a CSV record, so the path is quoted as a field.
-    """
-    field = f"source={source}".replace('"', '""')
-    return f'--mount=type=bind,"{field}",target={target}' + ("" if writable else ",readonly")
+    return names
 
 
 def device_options(dev: Path = Path("/dev")) -> list[str]:

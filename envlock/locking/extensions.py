@@ -1,6 +1,7 @@
 """The sources of a lock, as later commands need them."""
 
 import shutil
+from collections.abc import Container
 from pathlib import Path
 
 from envlock.model.direct import is_direct, parse_direct, source_kind
@@ -26,11 +27,12 @@ def sources_of(project: Project, settings: Settings, saved: Path | None = None) 
     return Sources(TeamFiles(project.path), indexes, written, saved, locked)
 
 
-def changed_sources(project: Project) -> tuple[Finding, ...]:
+def changed_sources(project: Project, skip: Container[str] = ()) -> tuple[Finding, ...]:
     """Return, offline, a finding for each local folder or file that is no longer what the lock pins."""
     lock = project.lock
     places = {source.name: (source.source, source.sha256) for source in lock.extensions.sources}
     places |= {name: (wheel.url, wheel.sha256) for name, wheel in lock.wheels.items() if wheel.url}
+    places = {name: place for name, place in places.items() if name not in skip}
     sources = sources_of(project, Settings())
     return tuple(filter(None, (sources.change_in(name, *place) for name, place in places.items())))
 

@@ -53,20 +53,23 @@ class Ran(NamedTuple):
 def spawn(
     argv: Sequence[str],
     *,
-    stdin: bool = False,
-    stdout: IO[bytes] | int = subprocess.PIPE,
-    stderr: IO[bytes] | int = subprocess.PIPE,
+    stdin: int | None = subprocess.DEVNULL,
+    stdout: IO[bytes] | int | None = subprocess.PIPE,
+    stderr: IO[bytes] | int | None = subprocess.PIPE,
     env: Variables | None = None,
     cwd: Path | None = None,
     own_session: bool = False,
 ) -> Process:
-    """Start a process that the caller must end. With `own_session`, Ctrl-C does not reach it."""
+    """Start a process that the caller must end. With `own_session`, Ctrl-C does not reach it.
+
+    A stream that is None is this process's own.
+    """
     _log(argv)
     changed = {**os.environ, **(env or {})}
     try:
         return subprocess.Popen(
             argv,
-            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdin=stdin,
             stdout=stdout,
             stderr=stderr,
             env={name: value for name, value in changed.items() if value is not None},
@@ -105,7 +108,8 @@ def started(
 
     `stop` first asks it to go, and is then the only way in which Ctrl-C reaches it.
     """
-    process = spawn(argv, stdin=stdin, env=env, cwd=cwd, own_session=stop is not None)
+    source = subprocess.PIPE if stdin else subprocess.DEVNULL
+    process = spawn(argv, stdin=source, env=env, cwd=cwd, own_session=stop is not None)
     try:
         yield process
     finally:
@@ -190,9 +194,9 @@ def _feed(stream: IO[bytes], data: bytes) -> None:
         stream.write(data)
 
 
-def run_attached(argv: Sequence[str]) -> int:
+def run_attached(argv: Sequence[str], env: Variables | None = None) -> int:
     """Run a process on this one's terminal, pass signals on to it, and return its code as a shell would."""
-    with subprocess.Popen(argv) as process:
+    with spawn(argv, stdin=None, stdout=None, stderr=None, env=env) as process:
 
         def pass_on(number: int, _: object) -> None:
             process.send_signal(number)

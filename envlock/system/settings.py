@@ -25,7 +25,9 @@ class Settings(NamedTuple):
     registry_mirror: Annotated[str | None, Key("A mirror of Docker Hub.")] = None
     ca_bundle: Annotated[str | None, Key("A PEM file of trusted certificates.")] = None
     engine: Annotated[str | None, Key("The engine's command: docker or podman.")] = None
-    gpu_access: Annotated[str | None, Key("How containers get the GPU: gpus, cdi or devices.")] = None
+    gpu_access: Annotated[str | None, Key("How containers get the GPU: gpus, runtime, cdi or devices.")] = (
+        None
+    )
     driver_dir: Annotated[str | None, Key("The driver's folder, for gpu_access = devices.")] = None
     timeout: Annotated[float, Key("Seconds to wait for a server to answer.")] = 30.0
     retries: Annotated[int, Key("How often a failed request is tried again.")] = 3

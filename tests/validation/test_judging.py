@@ -218,12 +218,13 @@ def test_the_images_gate_is_a_failure_and_no_other_route_is_tried(monkeypatch):
 
 def test_cdi_follows_a_broken_gpus_flag_with_a_warning(monkeypatch):
     report = Ran(0, (MARKER + json.dumps({"host": "h", "seconds": 1, "steps": {}})).encode(), b"")
-    engine = Scripted(Ran(125, b"", b"nvidia-container-cli: ldcache error"), report)
+    no_runtime = Ran(125, b"", b"Error response from daemon: Unknown runtime specified nvidia.")
+    engine = Scripted(Ran(125, b"", b"nvidia-container-cli: ldcache error"), no_runtime, report)
 
     probed = probed_with(engine, monkeypatch)
 
     assert (probed.access, [finding.code for finding in probed.findings]) == ("cdi", ["gpu-route-broken"])
-    assert engine.tried == ["--gpus=all", "--device=nvidia.com/gpu=all"]
+    assert engine.tried == ["--gpus=all", "--runtime=nvidia", "--device=nvidia.com/gpu=all"]
 
 
 def test_of_a_distros_library_folder_only_the_driver_is_mounted(tmp_path):

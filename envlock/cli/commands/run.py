@@ -1,4 +1,4 @@
-"""Run a command, or a shell, in the current image. It is built first if there is none.
+"""Run a command, or a shell, in the current image. A missing image is pulled or built first.
 
 The container gets the GPU, enough shared memory, any InfiniBand devices, your uid, and the project's folder.
 The exit code is the command's.
@@ -10,8 +10,8 @@ from argparse import ArgumentParser, Namespace
 from envlock.cli.command import Command
 from envlock.cli.flags import add_file, add_sources, settings_of
 from envlock.cli.output import Output, progress
-from envlock.workflows.run import Finished
-from envlock.workflows.run import run as run_in_image
+from envlock.workflows.run.local import Finished
+from envlock.workflows.run.local import run as run_in_image
 
 EXAMPLE = """envlock run -- python train.py
 envlock run -f dev.lock.toml --no-gpu -- pytest

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from envlock.containers.entry import PYTHON
 from envlock.model.errors import SurroundingsError
 from envlock.model.spec.pools import Pool
 from envlock.probe.plan import command_for
 from envlock.system.process import execute
 from envlock.system.progress import Progress
-from envlock.validation.local import PYTHON
 from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 RUN_LABEL = "envlock/run"

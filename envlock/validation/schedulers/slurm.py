@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from envlock.containers.entry import PROJECT, PYTHON
 from envlock.containers.registry.hosts import hub_host, with_host
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError, SurroundingsError
@@ -20,7 +21,6 @@ from envlock.probe.plan import command_for
 from envlock.system.files import shipped
 from envlock.system.process import Process, execute, spawn
 from envlock.system.progress import Progress
-from envlock.validation.local import PROJECT, PYTHON
 from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 _AT_ONCE = 100

@@ -1,0 +1,1 @@
+"""`run`: a command or a shell in the current image."""

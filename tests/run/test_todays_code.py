@@ -1,0 +1,94 @@
+"""With a real engine, `run` runs the code that is on the disk, and keeps what it writes."""
+
+import shutil
+
+import pytest
+
+from tests.support.images import succeed
+from tests.support.sources import project_files, write_files
+
+pytestmark = pytest.mark.engine
+
+SETUP = """
+from setuptools import Extension, setup
+setup(name="app", version="1", packages=["app"], ext_modules=[Extension("app._c", ["app/_c.c"])])
+"""
+MODULE = """
+#include <Python.h>
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_c", "%s"};
+PyMODINIT_FUNC PyInit__c(void) { return PyModule_Create(&module); }
+"""
+
+
+def solve(cli, base, keys):
+    cli.write(
+        f'torch = false\npools = [{{ gpus = ["H100"], driver = "580" }}]\nimage.base = "{base}"\n{keys}'
+    )
+    succeed(cli, "solve", "--no-registry")
+
+
+def python_says(cli, program):
+    """What a program prints. It goes through the working folder, since `run` writes to the terminal."""
+    ran = cli("run", "--no-gpu", "--network=host", "--", "sh", "-c", 'python -c "$0" >said.txt 2>&1', program)
+    said = cli.folder / "said.txt"
+    assert said.exists(), ran.err[-3000:]
+    text = said.read_text().strip()
+    said.unlink()
+    return text
+
+
+@pytest.mark.pypi
+def test_edits_to_a_copied_file_and_a_path_package_take_effect_with_no_build(cli, engine, local_base):
+    layout = '[tool.setuptools.packages.find]\nwhere = ["python"]'
+    files = {"pyproject.toml": project_files("mylib", more=layout)["pyproject.toml"]}
+    files |= {f"python/mylib/{name}.py": "WORD = 'old'" for name in ("__init__", "gone", "_version")}
+    write_files(cli.folder / "lib", files)
+    cli.write("WORD = 'old'", "train.py")
+    solve(cli, local_base, 'python.packages = ["./lib"]\nimage.copy = [{ from = "train.py", to = "/app/" }]')
+    built = succeed(cli, "build", "--network=host")
+
+    cli.write("WORD = 'new'", "train.py")
+    cli.write("WORD = 'new'", "lib/python/mylib/__init__.py")
+    (cli.folder / "lib/python/mylib/gone.py").unlink()
+    (cli.folder / "lib/python/mylib/_version.py").unlink()
+    program = """
+import importlib.util, runpy, mylib._version
+print(runpy.run_path("/app/train.py")["WORD"], mylib.WORD, importlib.util.find_spec("mylib.gone"))"""
+
+    assert python_says(cli, program) == "new new None"
+    assert engine.inspect(built["tag"])["Id"] == built["id"]
+
+
+@pytest.mark.pypi
+def test_a_compiled_project_imports_and_is_built_again_after_an_edit(cli, engine, local_base):
+    write_files(cli.folder, {"setup.py": SETUP, "app/__init__.py": "", "app/_c.c": MODULE % "old"})
+    solve(cli, local_base, 'python.project = "."')
+    program = "import app._c; print(app._c.__doc__)"
+
+    assert python_says(cli, program) == "old"
+    cli.write(MODULE % "new", "app/_c.c")
+    assert python_says(cli, program) == "new"
+
+
+@pytest.mark.both_stores
+def test_a_clone_pulls_the_pushed_image_and_keeps_the_record_of_the_push(
+    cli, engine, registry, local_base, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("ENVLOCK_WHEELHOUSE", str(tmp_path_factory.mktemp("wheelhouse")))
+    cli.write("open('out.txt', 'w').write('kept')", "code/train.py")
+    solve(
+        cli, local_base, 'image.copy = [{ from = "code", to = "/app" }]\nimage.steps = ["date +%N >/etc/at"]'
+    )
+    pushed = succeed(cli, "build", "--network=none", "--tag", f"{registry}/cloned:v1", "--push")
+    engine("rmi", "--force", pushed["id"])
+    clone = shutil.copytree(cli.folder, tmp_path_factory.mktemp("clone"), dirs_exist_ok=True)
+    (record,) = (clone / ".envlock" / "builds").iterdir()
+    committed = record.read_text()
+    monkeypatch.chdir(clone)
+
+    ran = cli("run", "--no-gpu", "--network=none", "--", "python", "/app/train.py")
+
+    assert ran.code == 0, ran.err
+    assert (clone / "out.txt").read_text() == "kept"
+    assert record.read_text() == committed
+    assert engine.inspect(pushed["pushed"])["Id"] == pushed["id"]
