@@ -109,6 +109,7 @@ class ValidationRecord(NamedTuple):
     seconds: float = 0.0
     gpu_code: Annotated[tuple[ReadCode, ...], Key("The GPU code of the packages beside torch.")] = ()
     image_digests: Annotated[tuple[str, ...], Key("The digests that registries have for the image.")] = ()
+    files: Annotated[Mapping[str, str], Key("The hashes of the team's files in the image, by path.")] = EMPTY
 
     @property
     def passed(self) -> bool:

@@ -56,7 +56,7 @@ def image_of(project: LockedProject) -> ImageRef | None:
     if last is None:
         return None
     pushed = last.image if "@" in last.image else None
-    return ImageRef(tag=last.image, id=last.image_id, pushed=pushed)
+    return ImageRef(tag=last.image, id=last.image_id, pushed=pushed, files=last.files)
 
 
 def keep_image(project: Project, image: ImageRef | None, settings: Settings) -> None:

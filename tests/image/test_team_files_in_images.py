@@ -67,6 +67,7 @@ def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, registry
     assert "image-outdated" in cli("promote", "canary", "-f", second, "--json").codes("error")
     named = cli("validate", "--no-gpu", "--image", tag, "-f", second, "--json")
     assert (named.code, named.codes("warning")) == (0, ["image-outdated"])
+    assert named.json["records"][0]["files"] == hash_own_files(Project(cli.file))
 
     shutil.rmtree(second.parent / ".envlock")
     code.write_text("print('first')")

@@ -89,6 +89,7 @@ def validate(
         files = cluster.files_in_image()
         doubts = check_files(project, cluster.image, files, is_named=bool(image))
         records, findings, unanswered, snapshots = cluster.validate(pool, all_hosts, names, progress)
+        records = [record._replace(files=files) for record in records]
         return _store_results(project, plan, records, [*findings, *doubts], unanswered, snapshots)
 
     engine = Engine.find(settings)
@@ -107,7 +108,7 @@ def validate(
         )
 
     digests = {name.partition("@")[2] for name in info.repo_digests}
-    record = record._replace(image_digests=tuple(sorted(digests)))
+    record = record._replace(image_digests=tuple(sorted(digests)), files=files)
 
     workload_findings = record.workload.findings if record.workload else ()
     return _store_results(project, plan, [record], [*record.findings, *workload_findings, *doubts])
