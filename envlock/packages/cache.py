@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from envlock.model.codec import decode, encode
 from envlock.model.errors import EnvlockError
+from envlock.system.cache import CacheFolder
 from envlock.system.downloads import hash_file
 from envlock.system.files import write_atomically
-from envlock.system.settings import cache_dir
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def _path(kind: type, key: str) -> Path:
     # A record's fields are part of the key, so a new envlock never reads an old one's entries.
     fields = getattr(kind, "_fields", ())
     digest = hashlib.sha256(f"{kind.__name__} {fields} {key}".encode()).hexdigest()
-    return cache_dir() / f"packages/{digest}.json"
+    return CacheFolder.PACKAGES.path / f"{digest}.json"
 
 
 def recall(kind: type[T], key: str) -> T | None:

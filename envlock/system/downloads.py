@@ -7,8 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.findings import Layer, error
+from envlock.system.cache import CacheFolder
 from envlock.system.files import replacing
-from envlock.system.settings import cache_dir
 
 
 def hash_file(path: Path) -> str:
@@ -17,7 +17,7 @@ def hash_file(path: Path) -> str:
 
 
 def cache_path(sha256: str) -> Path:
-    return cache_dir() / "files" / sha256
+    return CacheFolder.FILES.path / sha256
 
 
 def cached(sha256: str) -> Path | None:

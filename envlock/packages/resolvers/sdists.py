@@ -24,8 +24,8 @@ from envlock.packages.resolvers.resolution import Stub
 from envlock.packages.sources.direct import stub_of
 from envlock.packages.sources.store import read_archive
 from envlock.packages.targets import InstallTarget
+from envlock.system.cache import CacheFolder
 from envlock.system.files import exclusive, replacing_folder
-from envlock.system.settings import cache_dir
 
 # uv runs Python in isolated mode to ask it about itself, and in the ordinary way to build.
 _GUARD = "import os, sys; sys.flags.isolated or os._exit(97)\n"
@@ -34,7 +34,7 @@ _GUARD = "import os, sys; sys.flags.isolated or os._exit(97)\n"
 def guarded_python() -> Path:
     """Return a Python that runs no build."""
     program = Path(sys.executable).resolve()
-    home = cache_dir() / "guards" / hashlib.sha256(f"{program} {sys.version}".encode()).hexdigest()[:16]
+    home = CacheFolder.GUARDS.path / hashlib.sha256(f"{program} {sys.version}".encode()).hexdigest()[:16]
     guard = Path(sysconfig.get_path("purelib", "venv", {"base": "."}), "guard.pth")
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
@@ -50,7 +50,7 @@ def guarded_python() -> Path:
                     (folder / "bin" / "python").symlink_to(program)
     except OSError as problem:
         fix = "set ENVLOCK_CACHE_DIR to a folder that takes writes"
-        raise SurroundingsError(f"cannot write in {cache_dir()}: {problem.strerror}", fix) from None
+        raise SurroundingsError(f"cannot write in {home.parent}: {problem.strerror}", fix) from None
     return home / "bin" / "python"
 
 

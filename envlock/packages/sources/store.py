@@ -23,10 +23,10 @@ from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
 from envlock.packages.sources.needs import BuildNeeds, build_needs
 from envlock.requirements.metadata import Metadata, read_metadata
+from envlock.system.cache import CacheFolder
 from envlock.system.downloads import hash_file
 from envlock.system.selection.earlier_rule import earlier_source_files
 from envlock.system.selection.rule import TeamFiles
-from envlock.system.settings import cache_dir
 from envlock.system.trees import copy_tree, tree_digest
 
 
@@ -126,7 +126,7 @@ class Sources:
                 raise InputError(f"the bundle lacks the source of {source.name}", "make it again")
             return self._saved / name
         if source.commit:
-            if not (packed := cache_dir() / "sources" / name).is_file():
+            if not (packed := CacheFolder.SOURCES.path / name).is_file():
                 from envlock.packages.sources.git import pack_commit
 
                 pack_commit(git_source(self.with_credentials(source.source)), source.commit, packed)
