@@ -1,1 +1,1 @@
-"""The steps by which `solve` works out a lock."""
+"""Working out a project's lock. Start reading at `solve.py`."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from envlock.locking.gather_requirements import Gathered
 from envlock.locking.options import SolveOptions
 from envlock.locking.source_builds import Source
-from envlock.locking.wanted import Gathered
 from envlock.model.errors import Refusal
 from envlock.model.extensions import Extension, Extensions
 from envlock.model.lock import Lock

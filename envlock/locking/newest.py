@@ -6,17 +6,16 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from envlock.locking.completion.wheels import wheels_to_add
+from envlock.locking.gather_requirements import gather_requirements
 from envlock.locking.options import SolveOptions
-from envlock.locking.wanted import gather
+from envlock.locking.package_job import PackageJob
+from envlock.locking.resolve_packages import Fitting, Misfit, NoResolution, resolve_packages
 from envlock.model.packages import admits, release_of
 from envlock.model.requirement import requirement_name
 from envlock.model.wording import listed
-from envlock.packages.attempt import PackageAttempt
 from envlock.packages.family import FAMILY, family_files
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
-from envlock.packages.job import PackageJob
-from envlock.packages.outcomes import Fitting, Misfit, NoResolution
 from envlock.packages.releases import by_release
 from envlock.packages.targets import target_of
 from envlock.project import Project
@@ -47,7 +46,7 @@ class _Lookup:
         self._stack = project.stack
         self._target = target_of(self._stack, project.facts)
 
-        gathered = gather(project, self._lock, SolveOptions(settings))
+        gathered = gather_requirements(project, self._lock, SolveOptions(settings))
         wanted = gathered.wanted
         added = wheels_to_add(project.spec, self._stack, wanted.in_image(self._lock.packages), project.facts)
         self._job = PackageJob(
@@ -80,7 +79,7 @@ class _Lookup:
 
     def _resolve(self, job: PackageJob) -> Fitting:
         torch = self._lock.packages.get("torch")
-        outcome = PackageAttempt(job, self._stack, torch.index if torch else PYPI).run()
+        outcome = resolve_packages(job, self._stack, torch.index if torch else PYPI)
         if isinstance(outcome, Misfit | NoResolution):
             raise outcome.refusal
         assert isinstance(outcome, Fitting), "torch was not free to move"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envlock.locking.online_kernels import judge_kernels
+from envlock.locking.package_job import PackageJob, Wanted
 from envlock.model.errors import Refusal
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, gap
@@ -15,12 +16,10 @@ from envlock.packages.family import FAMILY
 from envlock.packages.fit.contents import contents_of
 from envlock.packages.fit.run import judge_wheels
 from envlock.packages.index.client import Indexes
-from envlock.packages.job import PackageJob
 from envlock.packages.releases import without_lent_libraries
 from envlock.packages.resolvers.files import Chosen, choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
 from envlock.packages.targets import ANY_GLIBC, target_of
-from envlock.packages.wanted import Wanted
 from envlock.rules.packages.bundled import bundled_library
 
 _USUAL_PYTHONS = tuple(map(Dotted, ("3.12", "3.10")))

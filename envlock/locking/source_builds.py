@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.locking.wanted import Gathered
+from envlock.locking.gather_requirements import Gathered
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error

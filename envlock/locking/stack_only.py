@@ -1,38 +1,49 @@
-"""`solve --stack-only`: the base, torch, Python and arch list, with no network."""
+"""`solve --stack-only`: lock the base, torch, Python and arch list, with no network."""
 
+from envlock.locking.options import SolveOptions
+from envlock.locking.pin_images import BasePins
+from envlock.locking.seal import Relocked, seal_and_judge
 from envlock.locking.stacks import StackSearch
-from envlock.model.findings import Finding, warning
+from envlock.locking.start import start_search
+from envlock.locking.upgrades import read_upgrades
+from envlock.model.findings import warning
 from envlock.model.identity import is_for
 from envlock.model.lock import Lock
 from envlock.model.spec.pools import Pool
+from envlock.project import Project
 
 
-def lock_stack(search: StackSearch) -> tuple[Lock, list[Finding]]:
-    """Lock the stack alone.
-
-    Locked packages survive a change of the pools that moves nothing else.
-    """
+def lock_stack(project: Project, options: SolveOptions) -> Relocked:
+    """Lock the stack alone. Locked packages are kept if only the pools changed, and nothing has to move."""
+    options = read_upgrades(options, project)
+    search = start_search(project, BasePins(project, options), options)
     lock = search.lock_of(search.best())._replace(stack_only=True)
+
     previous = search.previous
-    if previous is None or previous.stack_only or search.project.document.lock is None:
-        return lock, []
-    if kept := _on_the_new_pools(previous, lock, search):
-        return kept, []
+    if previous is None or previous.stack_only or project.document.lock is None:
+        return seal_and_judge(lock, [], search)
+
+    if with_packages := _moved_to_new_pools(previous, lock, search):
+        return seal_and_judge(with_packages, [], search)
+
     message = "the locked packages no longer fit, and have been dropped"
-    return lock, [warning("packages-dropped", "python", message, "solve without --stack-only")]
+    dropped = warning("packages-dropped", "python", message, "solve without --stack-only")
+    return seal_and_judge(lock, [dropped], search)
 
 
-def _on_the_new_pools(previous: Lock, lock: Lock, search: StackSearch) -> Lock | None:
-    if not is_for(previous, search.project.spec._replace(pools=_pools_of(previous))):
+def _moved_to_new_pools(previous: Lock, lock: Lock, search: StackSearch) -> Lock | None:
+    """Return the previous lock with the pools of the new one, or None if anything else has to change."""
+    project = search.project
+    with_old_pools = project.spec._replace(pools=_pools_of(previous))
+    if not is_for(previous, with_old_pools) or previous.stated != project.stated.digest or project.tampering:
         return None
-    if previous.stated != search.project.stated.digest or search.project.tampering:
-        return None
+
     held = search.fixed._replace(packages=previous.audit, compiles=previous.builder is not None)
-    found = next(search.holding(held).possible(), None)
-    kept = previous._replace(inputs=lock.inputs, hosts=lock.hosts)
-    if found is None or kept.stack(search.spec)._replace(arch_list_unused=False) != found:
+    best = next(search.holding(held).possible(), None)
+    moved = previous._replace(inputs=lock.inputs, hosts=lock.hosts)
+    if best is None or best != moved.stack(search.spec)._replace(arch_list_unused=False):
         return None
-    return kept._replace(driver_floor=search.lock_of(found).driver_floor)
+    return moved._replace(driver_floor=search.lock_of(best).driver_floor)
 
 
 def _pools_of(lock: Lock) -> tuple[Pool, ...]:
@@ -41,5 +52,7 @@ def _pools_of(lock: Lock) -> tuple[Pool, ...]:
     for host in lock.hosts:
         name = host.pool or ""
         pool = pools.get(name, Pool(gpus=(), name=name, driver=host.driver))
-        pools[name] = pool._replace(gpus=(*pool.gpus, host.gpu.name)) if host.gpu else pool
+        if host.gpu:
+            pool = pool._replace(gpus=(*pool.gpus, host.gpu.name))
+        pools[name] = pool
     return tuple(pools.values())

@@ -1,8 +1,5 @@
 """The stacks that one solve may choose from, nearest to the lock first."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -20,6 +17,8 @@ from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
+from envlock.solver.conflicts import no_solution
+from envlock.solver.edits import Problem
 from envlock.solver.keeping import candidates
 from envlock.solver.search import HeldElements
 from envlock.solver.wishes import platform_of
@@ -95,9 +94,6 @@ class StackSearch(NamedTuple):
 
     def _refusal(self) -> Refusal:
         """Blame a team's own image if it fails alone, else the packages, else the file's wishes."""
-        from envlock.solver.conflicts import no_solution
-        from envlock.solver.edits import Problem
-
         fixed = self.fixed
         for image in filter(None, (fixed.base, fixed.builder)):
             findings = findings_of(Stack(platform=self.platform, base=image), self.facts)

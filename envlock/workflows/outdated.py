@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.locking.newest import newest_versions
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.model.findings import Finding, Layer, note
 from envlock.model.requirement import requirement_name
 from envlock.project import File, Project

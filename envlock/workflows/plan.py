@@ -8,7 +8,7 @@ from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.document import Document
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of, warning
 from envlock.project import File, Project

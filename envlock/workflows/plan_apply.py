@@ -9,7 +9,7 @@ from envlock.lockfile.disk import replace_text
 from envlock.lockfile.document import Document
 from envlock.lockfile.editor import with_spec
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, warning
 from envlock.model.identity import is_for, with_seal

@@ -13,7 +13,7 @@ from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.disk import DEFAULT_FILE, parents_of, read_text
 from envlock.lockfile.document import Document, MergeConflict, parse_document
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.model.findings import Finding, Verdict, note, strict_verdict, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name

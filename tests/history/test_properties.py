@@ -8,7 +8,7 @@ import pytest
 from envlock.image.size import bytes_to_fetch
 from envlock.lockfile.document import parse_document
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.project import Project
 from envlock.rules.judge import judge
 from envlock.system.settings import Settings

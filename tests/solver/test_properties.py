@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from envlock.lockfile.document import parse_document
 from envlock.locking.options import SolveOptions
-from envlock.locking.pipeline import relock
+from envlock.locking.relock import relock
 from envlock.model.errors import Refusal
 from envlock.model.stack import Stack
 from envlock.project import Project

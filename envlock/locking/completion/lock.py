@@ -1,43 +1,27 @@
 """From the chosen packages to the whole lock: overlaps, system packages, build tools and build inputs."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
-from envlock.catalog.tables import Catalog
-from envlock.image.inputs.uv import own_uv
-from envlock.locking.base_pins import BasePins, is_pinned
 from envlock.locking.bases import base_health, base_life
 from envlock.locking.build_tools import lock_build_tools
+from envlock.locking.choose_stack import PackageChoice
 from envlock.locking.completion.footprints import footprints_of
 from envlock.locking.completion.overlaps import settle_overlaps
 from envlock.locking.completion.sources import source_findings
 from envlock.locking.completion.system import complete_system
+from envlock.locking.gather_requirements import Gathered
 from envlock.locking.input_choices import read_contents
 from envlock.locking.inputs import lock_build_inputs
 from envlock.locking.options import SolveOptions
-from envlock.locking.packages import PackageChoice
+from envlock.locking.pin_images import BasePins, is_pinned
 from envlock.locking.source_builds import Source
 from envlock.locking.stacks import StackSearch
-from envlock.locking.wanted import Gathered
 from envlock.model.direct import without_credentials
-from envlock.model.errors import EnvlockError
 from envlock.model.findings import Finding
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
 from envlock.model.system import Addition, Runtime
-from envlock.model.tables.image import PackageNeed, PythonBuild, Substitute, SystemLibrary
-from envlock.model.tables.stack import TorchOnPypi
-
-
-def read_ahead(facts: Catalog) -> None:
-    """Load what most solves come to need. Anything faulty is reported when it is needed."""
-    with suppress(EnvlockError, OSError):
-        own_uv()
-        for kind in (PackageNeed, PythonBuild, Substitute, SystemLibrary, TorchOnPypi):
-            facts.table(kind)
-        for table in ("package_limits", "package_releases", "package_wheels"):
-            facts.rows(table)
 
 
 def complete_lock(

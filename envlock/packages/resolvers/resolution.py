@@ -27,8 +27,6 @@ class Request(NamedTuple):
 
     A package in `pages` comes from those files and from nowhere else; they are on PyTorch's index unless
     they name their `home`. A package in `stubs` is that release, and has no file.
-
-    `expected` are preferences that should make up the whole answer. They bear only on how soon it comes.
     """
 
     requirements: tuple[str, ...]
@@ -42,7 +40,6 @@ class Request(NamedTuple):
     exclude_newer: str | None = None
     from_source: tuple[str, ...] = ()
     wheels_only: tuple[str, ...] = ()
-    expected: Mapping[str, str] = EMPTY
 
 
 class Resolved(NamedTuple):

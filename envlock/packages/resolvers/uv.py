@@ -8,12 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from envlock.model.packages import DIRECT, admits, canonical_name, required_by
-from envlock.model.requirement import requirement_name
+from envlock.model.packages import DIRECT, admits, canonical_name
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile, file_name, write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
-from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, Unresolvable, parse_pins
+from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, parse_pins
 from envlock.packages.resolvers.sdists import Sdists, guarded_python
 from envlock.packages.resolvers.stubs import write_stub
 from envlock.packages.resolvers.uv_command import compile_with_uv
@@ -42,7 +41,7 @@ class _Session:
     def resolve(self) -> Resolution:
         self._variables = self._index_variables()
         while True:
-            done = self._confirm_expected() or self._choose_versions()
+            done = self._choose_versions()
             packages = self._with_files(parse_pins(done.out))
             replaced = [
                 self._sdists.forget_if_replaced(name, release.version, release.files)
@@ -60,25 +59,7 @@ class _Session:
             undated=tuple(sorted(self._undated & packages.keys())),
         )
 
-    def _confirm_expected(self) -> Ran | None:
-        """Resolve with the expected releases as requirements, and return None unless they are the answer.
-
-        uv then asks the index for them all at once. Otherwise it waits once for each level of dependencies.
-        """
-        request = self._request
-        if not request.expected or self._indexes.wheelhouse is not None:
-            return None
-        try:
-            done = self._choose_versions(self._write_pins("expected.txt", request.expected))
-        except Unresolvable:
-            return None
-
-        pins = parse_pins(done.out)
-        needed = required_by(map(requirement_name, request.requirements), pins)
-        versions = {name: pin.version for name, pin in pins.items()}
-        return done if needed == pins and versions == request.expected else None
-
-    def _choose_versions(self, *more_inputs: str) -> Ran:
+    def _choose_versions(self) -> Ran:
         """Resolve, reading each sdist that uv would have to build, until it needs no more."""
         request = self._request
         preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
@@ -86,7 +67,6 @@ class _Session:
             # uv reads its preferences from the file that it is about to write.
             arguments = (
                 self._write("requirements.in", request.requirements),
-                *more_inputs,
                 *("--output-file", self._write("requirements.txt", preferences)),
                 *(
                     "--constraints",
