@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -198,8 +197,8 @@ def test_an_ignored_folder_is_not_opened(home, select, ignore_file, monkeypatch)
     commit(home)
     write(home, "data/train/1.jpg")
     opened = []
-    listing = Path.iterdir
-    monkeypatch.setattr(Path, "iterdir", lambda folder: opened.append(folder) or listing(folder))
+    listing = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: opened.append(folder) or listing(folder))
 
     assert "data/" in select(".").left_out
     assert opened == [home]

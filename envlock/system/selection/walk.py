@@ -1,5 +1,6 @@
 """Listing a folder a level at a time, so that a folder that is left out is never opened."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -74,12 +75,12 @@ def _entries_of(folder: Entry) -> Iterable[Entry]:
         # A submodule, or a clone inside the folder, has rules of its own.
         git = GitIgnore(folder.path)
 
-    for path in folder.path.iterdir():
-        name = f"{folder.name}/{path.name}".lstrip("/")
-        if path.is_symlink() or path.is_file():
-            yield Entry(name, path, False, git)
-        elif path.is_dir():
-            yield Entry(name, path, True, git)
+    with os.scandir(folder.path) as listing:
+        for each in listing:
+            is_folder = each.is_dir(follow_symlinks=False)
+            if is_folder or each.is_symlink() or each.is_file():
+                name = f"{folder.name}/{each.name}".lstrip("/")
+                yield Entry(name, folder.path / each.name, is_folder, git)
 
 
 def _ignored_by_git(entries: Iterable[Entry]) -> set[Path]:
