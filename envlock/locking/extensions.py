@@ -8,14 +8,15 @@ from envlock.model.direct import is_direct, parse_direct, source_kind
 from envlock.model.findings import Finding
 from envlock.packages.index.client import Indexes
 from envlock.packages.sources.store import Sources, archive_name
-from envlock.project import Project
+from envlock.project import LockedProject, Project
+from envlock.project.stated import read_all_stated
 from envlock.system.progress import Progress, silent
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings
 
 
 def sources_of(project: Project, settings: Settings, saved: Path | None = None) -> Sources:
-    stated = project.all_stated
+    stated = read_all_stated(project)
     places = [parse_direct(text).location for text in stated.packages if is_direct(text)]
     links = [
         place if "://" in place else str((project.folder / place).resolve()) for place in stated.find_links
@@ -27,7 +28,7 @@ def sources_of(project: Project, settings: Settings, saved: Path | None = None) 
     return Sources(TeamFiles(project.path), indexes, written, saved, locked)
 
 
-def changed_sources(project: Project, skip: Container[str] = ()) -> tuple[Finding, ...]:
+def changed_sources(project: LockedProject, skip: Container[str] = ()) -> tuple[Finding, ...]:
     """Return, offline, a finding for each local folder or file that is no longer what the lock pins."""
     lock = project.lock
     places = {source.name: (source.source, source.sha256) for source in lock.extensions.sources}
@@ -37,7 +38,9 @@ def changed_sources(project: Project, skip: Container[str] = ()) -> tuple[Findin
     return tuple(filter(None, (sources.change_in(name, *place) for name, place in places.items())))
 
 
-def save_sources(project: Project, folder: Path, settings: Settings, progress: Progress = silent) -> None:
+def save_sources(
+    project: LockedProject, folder: Path, settings: Settings, progress: Progress = silent
+) -> None:
     """Copy the sources that are not on this disk into `folder`, for a build with no network."""
     sources = sources_of(project, settings)
     for source in project.lock.extensions.sources:

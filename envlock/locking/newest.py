@@ -18,7 +18,7 @@ from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
 from envlock.packages.releases import by_release
 from envlock.packages.targets import target_of
-from envlock.project import Project
+from envlock.project import LockedProject
 from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
 
@@ -33,7 +33,7 @@ class Newest(NamedTuple):
     held_by: str | None = None
 
 
-def newest_versions(project: Project, names: Collection[str], settings: Settings) -> dict[str, Newest]:
+def newest_versions(project: LockedProject, names: Collection[str], settings: Settings) -> dict[str, Newest]:
     """Look up these locked packages. torch, and those that come from no index, are left out."""
     packages = project.lock.packages
     from_an_index = [name for name in names if name != "torch" and not packages[name].url]
@@ -41,7 +41,7 @@ def newest_versions(project: Project, names: Collection[str], settings: Settings
 
 
 class _Lookup:
-    def __init__(self, project: Project, settings: Settings) -> None:
+    def __init__(self, project: LockedProject, settings: Settings) -> None:
         self._lock = project.lock
         self._stack = project.stack
         self._target = target_of(self._stack, project.facts)

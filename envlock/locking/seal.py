@@ -11,7 +11,8 @@ from envlock.model.findings import Finding, in_order, verdict_of
 from envlock.model.identity import with_seal
 from envlock.model.lock import Lock
 from envlock.model.wording import listed
-from envlock.project import Project
+from envlock.project import LockedProject
+from envlock.project.judging import judge_lock
 from envlock.solver.passed_over import PassedOver, passed_over
 
 
@@ -32,11 +33,10 @@ def seal_and_judge(
     """
     project = search.project
     document = project.document.with_lock(with_seal(lock, project.spec), reseal=False)
-    solved = Project(project.path, document)
-    solved.facts = search.facts
+    solved = LockedProject(project.path, document, search.facts)
 
     old_catalog = [finding._replace(severity="note") for finding in check_age(project.facts)]
-    judged = in_order([*solved.judge(), *findings, *old_catalog])
+    judged = in_order([*judge_lock(solved, solved.stack), *findings, *old_catalog])
     if verdict_of(judged) == "fails":
         raise Refusal(*judged)
 

@@ -11,6 +11,8 @@ from envlock.model.identity import is_for
 from envlock.model.lock import Lock
 from envlock.model.spec.pools import Pool
 from envlock.project import Project
+from envlock.project.judging import why_edited
+from envlock.project.stated import read_stated
 
 
 def lock_stack(project: Project, options: SolveOptions) -> Relocked:
@@ -35,7 +37,11 @@ def _moved_to_new_pools(previous: Lock, lock: Lock, search: StackSearch) -> Lock
     """Return the previous lock with the pools of the new one, or None if anything else has to change."""
     project = search.project
     with_old_pools = project.spec._replace(pools=_pools_of(previous))
-    if not is_for(previous, with_old_pools) or previous.stated != project.stated.digest or project.tampering:
+    if (
+        not is_for(previous, with_old_pools)
+        or previous.stated != read_stated(project).digest
+        or why_edited(project)
+    ):
         return None
 
     held = search.fixed._replace(packages=previous.audit, compiles=previous.builder is not None)

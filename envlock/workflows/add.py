@@ -13,6 +13,7 @@ from envlock.model.packages import canonical_name
 from envlock.model.requirement import requirement_name
 from envlock.model.spec.python import parse_package
 from envlock.project import File, Project
+from envlock.project.stated import read_stated
 from envlock.requirements.pip_files import rebased
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -62,7 +63,7 @@ def _entry_for(name: str, project: Project) -> str:
     message = f"{name} is not in the python.packages of {project.document.name}"
     if wanted in inherited:
         raise InputError(message, f"it comes from {parent.name}: remove it there")
-    if wanted in map(requirement_name, project.stated.packages):
+    if wanted in map(requirement_name, read_stated(project).packages):
         raise InputError(
             message, "it comes from python.requirements or python.project: remove it there, and solve"
         )

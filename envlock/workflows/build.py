@@ -18,7 +18,7 @@ from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.rendered import OWN_FOLDER
 from envlock.probe.plan import ProbePlan
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
 from envlock.system.files import read_bytes, write_atomically
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
@@ -135,7 +135,7 @@ def prepare(
     )
 
 
-def built_image(project: Project) -> BuiltImage | None:
+def built_image(project: LockedProject) -> BuiltImage | None:
     """Return what `build` last made of this lock, in this folder."""
     return load_build(project.state_dir, project.lock_id)
 
@@ -170,7 +170,7 @@ def _base_health(plan: BuildPlan, offline: bool) -> tuple[Finding, ...]:
 
 
 def _check(
-    project: Project, engine: Engine, image: ImageInfo, settings: Settings, progress: Progress
+    project: LockedProject, engine: Engine, image: ImageInfo, settings: Settings, progress: Progress
 ) -> list[Finding]:
     """Run the part of validation that takes a second: requirements, and the system's libraries."""
     progress("checking the image")
@@ -186,7 +186,7 @@ def _check(
 
 
 def _inspect(
-    project: Project, engine: Engine, image: ImageInfo, context: Path, progress: Progress
+    project: LockedProject, engine: Engine, image: ImageInfo, context: Path, progress: Progress
 ) -> Iterator[Finding]:
     extensions = [source for source in project.lock.extensions.all if source.language == "cuda"]
     if not extensions:
@@ -202,7 +202,9 @@ def _inspect(
             yield error("extension-misnamed", "code", message, "state its name in its pyproject.toml")
 
 
-def _keep(project: Project, image: BuiltImage, engine: Engine, push: bool, progress: Progress) -> BuiltImage:
+def _keep(
+    project: LockedProject, image: BuiltImage, engine: Engine, push: bool, progress: Progress
+) -> BuiltImage:
     """Record a built image, and push it if asked.
 
     The record is written before a push too, since that may fail and the image is still there.

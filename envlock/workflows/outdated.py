@@ -9,7 +9,9 @@ from envlock.locking.options import SolveOptions
 from envlock.locking.relock import relock
 from envlock.model.findings import Finding, Layer, note
 from envlock.model.requirement import requirement_name
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import open_locked
+from envlock.project.stated import read_all_stated
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.upgrade.elements import LockedSpec
@@ -42,13 +44,13 @@ def _torch_with_packages(
     return torch_update(side, solved.document.lock.torch_build.label, solved.passed_over)
 
 
-def _package_updates(project: Project, names: Collection[str], settings: Settings) -> Iterator[Update]:
+def _package_updates(project: LockedProject, names: Collection[str], settings: Settings) -> Iterator[Update]:
     """Yield a row for each package that has a newer release.
 
     What torch brings moves with torch, and is left out.
     """
     lock = project.lock
-    asked = set(map(requirement_name, project.all_stated.packages))
+    asked = set(map(requirement_name, read_all_stated(project).packages))
     shown = [name for name in names if name in asked or not lock.packages[name].via_torch]
     for name, found in sorted(newest_versions(project, shown, settings).items()):
         locked = lock.packages[name]
@@ -73,25 +75,25 @@ def outdated(
 
     The stack is held against the catalog and, unless `stack_only`, the packages against the index.
     """
-    project = Project(file)
+    project = open_locked(file)
     side = LockedSpec(project.spec, project.lock)
     facts = project.facts
     offline = stack_only or side.lock.stack_only
     settings = settings or load_settings()
     updates = [*driver_updates(side, facts), image_update(side, facts)]
-    if side.lock.torch and (offline or not project.all_stated.packages):
+    if side.lock.torch and (offline or not read_all_stated(project).packages):
         updates.append(torch_update_offline(side, facts))
     elif side.lock.torch:
         updates.append(_torch_with_packages(project, side, settings, progress))
 
     updates.append(python_update(side, facts))
-    if project.all_stated.packages and not offline:
+    if read_all_stated(project).packages and not offline:
         updates += _package_updates(project, side.lock.packages, settings)
-    return Outdated(tuple(updates), ("packages",) if offline and project.all_stated.packages else ())
+    return Outdated(tuple(updates), ("packages",) if offline and read_all_stated(project).packages else ())
 
 
 def held_back(
-    project: Project, elements: Collection[str], settings: Settings, *, offline: bool
+    project: LockedProject, elements: Collection[str], settings: Settings, *, offline: bool
 ) -> list[Finding]:
     """Say what keeps each element that `solve --upgrade` freed from its newest.
 

@@ -1,7 +1,7 @@
 """The team's own files in an image. The lock does not cover them, so the image carries their hashes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from envlock.containers import labels
 from envlock.containers.engine import ImageInfo
@@ -25,20 +25,25 @@ _REASONS: dict[Reason, str] = {
 }
 
 
-def why_not_current(project: LockedProject, image: ImageInfo) -> Finding | None:
+def why_not_current(
+    project: LockedProject, image: ImageInfo, mounted: Collection[str] = ()
+) -> Finding | None:
     """Return why an image is not the one for this lock and the team's files as they now are, or None.
 
     The finding is an error: `image-not-locked` for another lock, and `image-outdated` for other files.
+    `mounted` names the paths that a container will get from this disk, so the image's copy does not matter.
     """
     built_from = image.labels.get(labels.LOCK_ID)
     if built_from != project.lock_id:
         return not_the_locks(built_from, project.lock_id)
-    return files_differ(project, "the image", files_in(project, image))
+    return files_differ(project, "the image", files_in(project, image), mounted)
 
 
-def files_differ(project: Project, name: str, files: Mapping[str, str]) -> Finding | None:
+def files_differ(
+    project: Project, name: str, files: Mapping[str, str], mounted: Collection[str] = ()
+) -> Finding | None:
     """Return an error unless `files`, the hashes that an image was built with, are those on this disk."""
-    now = hash_own_files(project)
+    now = {path: digest for path, digest in hash_own_files(project).items() if path not in mounted}
     if changed := changed_paths(files, now):
         message = f"{name} does not have the files that are now in {listed(changed)}"
     elif unknown := [path for path in now if path not in files]:

@@ -11,7 +11,8 @@ from envlock.locking.options import SolveOptions
 from envlock.locking.relock import relock
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of, warning
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import check_fresh, judge_lock, open_locked, why_stale
 from envlock.rules.packages.known import COMPANIONS
 from envlock.rules.policy import policy_findings
 from envlock.solver.conflicts import Conflict, NoSolution
@@ -38,21 +39,24 @@ class Plan(NamedTuple):
     applied: Applied | None = None
 
 
-def _latest(project: Project, options: SolveOptions) -> tuple[Project, list[Finding]]:
+def _latest(project: Project, options: SolveOptions) -> tuple[LockedProject, list[Finding]]:
     solved = relock(project, options.freeing("all"))
     held = (f"torch {each.builds[0]} is out of reach: {each.reason}" for each in solved.passed_over[:1])
     notes = [note("plan-held-back", "framework", message) for message in held]
-    return Project(project.path, solved.document), [*solved.findings, *notes]
+    return LockedProject(project.path, solved.document), [*solved.findings, *notes]
 
 
-def _target(project: Project, document: Document, options: SolveOptions) -> tuple[Project, list[Finding]]:
+def _target(
+    project: LockedProject, document: Document, options: SolveOptions
+) -> tuple[LockedProject, list[Finding]]:
     """Return the target as a solved project, with its findings.
 
     A target that is not solved yet is solved here, offline unless packages bear on its stack.
     """
     target = Project(project.path, document)
-    if not target.staleness:
-        findings = target.judge()
+    if not why_stale(target):
+        target = check_fresh(target)
+        findings = judge_lock(target, target.stack)
         if verdict_of(findings) == "fails":
             raise Refusal(*findings)
         return target, list(findings)
@@ -66,7 +70,7 @@ def _target(project: Project, document: Document, options: SolveOptions) -> tupl
 
     freed = () if document.lock else ("torch", "image")
     solved = relock(target, options._replace(stack_only=offline).freeing(*freed))
-    return Project(project.path, solved.document), list(solved.findings)
+    return LockedProject(project.path, solved.document), list(solved.findings)
 
 
 def _impossible(target: str, problem: Refusal) -> Plan:
@@ -104,7 +108,7 @@ def plan(
     """
     if latest == (to is not None):
         raise InputError("name the target in one way", "give --to FILE, or --latest")
-    project = Project(file)
+    project = open_locked(file)
     options = SolveOptions(
         settings=settings or load_settings(),
         stack_only=stack_only or project.lock.stack_only,

@@ -16,7 +16,7 @@ from envlock.model.identity import is_for, with_seal
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.wording import all_of
-from envlock.project import Project
+from envlock.project import LockedProject, Project
 from envlock.upgrade.diff import Diff, diff_documents
 from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.plan.steps import Leg
@@ -51,7 +51,7 @@ def _pinned(after: LockedSpec, present: Lock) -> Spec:
     return spec._replace(torch=torch, python=python)
 
 
-def _solve_step(project: Project, after: LockedSpec, options: SolveOptions) -> Document:
+def _solve_step(project: LockedProject, after: LockedSpec, options: SolveOptions) -> Document:
     """Lock the state that a step leads to.
 
     Solved once with pins, to get there, and again as the file will stand, which keeps what is locked.
@@ -71,7 +71,7 @@ def _solve_step(project: Project, after: LockedSpec, options: SolveOptions) -> D
 
 
 def _next_document(
-    project: Project, leg: Leg, target: Project | None, options: SolveOptions
+    project: LockedProject, leg: Leg, target: LockedProject | None, options: SolveOptions
 ) -> tuple[Document, str | None]:
     """Return the new file and, if the step had to take packages along, why."""
     if target and not target.lock.stack_only and is_for(target.lock, leg.after.spec):
@@ -85,7 +85,7 @@ def _next_document(
 
 
 def take_step(
-    project: Project, leg: Leg, target: Project | None, options: SolveOptions
+    project: LockedProject, leg: Leg, target: LockedProject | None, options: SolveOptions
 ) -> tuple[Applied, list[Finding]]:
     """Apply one step of a plan to the file.
 

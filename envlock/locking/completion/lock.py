@@ -22,6 +22,7 @@ from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
 from envlock.model.system import Addition, Runtime
+from envlock.project.stated import read_all_stated
 
 
 def complete_lock(
@@ -41,9 +42,9 @@ def complete_lock(
     footprints = {name: each for name, each in footprints.items() if name not in replaced}
 
     lock = search.lock_of(choice.stack)._replace(
-        requested=tuple(sorted(set(map(without_credentials, project.all_stated.packages)))),
+        requested=tuple(sorted(set(map(without_credentials, read_all_stated(project).packages)))),
         overridden=tuple(sorted({*gathered.wanted.overridden, *gathered.wanted.unversioned})),
-        find_links=tuple(map(without_credentials, project.all_stated.find_links)),
+        find_links=tuple(map(without_credentials, read_all_stated(project).find_links)),
         replaced=replaced,
         system={name: Addition(users, "wheel") for name, users in choice.added.items()},
         runtime=Runtime(lacking=choice.lacking),

@@ -1,22 +1,20 @@
 """The image for a run: the one that is here, the one that was pushed, or a new one."""
 
-from collections.abc import Mapping
 
 from envlock.containers import labels
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.locking.extensions import changed_sources
 from envlock.model.errors import Refusal, SurroundingsError
-from envlock.model.wording import listed
-from envlock.project import Project
+from envlock.project import LockedProject
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
 from envlock.workflows.build import build, built_image
-from envlock.workflows.own_files import files_in, hash_own_files
+from envlock.workflows.own_files import why_not_current
 from envlock.workflows.run.workspace import Workspace
 
 
 def current_image(
-    project: Project,
+    project: LockedProject,
     workspace: Workspace,
     engine: Engine,
     network: str | None,
@@ -28,10 +26,10 @@ def current_image(
 
     if found := _existing_image(project, engine, progress):
         name, image = found
-        outdated = outdated_paths(project, workspace, files_in(project, image))
-        if not outdated:
+        problem = why_not_current(project, image, mounted=workspace.live)
+        if problem is None:
             return name, image
-        progress(f"building, since {listed(outdated)} changed after {name} was built")
+        progress(f"building, since {problem.message}")
 
     # A build needs an index whatever the command may reach.
     if network == "none":
@@ -42,7 +40,7 @@ def current_image(
     return result.tag, engine.require(result.tag)
 
 
-def refuse_changed_packages(project: Project) -> None:
+def refuse_changed_packages(project: LockedProject) -> None:
     """Refuse if a path package that cannot be imported from its sources is no longer the locked one."""
     live = [
         package.name
@@ -53,13 +51,9 @@ def refuse_changed_packages(project: Project) -> None:
         raise Refusal(*findings)
 
 
-def outdated_paths(project: Project, workspace: Workspace, built_with: Mapping[str, str]) -> list[str]:
-    """Return the team's paths that differ from those an image was built with, and that no mount covers."""
-    now = hash_own_files(project)
-    return [path for path in now if path not in workspace.live and built_with.get(path) != now[path]]
-
-
-def _existing_image(project: Project, engine: Engine, progress: Progress) -> tuple[str, ImageInfo] | None:
+def _existing_image(
+    project: LockedProject, engine: Engine, progress: Progress
+) -> tuple[str, ImageInfo] | None:
     """Return the lock's image from the engine, or else from the registry to which it was pushed."""
     built = built_image(project)
     names = [built.tag, built.id, built.pushed] if built else []

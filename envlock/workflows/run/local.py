@@ -11,7 +11,8 @@ from envlock.containers.gpu_access import NoGpu, find_gpu
 from envlock.containers.mounts import mount_points
 from envlock.image.build.run import parse_network
 from envlock.lockfile.disk import DEFAULT_FILE
-from envlock.project import File, Project
+from envlock.project import File
+from envlock.project.judging import open_locked
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.run.image import current_image
@@ -41,7 +42,7 @@ def run(
     """Run a command, or a shell, on this process's terminal. A missing image is pulled or built first."""
     settings = settings or load_settings()
     options = [f"--network={parse_network(network)}"] if network else []
-    project = Project(file)
+    project = open_locked(file)
     workspace = workspace_of(project)
     engine = Engine.find(settings)
     name, image = current_image(project, workspace, engine, network, settings, progress)

@@ -11,7 +11,7 @@ from envlock.containers.labels import VENV
 from envlock.containers.mounts import Mount, on_host
 from envlock.model.direct import source_kind
 from envlock.model.spec.layers import Copy
-from envlock.project import Project
+from envlock.project import LockedProject, Project
 from envlock.system.files import shipped, write_atomically
 
 # A mount on one of these, or on a folder above one, would hide the image's own files.
@@ -32,7 +32,7 @@ class Workspace(NamedTuple):
     live: frozenset[str]
 
 
-def workspace_of(project: Project) -> Workspace:
+def workspace_of(project: LockedProject) -> Workspace:
     """Return the mounts under which a command sees today's code, and keeps what it writes where it starts."""
     spec = project.spec
     folder = (project.folder / (spec.python.project or ".")).resolve()
@@ -116,7 +116,7 @@ def _place(mounts: dict[str, Path], folder: Path, otherwise: str) -> str:
     return otherwise
 
 
-def _mount_packages(project: Project, mounts: dict[str, Path]) -> dict[str, dict[str, object]]:
+def _mount_packages(project: LockedProject, mounts: dict[str, Path]) -> dict[str, dict[str, object]]:
     """Mount the sources of the project and of each path package, and return what the finder needs of them."""
     packages: dict[str, dict[str, object]] = {}
     for package in project.lock.extensions.all:
@@ -127,7 +127,7 @@ def _mount_packages(project: Project, mounts: dict[str, Path]) -> dict[str, dict
     return packages
 
 
-def _finder_mounts(project: Project) -> list[Mount]:
+def _finder_mounts(project: LockedProject) -> list[Mount]:
     """Return the mounts that put templates/live into the image's site-packages.
 
     The files go through the state folder, since a confined engine or another node may not see envlock's own.
