@@ -20,7 +20,7 @@ import requests
 from uv import find_uv_bin
 
 from benchmarks.layers import APT, ENVLOCK, PACKAGES, empty_the_cache, output, timed, write_project
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import load_settings
 
 PLAIN = """FROM {base}
@@ -41,7 +41,7 @@ def by_envlock(envlock: tuple[str, ...], file: Path) -> tuple[str, float]:
 
 def by_plain_dockerfile(file: Path, folder: Path) -> Build:
     settings = load_settings()
-    lock = Project(file).lock
+    lock = open_locked(file).lock
     output(*ENVLOCK, "render", "-f", file)
     folder.mkdir()
     shutil.copy(file.with_name("requirements.txt"), folder)

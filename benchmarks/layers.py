@@ -21,7 +21,7 @@ from typing import Any
 import requests
 
 from envlock.image.size import bytes_to_fetch
-from envlock.project import Project
+from envlock.project.judging import open_locked
 
 FILE = """
 name = "layers"
@@ -76,7 +76,7 @@ class Image:
         output(*ENVLOCK, "solve", "-f", file)
         said, self.seconds = timed(*ENVLOCK, "build", "-f", file, "--network=host", "--json")
         self.id: str = json.loads(said)["id"]
-        self.lock = Project(file).lock
+        self.lock = open_locked(file).lock
         self._config: dict[str, Any] = json.loads(output("docker", "inspect", self.id))[0]
 
     def share_new_beside(self, other: "Image") -> float:

@@ -16,7 +16,7 @@ from envlock.history.saving import bare_point, points_of
 from envlock.history.states import State
 from envlock.model.packages import LockedPackage
 from envlock.model.points import lines_of
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.workflows.solve import solve
 
 TOP = '[[pools]]\ngpus = ["A100"]\ndriver = "535"\n'
@@ -28,7 +28,7 @@ def project_with(folder: Path, points: int) -> Path:
     folder.mkdir()
     file.write_text(TOP)
     solve(file, stack_only=True)
-    project = Project(file)
+    project = open_locked(file)
     packages = {
         f"p{n}": LockedPackage("1.0", "pypi", f"p{n}-1.0-py3-none-any.whl", f"{n:064}") for n in range(100)
     }

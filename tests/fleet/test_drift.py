@@ -4,7 +4,7 @@ import random
 import pytest
 
 from envlock.fleet import differences
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.upgrades import reseal
 
 FILE = """
@@ -25,7 +25,7 @@ A100, V100 = "NVIDIA A100-SXM4-40GB", "Tesla V100-SXM2-16GB"
 def locked(cli):
     cli.write(FILE)
     assert cli("solve", "--stack-only").code == 0
-    return Project(cli.file)
+    return open_locked(cli.file)
 
 
 def host(name="n1", gpu=A100, driver="550.54.15", **more):

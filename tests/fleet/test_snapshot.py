@@ -10,6 +10,7 @@ import pytest
 from envlock.fleet import this_host
 from envlock.model.identity import image_manifest
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.workflows.snapshot import read_snapshots, snapshot
 from tests.support.cli import lacking
 from tests.support.tools import need_tool
@@ -144,7 +145,7 @@ def test_the_python_call_carries_the_lock_and_never_raises_for_want_of_one(cli, 
         "lock-unused",
     )
     cli("solve", "--stack-only")
-    project = Project(cli.file)
+    project = open_locked(cli.file)
     assert snapshot(route="nvidia-smi").lock_id == project.lock_id
 
     manifest = cli.write(image_manifest(project.spec, project.lock), "lock.json")

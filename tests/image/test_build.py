@@ -14,6 +14,7 @@ from envlock.containers import labels
 from envlock.model.build_inputs import StandalonePython
 from envlock.model.versions import Dotted
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.downloads import hash_file
 from envlock.workflows.build import built_image
 from tests.support.bases import derive, push
@@ -76,7 +77,7 @@ def test_solve_build_validate_and_push(cli, engine, registry, golden, index, mon
     assert "s3cr3t" not in ran.err + ran.out
 
     assert built["pushed"] == f"{tag}@{engine.inspect(tag)['RepoDigests'][0].partition('@')[2]}"
-    assert built_image(Project(cli.file)) == (tag, built["id"], built["pushed"], {})
+    assert built_image(open_locked(cli.file)) == (tag, built["id"], built["pushed"], {})
     validated = cli("validate", "--no-gpu", "--json")
     assert (validated.code, validated.json["partial"], validated.codes("error")) == (0, True, [])
     assert "envlock-unchecked" not in engine("images")
@@ -92,7 +93,7 @@ def test_a_wheel_with_a_wrong_hash_fails_the_build(cli, engine, golden, index):
     assert (ran.code, ran.codes()) == (1, ["hash-mismatch"])
     assert "tqdm-4.1-py3-none-any.whl" in ran.json["error"]["message"]
     assert "swapped" not in engine("images")
-    assert built_image(Project(cli.file)) is None
+    assert built_image(open_locked(cli.file)) is None
 
 
 def test_an_index_that_refuses_the_build_is_the_surroundings(cli, engine, golden, index, monkeypatch):
@@ -136,7 +137,7 @@ def test_build_pins_the_base_that_solve_left_open(cli, engine, golden, index):
 
     built = succeed(cli, "build")
 
-    project = Project(cli.file)
+    project = open_locked(cli.file)
     assert project.lock.base_digest == golden.digest
     assert built["lock_id"] == project.lock_id
 

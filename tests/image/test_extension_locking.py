@@ -9,6 +9,7 @@ import pytest
 from envlock.locking.extensions import save_sources, sources_of
 from envlock.model.errors import InputError, Refusal
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import load_settings
 from tests.support.images import succeed
 from tests.support.tools import need_tool
@@ -152,7 +153,7 @@ def test_a_git_branch_is_locked_to_its_commit_and_saved_for_a_site_without_it(cl
     (extension,) = lock_of(source).extensions.sources
 
     assert (extension, extension.commit) == (lock.extensions.sources[0], first)
-    project, saved = Project(cli.file), cli.folder / "saved"
+    project, saved = open_locked(cli.file), cli.folder / "saved"
     save_sources(project, saved, load_settings())
     sources = sources_of(project, load_settings(), saved)
     sources.place(extension, cli.folder / "placed")

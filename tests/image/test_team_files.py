@@ -10,6 +10,7 @@ from envlock.lockfile.document import parse_document
 from envlock.locking.extensions import sources_of
 from envlock.model.identity import seal_of
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.files import shipped
 from envlock.system.settings import Settings
 from envlock.system.trees import tree_digest
@@ -125,7 +126,7 @@ def test_a_folders_hash_from_an_earlier_release_holds_until_the_folder_changes(c
     succeed(cli, "solve", "--no-registry")
 
     assert cli.file.read_text() == before
-    project = Project(cli.file)
+    project = open_locked(cli.file)
     sources_of(project, Settings()).place(project.document.lock.extensions.sources[0], cli.folder / "placed")
     assert names_in(cli.folder / "placed") == {"setup.py"}
     cli.write("# edited", "ops/more.py")

@@ -6,7 +6,7 @@ import pytest
 
 from envlock.containers.engine import Engine
 from envlock.probe.plan import ProbePlan
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import load_settings
 from envlock.workflows.own_files import hash_own_files, why_not_current
 from envlock.workflows.validate.cluster import Cluster
@@ -53,12 +53,12 @@ def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, registry
     second = cli.write(cli.file.read_text(), "second/env.lock.toml")
     code = cli.write("print('second')", "second/src/main.py")
 
-    assert why_not_current(Project(second), image).code == "image-outdated"
+    assert why_not_current(open_locked(second), image).code == "image-outdated"
     assert cli("validate", "--no-gpu", "-f", second, "--json").codes("error") == ["image-outdated"]
     assert not (second.parent / ".envlock" / "validations").exists()
 
-    on_nodes = Cluster(Project(second), "slurm", pushed, ProbePlan(), 1, load_settings())
-    assert on_nodes.files_in_image() == hash_own_files(Project(cli.file))
+    on_nodes = Cluster(open_locked(second), "slurm", pushed, ProbePlan(), 1, load_settings())
+    assert on_nodes.files_in_image() == hash_own_files(open_locked(cli.file))
 
     # The records of builds are committed, so they reach other checkouts too.
     shutil.copytree(cli.folder / ".envlock", second.parent / ".envlock", dirs_exist_ok=True)
@@ -67,9 +67,9 @@ def test_another_checkouts_image_is_not_taken_for_this_one(cli, engine, registry
     assert "image-outdated" in cli("promote", "canary", "-f", second, "--json").codes("error")
     named = cli("validate", "--no-gpu", "--image", tag, "-f", second, "--json")
     assert (named.code, named.codes("warning")) == (0, ["image-outdated"])
-    assert named.json["records"][0]["files"] == hash_own_files(Project(cli.file))
+    assert named.json["records"][0]["files"] == hash_own_files(open_locked(cli.file))
 
     shutil.rmtree(second.parent / ".envlock")
     code.write_text("print('first')")
-    assert why_not_current(Project(second), image) is None
+    assert why_not_current(open_locked(second), image) is None
     succeed(cli, "validate", "--no-gpu", "-f", second)

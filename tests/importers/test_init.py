@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.bases import derive
 
 SAMPLES = Path(__file__).parents[1] / "fleet" / "samples"
@@ -156,7 +157,7 @@ def test_the_file_keeps_todays_versions_and_says_where_they_stand(cli):
     assert "./ops (Dockerfile:4): it is not among the files that are in reach" in text
     assert "secret" not in text
     assert cli("solve", "--stack-only").code == 0
-    lock = Project(cli.file).lock
+    lock = open_locked(cli.file).lock
     assert (lock.torch_build.label, lock.arch_list) == ("2.5.1+cu124", "8.0;9.0+PTX")
     assert lock.base_image == "nvidia/cuda:12.4.1-cudnn-runtime-ubuntu22.04"
 

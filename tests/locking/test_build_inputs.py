@@ -14,7 +14,7 @@ from envlock.model.bases import Base
 from envlock.model.build_inputs import AptPackage, StandalonePython
 from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import Settings, load_settings
 from tests.support.apt import sources_for
 from tests.support.bases import derive
@@ -37,7 +37,7 @@ def sha256(data):
 
 
 def inputs(cli):
-    return Project(cli.file).lock.build
+    return open_locked(cli.file).lock.build
 
 
 @pytest.fixture
@@ -118,13 +118,16 @@ def test_a_base_pinned_late_is_judged_by_its_real_config(project, hub):
     before = cli.file.read_text()
     hub.add(TAG, {"NVIDIA_REQUIRE_CUDA": "cuda>=13.0"}, labels=NVIDIA)
     with pytest.raises(Refusal, match=r"cuda>=13\.0"):
-        pinned_project(Project(cli.file), load_settings())
+        pinned_project(open_locked(cli.file), load_settings())
     assert cli.file.read_text() == before
     digest = hub.add(TAG, {"NVIDIA_REQUIRE_CUDA": "cuda>=12.6"}, labels=NVIDIA)
-    _, findings = pinned_project(Project(cli.file), load_settings())
-    assert (Project(cli.file).lock.base_digest, [f.code for f in findings]) == (digest, ["pinned-by-build"])
+    _, findings = pinned_project(open_locked(cli.file), load_settings())
+    assert (open_locked(cli.file).lock.base_digest, [f.code for f in findings]) == (
+        digest,
+        ["pinned-by-build"],
+    )
     hub.asked.clear()
-    assert (pinned_project(Project(cli.file), load_settings())[1], hub.asked) == ((), [])
+    assert (pinned_project(open_locked(cli.file), load_settings())[1], hub.asked) == ((), [])
     assert not cli("solve", "--json").json["changed"]
 
 
@@ -215,7 +218,7 @@ def test_apt_is_locked_with_its_dependencies_and_kept_until_freed(
     locked = inputs(cli)
     assert [package[:2] for package in locked.apt] == [("libtool0", "2.0~rc1"), ("tool", "1:1.0+b1")]
     assert (locked.apt_wanted, locked.apt_snapshot, locked.python) == (("tool",), "2025-03-01", None)
-    fetched = fetch_build_inputs(Project(cli.file).lock, load_settings())
+    fetched = fetch_build_inputs(open_locked(cli.file).lock, load_settings())
     assert fetched["inputs/final/apt/tool.deb"].read_bytes() == archive.packages["tool"][2]
 
     archive.publish("libtool0", "2.1")
@@ -242,9 +245,9 @@ def test_an_archive_that_is_down_and_its_mirror(project, engine, local_base, arc
     assert "ENVLOCK_APT_MIRROR" in ran.out + ran.err
     monkeypatch.setenv("ENVLOCK_APT_MIRROR", f"{archive.url}/not/here")
     with pytest.raises(SurroundingsError, match=r"Failed to fetch.*404"):
-        pinned_project(Project(cli.file), load_settings())
+        pinned_project(open_locked(cli.file), load_settings())
     monkeypatch.setenv("ENVLOCK_APT_MIRROR", f"http://ann:hunter2@{archive.host}/debian")
-    pinned, _ = pinned_project(Project(cli.file), load_settings())
+    pinned, _ = pinned_project(open_locked(cli.file), load_settings())
     assert (inputs(cli).pending, len(inputs(cli).apt)) == (False, 2)
     fetch_build_inputs(pinned.lock, load_settings())
     assert "hunter2" not in cli.file.read_text()

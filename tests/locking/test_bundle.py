@@ -9,7 +9,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from envlock.image.bundle.folder import read_manifest, write_manifest
 from envlock.model.errors import InputError
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.downloads import hash_file
 from envlock.workflows.bundle import bundle
 from tests.support import wheels
@@ -63,7 +63,7 @@ def test_a_bundle_builds_in_an_empty_engine_once_every_server_has_stopped(
         listed = valid_sbom(cli("sbom").out)
     index.close()
     archive.__exit__()
-    assert Project(cli.file).lock.base_digest == base.digest
+    assert open_locked(cli.file).lock.base_digest == base.digest
 
     site = tmp_path_factory.mktemp("site")
     shutil.move(cli.folder / "carried", site)
@@ -198,7 +198,7 @@ def test_the_stored_format(tmp_path):
 
 def test_the_sbom_lists_the_base_and_each_package_and_is_stable(solved, fake):
     text = solved("sbom").out
-    listed, lock = valid_sbom(text), Project(solved.file).lock
+    listed, lock = valid_sbom(text), open_locked(solved.file).lock
     assert list(listed) == [
         f"pkg:oci/golden@{fake.tags['1']}",
         "pkg:deb/debian/libc6@2.36-9%2Bdeb12u1",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.apt import sources_for
 from tests.support.bases import derive
 from tests.support.wheels import make_wheel
@@ -20,4 +20,4 @@ def test_no_solve_and_no_check_says_that_the_image_works(project, engine, local_
     assert "archives have no ffmpeg" in first.out
     assert (first.code, second.code, cli("solve", "--check").code) == (4, 4, 4)
     assert second.json["changed"] is False
-    assert Project(cli.file).lock.runtime.lacking == ("ffmpeg",)
+    assert open_locked(cli.file).lock.runtime.lacking == ("ffmpeg",)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.sources import commit_all, git, project_files, write_files
 from tests.support.wheels import make_wheel
 
@@ -74,7 +74,7 @@ def test_a_child_takes_its_parents_versions_and_goes_stale_with_them(cli, solve,
     dev = cli.write('extends = "env.lock.toml"\npython.packages = ["tqdm"]\n', "dev.lock.toml")
 
     assert cli("solve", "-f", dev, "--no-registry").code == 0
-    assert {name: each.version for name, each in Project(dev).lock.packages.items()} == {
+    assert {name: each.version for name, each in open_locked(dev).lock.packages.items()} == {
         "rich": "1.0",
         "tqdm": "1.0",
     }

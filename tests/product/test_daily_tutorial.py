@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.workflows.build import built_image
 from tests.support.bases import push
 from tests.support.docs import ROOT, run_page
@@ -42,7 +42,7 @@ def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_fact
 
     assert cli("build", "-f", "dev.lock.toml", "--network=none").code == 0
     prod, dev = (
-        engine.inspect(built_image(Project(name)).id)["RootFS"]["Layers"]
+        engine.inspect(built_image(open_locked(name)).id)["RootFS"]["Layers"]
         for name in ("env.lock.toml", "dev.lock.toml")
     )
     assert prod[:5] == dev[:5]

@@ -2,7 +2,7 @@ import tarfile
 
 import pytest
 
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.docs import check_usage, run_page
 from tests.support.upgrades import built, validated, workload
 
@@ -13,20 +13,20 @@ def test_the_tutorials_commands_print_what_it_shows(cli, index, engine, monkeypa
     tarfile.open(empty, "w").close()
 
     def build():
-        project = Project(cli.file)
+        project = open_locked(cli.file)
         built(
             cli.file, engine("import", f"--change=LABEL lock={project.lock_id}", empty, project.default_tag)
         )
 
     def validate():
-        project = Project(cli.file)
+        project = open_locked(cli.file)
         image = engine.inspect(project.default_tag)["Id"]
         validated(cli.file, image_id=image, driver=str(project.spec.pools[0].driver))
 
     monkeypatch.setattr("envlock.workflows.record.run_workload", lambda *_, **__: workload())
     ran = run_page(cli, "docs/start/upgrade.md", {"envlock build": build, "envlock validate": validate})
     assert ran[-1] == "envlock history"
-    assert Project(cli.file).lock.torch_build.label == "2.11.0+cu130"
+    assert open_locked(cli.file).lock.torch_build.label == "2.11.0+cu130"
 
 
 def test_the_references_commands_exist():

@@ -7,7 +7,7 @@ import json
 import sys
 
 from envlock.containers import labels
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.workflows.own_files import hash_own_files
 
 _CLIENT = """
@@ -48,7 +48,7 @@ class StandinEngine:
 
     def add_image_of(self, file):
         """Give it the image that `build` would make of a file, with the team's files as they now are."""
-        project = Project(file)
+        project = open_locked(file)
         stamped = {labels.LOCK_ID: project.lock_id, labels.FILES: json.dumps(hash_own_files(project))}
         image = {"Id": "sha256:" + "1" * 64, "Config": {"Labels": stamped}}
         self._state["images"][project.default_tag] = image

@@ -12,7 +12,7 @@ from envlock.model.archs import Arch
 from envlock.model.identity import with_seal
 from envlock.model.validation import ValidationRecord, Workload, WorkloadRun
 from envlock.model.versions import Dotted
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.images import succeed
 from tests.support.index import Index
 from tests.support.wheels import LINUX, make_companion, make_library, make_torch, make_wheel
@@ -72,13 +72,13 @@ def publish_newer(index):
 
 def built(file, image_id=IMAGE_ID, pushed=None):
     """What `build` leaves behind, without the image."""
-    project = Project(file)
+    project = open_locked(file)
     save_build(project.state_dir, project.lock_id, BuiltImage(project.default_tag, image_id, pushed))
 
 
 def validated(file, pool="a100", image_id=IMAGE_ID, driver="580.95.05", **fields):
     """What `validate` leaves behind on a host of the pool."""
-    project, (gpu, capability) = Project(file), GPUS[pool.partition("-")[0]]
+    project, (gpu, capability) = open_locked(file), GPUS[pool.partition("-")[0]]
     when = current_origin(project.folder).when
     record = ValidationRecord(
         1, project.lock_id, project.default_tag, image_id, f"{pool}-01", when, "works", False, pool, gpu

@@ -1,4 +1,4 @@
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.images import succeed
 from tests.support.upgrades import edit, publish_newer, solved, top
 
@@ -27,7 +27,7 @@ def test_possible_is_what_the_upgrade_gives(cli):
     for element in ("python", "torch", "image"):
         row = rows(cli)[element, None]
         succeed(cli, "solve", "--stack-only", "--upgrade", element)
-        lock = Project(cli.file).lock
+        lock = open_locked(cli.file).lock
         now = {"python": str(lock.python), "torch": lock.torch_build.label, "image": lock.base_image}
         assert row["locked"] != row["possible"] == now[element]
 

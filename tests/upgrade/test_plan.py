@@ -1,6 +1,7 @@
 import pytest
 
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from tests.support.images import succeed
 from tests.support.upgrades import edit, publish_newer, solved, top
 from tests.support.wheels import make_wheel
@@ -140,7 +141,7 @@ def test_latest_goes_as_far_as_the_file_and_the_drivers_allow(cli):
     ran = cli("plan", "--latest", "--json")
     assert order(ran.json) == ["image", "torch"] and "plan-held-back" in ran.codes()
     walk(cli, "--latest")
-    assert Project(cli.file).lock.torch_build.label == "2.14.1+cu126"
+    assert open_locked(cli.file).lock.torch_build.label == "2.14.1+cu126"
     assert 'version = ">=2.6"' in cli.file.read_text()
 
 
@@ -178,11 +179,11 @@ def test_steps_lock_real_packages_and_end_at_the_target(cli, index, target_is_so
     steps = order(succeed(cli, "plan", "--to", "next.toml"))
     assert (steps, index.requests) == (["driver", "image", "torch", "transformers"], [])
     walk(cli, "--to", "next.toml", "--no-registry")
-    lock = Project(cli.file).full_lock
+    lock = open_locked(cli.file).full_lock
     assert (lock.packages["torchvision"].version, lock.packages["tokenizers"].version) == ("0.26.0", "0.22.0")
     assert lock.packages["numpy"].version == ("2.1.0" if target_is_solved else "2.0.0")
     if target_is_solved:
-        assert lock == Project(cli.folder / "next.toml").lock
+        assert lock == open_locked(cli.folder / "next.toml").lock
 
 
 def test_a_package_that_pins_torch_is_taken_along(cli, index):

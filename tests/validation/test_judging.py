@@ -11,7 +11,7 @@ from envlock.containers.gpu_access import routes
 from envlock.history.records import FOLDER, load_records, save_record
 from envlock.model.errors import InputError
 from envlock.probe.plan import MARKER, ProbePlan
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.process import Ran
 from envlock.system.settings import Settings
 from envlock.validation.checks.gpu_code import Scanner
@@ -56,7 +56,7 @@ def judge(cli):
     locked = f'torch = {{ version = "2.11.0", index = "pypi", file = "torch.whl", sha256 = "{"0" * 64}" }}'
     cli.file.write_text(f"{cli.file.read_text()}\n[lock.packages]\n{locked}\n")
     reseal(cli.file)
-    project = Project()
+    project = open_locked("env.lock.toml")
     healthy = {
         "image": ok(lock_id=project.lock_id, python="3.12.3", packages=[["torch", "2.11.0", SITE]]),
         "files": ok(intact=1, changed={}),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from envlock.history.records import load_records
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import Settings
 from envlock.workflows.validate.run import run_workload
 from tests.support.bases import derive
@@ -50,7 +50,7 @@ def test_no_gpu_is_partial_and_no_evidence(cli, engine, with_torch):
     }
     assert {"driver", "PTX kernel", "convolution"} <= set(ran.json["not_checked"])
     (record,) = load_records(cli.folder / ".envlock")
-    assert (record.image_id, record.lock_id) == (with_torch.build["id"], Project().lock_id)
+    assert (record.image_id, record.lock_id) == (with_torch.build["id"], open_locked("env.lock.toml").lock_id)
     assert not record.passed
     assert cli("promote", "canary").code != 0
     text = cli("validate", "--no-gpu").out
@@ -152,7 +152,7 @@ def test_an_image_changed_by_hand_names_each_change(cli, engine, with_torch):
 
 
 def test_another_locks_image_and_a_foreign_one_fail(cli, without_torch, _with_torch, local_base):
-    for image in (Project(_with_torch / "env.lock.toml").default_tag, local_base):
+    for image in (open_locked(_with_torch / "env.lock.toml").default_tag, local_base):
         ran = cli("validate", "--no-gpu", "--json", "--image", image)
         assert ran.code == 1 and ("image-not-locked", "image") in errors(ran), ran.out
     assert cli("validate", "--no-gpu", "--image", "absent:1").code == 3
@@ -214,8 +214,8 @@ def test_a_workload_runs_in_the_projects_folder(cli, without_torch, driver):
     )
     settings, image = Settings(driver_dir=str(driver())), without_torch.build["tag"]
 
-    measured = run_workload(Project(), image, "python bench.py", 2, settings=settings)
-    broken = run_workload(Project(), image, "echo loss=nan", 2, settings=settings)
+    measured = run_workload(open_locked("env.lock.toml"), image, "python bench.py", 2, settings=settings)
+    broken = run_workload(open_locked("env.lock.toml"), image, "echo loss=nan", 2, settings=settings)
 
     assert (measured.gpu, measured.pool) == ("NVIDIA H100 80GB HBM3", "hopper")
     assert [(dict(run.metrics), run.step_seconds) for run in measured.runs] == [

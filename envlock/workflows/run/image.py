@@ -1,6 +1,5 @@
 """The image for a run: the one that is here, the one that was pushed, or a new one."""
 
-
 from envlock.containers import labels
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.locking.extensions import changed_sources
