@@ -15,6 +15,9 @@ def run() -> int:
     gc.set_threshold(100_000)
     # As an interrupt, a SIGTERM unwinds the stack, which removes containers and scratch files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # So does the closing of the terminal, unless `nohup` asked for that to be ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     _stand_in_for_closed_streams()
 
     code: int | None = None

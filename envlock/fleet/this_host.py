@@ -19,7 +19,7 @@ from envlock.fleet.pasted.values import cuda_of_number, driver_in, one_line, pla
 from envlock.model.codec import decode
 from envlock.model.errors import SurroundingsError
 from envlock.model.findings import gap
-from envlock.model.identity import digest_of
+from envlock.model.identity import id_in_manifest
 from envlock.model.snapshot import ContainerToolkit, Snapshot, SnapshotGpu
 from envlock.model.versions import Dotted
 from envlock.system.process import execute
@@ -64,7 +64,7 @@ def look(route: GpuRoute, environment: list[Path] | None = None) -> Snapshot:
         nvcc=_nvcc(),
         os=_os_name(),
         glibc=version_in(platform.libc_ver()[1]),
-        image_lock_id=digest_of(manifest) if manifest else None,
+        image_lock_id=id_in_manifest(manifest) if manifest else None,
     )
 
 

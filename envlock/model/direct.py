@@ -7,6 +7,7 @@ from envlock.model.assignments import assignments
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.paths import parse_relative_path
+from envlock.model.secrets import without_credentials as without_credentials
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 _NAMED = r"([A-Za-z0-9][\w.-]*)\s*(\[[\w.,\s-]*\])?\s*@\s*"
@@ -102,8 +103,3 @@ def source_kind(source: str) -> SourceKind:
     if source.startswith("."):
         return "path"
     return "url" if "://" in source else "index"
-
-
-def without_credentials(text: str) -> str:
-    """Remove the user and password from each http(s) URL. The user of an ssh URL is no secret."""
-    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)

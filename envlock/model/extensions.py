@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
-from envlock.model.direct import is_direct, parse_direct, without_credentials
+from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError
 from envlock.model.packages import (
     Commit,
@@ -26,9 +26,8 @@ def parse_extension(text: str) -> str:
         return parse_requirement(text)
     direct = parse_direct(text)
     location = direct.location
-    if direct.marker or location != without_credentials(location):
-        fix = "leave passwords to git's credential helper, or list it under python.packages"
-        raise InputError("an extension is a plain path or URL, with no marker and no password", fix)
+    if direct.marker:
+        raise InputError("an extension's path or URL takes no marker", "list it under python.packages")
     if location.endswith(".whl"):
         raise InputError("a wheel is compiled already", "list it under python.packages")
     return location

@@ -14,7 +14,7 @@ _SECRET_ENDING = re.compile(r".*_(?:key|key_id|pwd|connection_string)|key")
 # These say where a secret is kept or how it is used, as HF_TOKEN_PATH and SSH_AUTH_SOCK do.
 _ABOUT_A_SECRET = re.compile(
     r".*_(?:path|file|dir|sock|name|type|mode|method|limit|length|size|count|budget|timeout|ttl|expiry)"
-    r"|(?:.*_)?(?:(?:pad|eos|bos|unk|sep|cls|mask)_token(?:_id)?|(?:public|cache|gpg|sort|primary)_key)"
+    r"|(?:.*_)?(?:(?:pad|eos|bos|unk|sep|cls|mask)_token(?:_id)?|(?:public|cache|gpg|recv|sort|primary)_key)"
 )
 # An empty value, a switch, a small number, a path, or the name of another variable.
 _HARMLESS_VALUE = re.compile(
@@ -26,12 +26,12 @@ _KNOWN_TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|xox[abeprs]-[\w-]{20,}|sk-(?:proj-|ant-)[\w-]{30,}|sk-[A-Za-z0-9]{32,}"
     r"|pypi-AgE[\w-]{30,}|nvapi-[\w-]{30,}|AIza[\w-]{35}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?-----END [A-Z ]*PRIVATE KEY-----|.*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w+/=\s-]|\\n)*"
 )
 
 # A login ends at the last @ before the path. The user of an ssh URL is no secret, and git needs it.
 _LOGIN = re.compile(r"(?<=://)(?!(?<=ssh://)[\w.-]+@|git@)[^/\s\"]+@")
-_URL_WITH_QUERY = re.compile(r"(?P<start>://[^\s\"'?#]*)\?(?P<query>[^\s\"'#;<>`]*[^\s\"'#;<>`.,:)])")
+_URL_WITH_QUERY = re.compile(r"(?P<start>://[^\s\"'?#]*)\?(?P<query>[^\s\"'\\#;<>`]*[^\s\"'\\#;<>`.,:)])")
 # A server may take its token under any name, so only fields that are known to select a file are kept.
 _PUBLIC_FIELDS = frozenset(
     ("alt", "at", "dl", "download", "format", "inline", "job", "raw", "ref", "ref_type", "rev", "version")
@@ -43,13 +43,28 @@ _ASSIGNMENT = re.compile(
     r"|(?<=[\"'])(?P<header>[A-Za-z][\w-]*): *(?:(?:Bearer|Basic|[Tt]oken) +)?)"
     r"(?=[\"']?(?P<value>[^\s\"';&|]*))"
 )
+# In a script these are more often a sort key or a file, and a value with brackets is code.
+_EVERYDAY_NAMES = ("key", "sig", "signature", "pass")
+_CODE = re.compile(r"[(\[{]")
+_PACKAGE_FILE = (".whl", ".gz", ".tgz", ".bz2", ".xz", ".zip")
 
 
 def may_be_secret(name: str, value: str) -> bool:
     """Return whether a variable, build argument or label may be a secret, by its name or by its value."""
-    if is_secret_name(name) and not _HARMLESS_VALUE.fullmatch(value):
-        return True
-    return holds_secret(value)
+    return is_named_secret(name, value) or holds_secret(value)
+
+
+def is_named_secret(name: str, value: str) -> bool:
+    """Return whether the name is a secret's, and the value is more than a switch or a path."""
+    return is_secret_name(name) and not _HARMLESS_VALUE.fullmatch(value)
+
+
+def is_withheld(name: str, value: str) -> bool:
+    """Return whether a variable of build.env reaches the build as a secret, and not in the Dockerfile.
+
+    That is so for a secret, and for a ${NAME} that stands in the place of one.
+    """
+    return may_be_secret(name, re.sub(r"\$\{\w+\}", "a-secret", value))
 
 
 def is_secret_name(name: str) -> bool:
@@ -66,6 +81,18 @@ def holds_secret(text: str) -> bool:
     return bool(secrets_in(text))
 
 
+def shows_secret(text: str) -> bool:
+    """Return whether a text holds a secret, counting a field of a URL's query only if it is named like one.
+
+    This is the test for refusing something, since `?id=` and its like are everyday parts of a download.
+    """
+
+    def keep_secret_fields(url: re.Match[str]) -> str:
+        return f"{url['start']}?{'&'.join(filter(_is_secret_field, url['query'].split('&')))}"
+
+    return holds_secret(_URL_WITH_QUERY.sub(keep_secret_fields, text))
+
+
 def secrets_in(text: str) -> list[str]:
     """Return the parts of a text that may be secrets, as they are written."""
     found = [login.removesuffix("@") for login in _LOGIN.findall(text)]
@@ -77,7 +104,8 @@ def secrets_in(text: str) -> list[str]:
 
     for match in _ASSIGNMENT.finditer(text):
         name = match["variable"] or match["flag"] or match["header"]
-        if is_secret_name(name) and not _HARMLESS_VALUE.fullmatch(match["value"]):
+        is_code = name in _EVERYDAY_NAMES or _CODE.search(match["value"])
+        if is_named_secret(name, match["value"]) and not is_code:
             found.append(match["value"])
 
     return [secret for secret in dict.fromkeys(found) if not _is_reference(secret)]
@@ -97,7 +125,13 @@ def redact(text: str) -> str:
     """Return the text as it may be shown: with *** for logins, private queries and well-known tokens."""
 
     def hide_private_fields(url: re.Match[str]) -> str:
-        return f"{url['start']}?{'&'.join(map(_shown_field, url['query'].split('&')))}"
+        is_package = url["start"].endswith(_PACKAGE_FILE)
+        fields = url["query"].split("&")
+        for number, field in enumerate(fields):
+            if _is_secret_field(field) or (is_package and not _is_public(field)):
+                name, equals, _ = field.partition("=")
+                fields[number] = f"{name}={HIDDEN}" if equals else HIDDEN
+        return f"{url['start']}?{'&'.join(fields)}"
 
     text = _LOGIN.sub(f"{HIDDEN}@", text)
     text = _URL_WITH_QUERY.sub(hide_private_fields, text)
@@ -108,13 +142,8 @@ def _is_public(field: str) -> bool:
     return field.partition("=")[0] in _PUBLIC_FIELDS
 
 
-def _shown_field(field: str) -> str:
-    if _is_public(field):
-        return field
-    name, equals, _ = field.partition("=")
-    if not equals:
-        return HIDDEN
-    return f"{name}={HIDDEN}"
+def _is_secret_field(field: str) -> bool:
+    return is_secret_name(field.partition("=")[0])
 
 
 def _is_reference(text: str) -> bool:

@@ -56,11 +56,18 @@ def head_of(path: Path) -> str:
         return ""
 
 
-def describe(plan: ProbePlan) -> Data:
+def _lock_id(manifest: Path) -> str | None:
+    """Return the id that the image's lock.json states, or else its hash."""
     try:
-        lock_id = "sha256:" + hashlib.sha256(Path(plan.manifest).read_bytes()).hexdigest()
+        data = manifest.read_bytes()
     except OSError:
-        lock_id = None
+        return None
+    stated = re.search(rb'(?m)^ "id": "(sha256:\w+)"', data)
+    return stated[1].decode() if stated else "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def describe(plan: ProbePlan) -> Data:
+    lock_id = _lock_id(Path(plan.manifest))
     packages = [[dist.name, dist.version, str(dist.info.parent)] for dist in distributions()]
     return {"lock_id": lock_id, "python": platform.python_version(), "packages": packages}
 

@@ -2,15 +2,7 @@
 
 import re
 
-
-def redact(text: str) -> str:
-    """Return the text without the user and password of any URL in it, or a URL's signed query."""
-    if "://" not in text:
-        return text
-    text = re.sub(r"(?<=://)(?!git@)[^/\s\"]+@", "***@", text)
-    return re.sub(
-        r"(?i)([?&][\w-]*(?:token|signature|sig|key|credential|password)=)[^&\s\"']+", r"\1***", text
-    )
+from envlock.model.secrets import redact as redact
 
 
 def shown(url: str) -> str:

@@ -1,7 +1,6 @@
 """What moved between two locks, sorted into elements: `gpu`, `driver`, `image`, `torch`, `python`, `arch`,
 and each other package by name. What moved only because an element did is listed under that element."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,10 +9,11 @@ from envlock.lockfile.writer import toml_value
 from envlock.model.archs import Arch
 from envlock.model.bases import Base
 from envlock.model.hardware import Host
-from envlock.model.identity import image_manifest, lock_id
+from envlock.model.identity import image_contents, lock_id, withhold_secrets
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
+from envlock.model.secrets import without_credentials
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
@@ -166,10 +166,10 @@ def _image_changes(old: LockedSpec, new: LockedSpec) -> list[Change]:
 
 def _recipe(side: LockedSpec) -> dict[str, str]:
     """Return the keys at the top of the file that go into the image as they stand."""
-    manifest = json.loads(image_manifest(side.spec, side.lock._replace(packages={})))
+    manifest = image_contents(withhold_secrets(side.spec), side.lock._replace(packages={}))
     keys = {f"{table}.{key}": value for table in ("image", "build") for key, value in manifest[table].items()}
     if side.spec.build.extensions:
-        keys["build.extensions"] = side.spec.build.extensions
+        keys["build.extensions"] = tuple(map(without_credentials, side.spec.build.extensions))
     return {key: toml_value(value) for key, value in {"name": side.spec.name, **keys}.items()}
 
 

@@ -50,7 +50,10 @@ class BuildPlan(NamedTuple):
     @property
     def secrets(self) -> Secrets:
         indexes = Indexes(self.settings, self.project.lock.suffix)
-        return site_secrets({name: indexes.url_of(name) for name in self.index_names}, self.settings)
+        urls = {name: indexes.url_of(name) for name in self.index_names}
+        # build.env is set only where a source is built.
+        build_env = self.project.spec.build.env if self.project.lock.extensions.all else EMPTY
+        return site_secrets(urls, self.settings, build_env)
 
 
 def buildable(file: File) -> Project:

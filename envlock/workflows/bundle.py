@@ -8,13 +8,15 @@ from envlock.containers.engine import Engine
 from envlock.image.bundle import folder as layout
 from envlock.image.bundle.images import load_base, locked_config, save_base
 from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.lockfile.masking import mask, masked_lines
 from envlock.locking.extensions import save_sources, sources_of
 from envlock.locking.inputs import fetch_build_inputs, pinned_project
 from envlock.model.build_inputs import UV_PATH
 from envlock.model.errors import InputError, Refusal
-from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
+from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.rendered import BUNDLE
+from envlock.model.wording import listed
 from envlock.project import File, Project
 from envlock.system.downloads import copy_file
 from envlock.system.files import replacing_folder
@@ -67,6 +69,7 @@ def bundle(
         project, findings = pinned_project(project, settings, progress)
         with replacing_folder(folder) as scratch:
             _fill(scratch, project, settings, progress)
+        findings += tuple(_secrets_left_out(project))
 
     manifest = layout.read_manifest(folder)
     findings = in_order((*findings, *_check(folder, manifest, project.full_lock)))
@@ -118,8 +121,15 @@ def _fill(folder: Path, project: Project, settings: Settings, progress: Progress
         copy_file(sources.wheel(name, package), folder / path)
 
     save_sources(project, folder / layout.SOURCES, settings, progress)
-    (folder / DEFAULT_FILE).write_bytes(project.document.text.encode())
+    (folder / DEFAULT_FILE).write_bytes(mask(project.document.text).encode())
     layout.write_manifest(folder, project.lock_id)
+
+
+def _secrets_left_out(project: Project) -> Iterator[Finding]:
+    if lines := masked_lines(mask(project.document.text)):
+        message = f"the bundle's copy of the file lacks the secrets on line {listed(list(map(str, lines)))}"
+        fix = "a build from the bundle needs only those of build.env: write them into the copy there"
+        yield note("secret-left-out", "image", message, fix)
 
 
 def _check(folder: Path, manifest: layout.Manifest, lock: Lock) -> list[Finding]:

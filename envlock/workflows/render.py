@@ -17,12 +17,13 @@ from envlock.image.render.pylock import pylock_text
 from envlock.image.render.template import Override
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.codec import EMPTY
-from envlock.model.errors import InputError
+from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of, warning
 from envlock.model.lock import Lock
 from envlock.model.rendered import HEADER, PYLOCK, REQUIREMENTS, Layout
 from envlock.model.wording import listed
 from envlock.project import File, Project
+from envlock.rules.secrets import secrets_in_image
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings, load_settings
@@ -154,6 +155,9 @@ def rendered_files(
         override = Override(str(path), decode_pasted(read_bytes(path, 2**20)))
 
     lock = project.full_lock
+    if exposed := list(secrets_in_image(project.spec.image, override.text if override else "")):
+        raise Refusal(*exposed)
+
     texts = render_files(project.spec, lock, project.facts, layout, override, images, own_files)
     if not layout.prepared:
         lists = file_lists(project.spec, lock, TeamFiles(project.path))

@@ -1,4 +1,4 @@
-"""Gives the running uid a name and a home where /etc/passwd has none."""
+"""Give the running uid a name and a home where /etc/passwd has none."""
 
 import os
 import pwd
@@ -6,13 +6,14 @@ import pwd
 _look_up = pwd.getpwuid
 
 
-def _getpwuid(uid):
+def _getpwuid(uid: int) -> pwd.struct_passwd:
     try:
         return _look_up(uid)
     except KeyError:
         if uid != os.getuid():
             raise
-        name, home = os.environ.get("USER", "envlock"), os.environ.get("HOME", "/home/envlock")
+        name = os.environ.get("USER", "envlock")
+        home = os.environ.get("HOME", "/home/envlock")
         return pwd.struct_passwd((name, "x", uid, os.getgid(), "", home, "/bin/sh"))
 
 

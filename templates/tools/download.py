@@ -1,8 +1,10 @@
-"""Getting locked files inside a build. Standard library only; Python 3.7 and later.
+"""Get locked files inside a build. Standard library only; Python 3.7 and later.
 
 A file is taken from the step's folder, else from the engine's cache, else from its index or URL. Whichever it
 is, it must have the locked hash.
 """
+
+from __future__ import annotations
 
 import base64
 import hashlib
@@ -13,28 +15,46 @@ import ssl
 import sys
 import tempfile
 import time
-from http.client import HTTPException
+from collections.abc import Iterator
+from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
-STEP = Path("/run/step")
-CACHE = Path("/var/cache/envlock")
-LOCAL_WHEELS = Path("/var/local/wheels")
-SECRETS = Path("/run/secrets")
+from folders import Folders
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 10
 
 
-def use_secrets():
-    """The secret `network` holds NAME=VALUE lines, and `ca` holds certificates."""
-    network, certificates = SECRETS / "network", SECRETS / "ca"
-    lines = network.read_text(errors="replace").splitlines() if network.is_file() else []
-    os.environ.update(line.split("=", 1) for line in lines if "=" in line)
+class DownloadFailed(SystemExit):
+    """Ends the script with a message, unless it is caught. `status` is the server's, if it answered."""
+
+    def __init__(self, url: str, problem: Exception) -> None:
+        super().__init__(f"Failed to download {_without_login(url).partition('?')[0]}: {problem}")
+        self.status = problem.code if isinstance(problem, HTTPError) else None
+
+
+def read_secrets(folders: Folders) -> dict[str, str]:
+    """Return the variables that the secrets give: `network` has NAME=VALUE lines, and `ca` certificates."""
+    variables = {}
+
+    network = folders.secrets / "network"
+    if network.is_file():
+        for line in network.read_text(encoding="utf-8", errors="replace").splitlines():
+            name, equals, value = line.partition("=")
+            if equals:
+                variables[name] = value
+
+    certificates = folders.secrets / "ca"
     if certificates.is_file() and certificates.stat().st_size:
-        os.environ.update(SSL_CERT_FILE=str(certificates), GIT_SSL_CAINFO=str(certificates))
+        variables["SSL_CERT_FILE"] = str(certificates)
+        variables["GIT_SSL_CAINFO"] = str(certificates)
+    return variables
 
 
-def sha256_of(path):
+def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         for chunk in iter(lambda: stream.read(2**20), b""):
@@ -42,28 +62,25 @@ def sha256_of(path):
     return digest.hexdigest()
 
 
-def check_hash(name, found, locked):
+def check_hash(name: str, found: str, locked: str) -> None:
     if found != locked:
         sys.exit(f"Hash mismatch for `{name}`: it has {found}, and the lock has {locked}")
 
 
-def obtain(name, file, sha256, origin):
+def obtain(folders: Folders, name: str, file: str, sha256: str, origin: str) -> Path:
     """Return the path of a locked file. `origin` is its URL, or the name of its index."""
-    for given in (STEP / file, LOCAL_WHEELS / file):
+    for given in (folders.step / file, folders.local_wheels / file):
         if given.is_file():
             check_hash(file, sha256_of(given), sha256)
             return given
-    cached = CACHE / sha256 / file
+
+    cached = folders.cache / sha256 / file
     if cached.is_file() and sha256_of(cached) == sha256:
         return cached
 
-    url = (
-        origin if "://" in origin else next((url for url, each in links(name, origin) if each == file), None)
-    )
-    if url is None:
-        sys.exit(f"Failed to download {file}: the index {origin} does not list it")
+    url = _locate(name, file, origin)
     cached.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=str(CACHE)) as scratch:
+    with tempfile.TemporaryDirectory(dir=folders.cache) as scratch:
         part = Path(scratch, file)
         check_hash(file, save(url, part), sha256)
         part.replace(cached)
@@ -71,67 +88,136 @@ def obtain(name, file, sha256, origin):
     return cached
 
 
-def links(name, index):
+def _locate(name: str, file: str, origin: str) -> str:
+    if "://" in origin:
+        return origin
+    for url, listed in links(name, origin):
+        if listed == file:
+            return url
+    sys.exit(f"Failed to download {file}: the index {origin} does not list it")
+
+
+def links(name: str, index: str) -> Iterator[tuple[str, str]]:
     """Yield the URL and the name of each file on a package's page."""
     places = os.environ.get("INDEX_" + re.sub(r"\W", "_", index).upper(), "").split()
     if not places:
         sys.exit(f"Failed to download {name}: the secret `network` gives no URL for the index {index}")
+
     for place in places:
-        page = place if index == "find-links" else f"{place.rstrip('/')}/{name}/"
-        with tempfile.NamedTemporaryFile() as copy:
-            save(page, Path(copy.name), accept="text/html")
-            text = copy.read().decode(errors="replace")
+        if index == "find-links":
+            page, text = _read_page(place)
+        else:
+            page, text = _read_package_page(place.rstrip("/"), name)
         for link in re.findall(r"""href=["']?([^"'\s>#]+)""", text):
             url = urljoin(page, html.unescape(link))
             yield url, unquote(urlsplit(url).path.rpartition("/")[2])
 
 
-def save(url, target, accept="*/*"):
-    """Download to `target`, trying again after a passing fault, and return the hash."""
+def _read_package_page(index: str, name: str) -> tuple[str, str]:
+    try:
+        return _read_page(f"{index}/{name}/")
+    except DownloadFailed as failure:
+        if failure.status != 404 or index.endswith("simple"):
+            raise
+    # devpi serves /USER/INDEX/NAME/ only to the installers that it knows, and this page to all.
+    return _read_page(f"{index}/+simple/{name}/")
+
+
+def _read_page(url: str) -> tuple[str, str]:
+    """Return a page's URL after any redirects, which its links are relative to, and its text."""
+    with tempfile.NamedTemporaryFile() as copy:
+        final_url, _ = _download(url, Path(copy.name), "text/html")
+        return final_url, copy.read().decode(errors="replace")
+
+
+def save(url: str, target: Path) -> str:
+    """Download a file to `target`, and return its hash."""
+    return _download(url, target, "*/*")[1]
+
+
+def _download(url: str, target: Path, accept: str) -> tuple[str, str]:
+    """Download to `target`, trying again after a passing fault. Return the final URL and the hash."""
     retries = int(os.environ.get("HTTP_RETRIES", 3))
-    for attempt in range(retries + 1):
+    attempt = 0
+    while True:
         try:
-            digest = hashlib.sha256()
-            with _open(url, accept) as reply, target.open("wb") as stream:
-                for chunk in iter(lambda: reply.read(2**18), b""):
-                    digest.update(chunk)
-                    stream.write(chunk)
-                if reply.length:
-                    raise HTTPException("the reply was cut short")
-            return digest.hexdigest()
+            with _follow(url, accept) as reply:
+                return reply.url, _write(reply, target)
         except (OSError, HTTPException) as problem:
             lasting = isinstance(problem, HTTPError) and problem.code < 500 and problem.code != 429
-            if lasting or attempt == retries:
-                sys.exit(f"Failed to download {_bare(url).partition('?')[0]}: {problem}")
-            time.sleep(2**attempt / 2)
-    raise AssertionError
+            if lasting or attempt >= retries:
+                raise DownloadFailed(url, problem) from None
+        time.sleep(2**attempt / 2)
+        attempt += 1
 
 
-def _open(url, accept):
-    request = Request(_bare(url), headers={"Accept": accept, "User-Agent": "envlock"})
+def _write(reply: HTTPResponse, target: Path) -> str:
+    digest = hashlib.sha256()
+    with target.open("wb") as stream:
+        for chunk in iter(lambda: reply.read(2**18), b""):
+            digest.update(chunk)
+            stream.write(chunk)
+    if reply.length:
+        raise HTTPException("the reply was cut short")
+    return digest.hexdigest()
+
+
+def _follow(url: str, accept: str) -> HTTPResponse:
+    """Open a URL and follow its redirects. Each server is sent its own login, and no other's."""
+    for _ in range(_MOST_REDIRECTS):
+        try:
+            return _open(url, accept)
+        except HTTPError as reply:
+            if reply.code not in _REDIRECTS:
+                raise
+            url = urljoin(url, reply.headers.get("Location", ""))
+            if not url.startswith(("http://", "https://")):
+                raise
+    raise HTTPException("there are too many redirects")
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    def redirect_request(self, *_: object, **__: object) -> None:
+        """Leave the redirect to the caller, who gets it as an HTTPError."""
+
+
+def _open(url: str, accept: str) -> HTTPResponse:
+    request = Request(_without_login(url), headers={"Accept": accept, "User-Agent": "envlock"})
     login = _login_for(url)
     if login:
-        # It is not sent on to another server, such as the storage that an index redirects to.
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+        request.add_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+
     context = ssl.create_default_context()
-    paths = ssl.get_default_verify_paths()
-    if not (login or paths.cafile or (paths.capath and any(Path(paths.capath).iterdir()))):
-        # The base has no certificates at all. Nothing secret is sent, and the hash vouches for the file.
+    if not login and not _has_certificates():
+        # Nothing secret is sent, and the hash vouches for the file.
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    return urlopen(request, timeout=float(os.environ.get("HTTP_TIMEOUT", 30)), context=context)
+
+    opener = build_opener(_NoRedirects, HTTPSHandler(context=context))
+    reply: HTTPResponse = opener.open(request, timeout=float(os.environ.get("HTTP_TIMEOUT", 30)))
+    return reply
 
 
-def _login_for(url):
-    """Return the user and password that any index of the same server was given with."""
-    indexes = [
-        each for name, value in os.environ.items() if name.startswith("INDEX_") for each in value.split()
-    ]
-    for place in map(urlsplit, [url, *indexes]):
-        if place.username and urlsplit(_bare(place.geturl()))[:2] == urlsplit(_bare(url))[:2]:
+def _has_certificates() -> bool:
+    paths = ssl.get_default_verify_paths()
+    return bool(paths.cafile or (paths.capath and any(Path(paths.capath).iterdir())))
+
+
+def _login_for(url: str) -> str | None:
+    """Return the user and password of the URL, or else of any index on the same server."""
+    places = [url]
+    for name, value in os.environ.items():
+        if name.startswith("INDEX_"):
+            places += value.split()
+
+    server = urlsplit(_without_login(url))
+    for place in map(urlsplit, places):
+        same_host = place.netloc.rpartition("@")[2] == server.netloc
+        # A login may move up to https, and never down from it.
+        if place.username and same_host and server.scheme in (place.scheme, "https"):
             return f"{unquote(place.username)}:{unquote(place.password or '')}"
     return None
 
 
-def _bare(url):
+def _without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url)

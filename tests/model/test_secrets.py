@@ -1,5 +1,7 @@
 """What counts as a secret, and how it is taken out of a URL or a message."""
 
+import json
+
 import pytest
 
 from envlock.model.secrets import holds_secret, may_be_secret, redact, without_credentials
@@ -73,6 +75,8 @@ def test_a_secret_is_known_inside_a_text(text):
         "tool login --token $HF_TOKEN",
         "https://me:${TOKEN}@example.com/simple",
         "tool --no-auth --verbose",
+        "apt-key adv --recv-key 3BF863CC",
+        "python -c 'login(token=os.environ[name]); sorted(rows, key=len)'",
     ],
 )
 def test_a_text_without_a_secret_passes(text):
@@ -98,5 +102,10 @@ def test_a_url_loses_its_credentials_and_nothing_else(written, kept):
 
 
 def test_a_message_shows_stars_for_secrets():
-    message = f"cannot get https://u:p@h/x?ref=main&code=a==&b: 401 for {HF_TOKEN}"
-    assert redact(message) == "cannot get https://***@h/x?ref=main&code=***&***: 401 for ***"
+    message = f"cannot get https://u:p@h/x.whl?ref=main&code=a==&b: 401 for {HF_TOKEN}"
+    assert redact(message) == "cannot get https://***@h/x.whl?ref=main&code=***&***: 401 for ***"
+
+
+def test_an_ordinary_query_is_shown_and_json_stays_json():
+    said = ['get "https://h/w?id=17&sig=q8Zr2mWx"', "-----BEGIN PRIVATE KEY-----\nMIIE\n"]
+    assert json.loads(redact(json.dumps(said))) == ['get "https://h/w?id=17&sig=***"', "***"]

@@ -1,9 +1,10 @@
-"""Getting at a pinned base, in its registry or in the engine."""
+"""Pull a pinned base, and read its files in the engine or in its registry."""
 
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -68,7 +69,7 @@ def engine_name(
     return name
 
 
-def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple[Registry, "Image"]:
+def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple[Registry, Image]:
     registry = Registry(base.image, settings)
     image = registry.image(platform, base.digest)
     if image is None:
@@ -79,7 +80,7 @@ def remote_image(base: Base, platform: Platform, settings: Settings) -> tuple[Re
 def contents_of(
     base: Base, platform: Platform, settings: Settings, progress: Progress, *, no_registry: bool = False
 ) -> BaseContents:
-    """Return what a base holds. It is read once: from the engine if that has it, else from the registry."""
+    """Return what a base holds. It is read once: in the engine if one answers, else from the registry."""
     if not (base.local_id or base.digest):
         raise SurroundingsError(f"{base.image} is not pinned yet, so its files have not been read")
 
@@ -95,14 +96,19 @@ def contents_of(
                 f"the files of {base.image} have not been read", "leave out --no-registry"
             )
 
+        # A build needs the image in the engine anyway, so pulling it now saves a second download.
+        # The engine may lack a login or a route that envlock has, and then the registry is read.
         try:
-            return _from_registry(base, platform, settings)
-        except (tarfile.TarError, zlib.error, EOFError):
-            # An engine unpacks more kinds of layer than Python does, zstd among them.
             engine = Engine.find(settings)
-            return _from_engine(
-                engine, engine.require(engine_name(base, platform, engine, settings, progress))
-            )
+            name = engine_name(base, platform, engine, settings, progress)
+            return _from_engine(engine, engine.require(name))
+        except SurroundingsError as problem:
+            no_engine = problem
+
+        # An engine unpacks more kinds of layer than Python does, zstd among them.
+        with suppress(tarfile.TarError, zlib.error, EOFError):
+            return _from_registry(base, platform, settings)
+        raise no_engine
 
     return recall_or_learn(BaseContents, f"{__version__} {base.local_id or base.digest} {platform}", read)
 

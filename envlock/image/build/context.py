@@ -7,21 +7,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from envlock.image.build.folders import contexts_folder
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
 from envlock.model.rendered import RENDERED
 from envlock.system.files import exclusive, replacing_folder
-from envlock.system.settings import cache_dir
 from envlock.system.trees import make_folder
 
 
 @contextmanager
-def passing_context(file: Path) -> Iterator[Path]:
-    """Yield an empty folder for one build.
+def passing_context(file: Path, client: str = "") -> Iterator[Path]:
+    """Yield an empty folder for one build of `file` by the engine's `client`.
 
     Its path is always the same, so BuildKit takes only what has changed.
     """
-    home = cache_dir() / "contexts" / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
+    home = contexts_folder(client) / hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:16]
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder = home / "context"
     with exclusive(home):

@@ -1,4 +1,4 @@
-"""Running a build: the client that can do it, its flags, and what a failure means."""
+"""Find a client that can build, and run the build with it."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from typing import NamedTuple, TextIO
 
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.image.build.failures import failure_of
+from envlock.image.build.folders import scratch_folder
 from envlock.image.build.podman import stop_podman, tidying_up
 from envlock.image.build.secrets import Secrets
 from envlock.image.build.watch import Watch
@@ -45,10 +46,15 @@ def parse_network(text: str) -> str:
     return text
 
 
-def find_builder(engine: Engine) -> Builder:
+def find_builder(engine: Engine, *, same_id: bool = True) -> Builder:
+    """Return the command that builds on this engine.
+
+    With `same_id`, Docker rewrites timestamps if it can. That compresses every layer again, so it is slow.
+    """
     if engine.kind == "podman":
-        stamps = [f"--source-date-epoch={EPOCH}", "--rewrite-timestamp"]
-        stamps = stamps if engine.version >= (5, 6) else [f"--timestamp={EPOCH}"]
+        stamps = [f"--timestamp={EPOCH}"]
+        if engine.version >= (5, 6):
+            stamps = [f"--source-date-epoch={EPOCH}", "--rewrite-timestamp"]
         flags = ("--layers", "--force-rm", "--identity-label=false", *stamps)
         return Builder(engine, (engine.command, "build", *flags), True)
     if engine.version < (20, 10):
@@ -58,9 +64,10 @@ def find_builder(engine: Engine) -> Builder:
         if _has_own_buildkit(client):
             return Builder(engine, (client, "build", "--progress=plain"), False)
         if execute([client, "buildx", "version"], timeout=engine.timeout).code == 0:
-            rewrites = engine.version >= (26,) and "io.containerd.snapshotter" in engine.call("info")
             command = (client, "build", "--progress=plain", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}")
-            return Builder(engine, command if rewrites else (*command, "--load"), rewrites)
+            if same_id and engine.version >= (26,) and "io.containerd.snapshotter" in engine.call("info"):
+                return Builder(engine, command, True)
+            return Builder(engine, (*command, "--load"), False)
 
     raise SurroundingsError(
         f"{engine.command} cannot build with BuildKit: it lacks the buildx plugin",
@@ -94,7 +101,7 @@ class Build(NamedTuple):
 
 @contextmanager
 def run_build(build: Build, progress: Progress) -> Iterator[ImageInfo]:
-    """Build under a passing name. Unless the block gives the image another, it is gone afterwards."""
+    """Build under a temporary name. Unless the block gives the image another, it is gone afterwards."""
     name = f"envlock-unchecked:{os.urandom(6).hex()}"
     engine = build.builder.engine
     try:
@@ -119,19 +126,21 @@ def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
         watch(line)
 
     # Whole layers pass through the builder's scratch folder, which an interrupt would leave behind.
-    roomy = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
+    roomy = scratch_folder(builder.command[0])
     with tempfile.TemporaryDirectory(prefix="envlock-", dir=roomy, ignore_cleanup_errors=True) as scratch:
         archive = Path(scratch, "image.tar")
         output = []
         if builder.needs_archive:
             output.append(f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"')
-        with secrets.as_options() as mounts, tidying_up(builder.engine, log):
-            argv = [*builder.command, *output, *mounts, *arguments]
-            env = {**_DOCKER_ENV, "TMPDIR": scratch}
-            stop = stop_podman if builder.engine.kind == "podman" else terminate
+
+        argv = [*builder.command, *output, *secrets.as_options(Path(scratch)), *arguments]
+        env = {**_DOCKER_ENV, **secrets.environment, "TMPDIR": scratch}
+        stop = stop_podman if builder.engine.kind == "podman" else terminate
+        with tidying_up(builder.engine, log):
             ran = execute(argv, on_out=show, on_err=show, env=env, stop=stop)
         if ran.code:
             raise failure_of(builder.engine, log, build.log_file)
+
         if builder.needs_archive:
             progress("loading the image")
             builder.engine.load(archive)

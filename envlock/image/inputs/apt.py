@@ -15,7 +15,7 @@ from envlock.image.base.contents import paragraphs
 from envlock.model.build_inputs import AptPackage
 from envlock.model.codec import decode
 from envlock.model.errors import InputError, SurroundingsError
-from envlock.system.redact import redact
+from envlock.model.secrets import redact
 from envlock.system.settings import Settings
 
 # The root of a distro's own archive, up to any "-security". Both Python and `sed -E` read this.
@@ -29,8 +29,27 @@ for name in $optional; do
     if apt-cache show "$name" 2>/dev/null | grep -q ^Filename || apt-get install -s "$name" >/dev/null 2>&1
     then set -- "$@" "$name"; else echo "Unavailable: $name"; echo; fi
 done
-apt-get install --simulate -q --no-install-recommends -o APT::Cmd::Pattern-Only=true "$@" \
-    </dev/null >/tmp/plan || {{ cat /tmp/plan; exit {_NO_PLAN}; }}
+
+# A package that the base holds stays at its version, unless another version is asked for.
+held=$(apt-mark showhold | xargs -r dpkg-query -W -f '${{Package}}=${{Version}}\n')
+for name; do
+    for each in $held; do [ "${{each%%=*}}" != "$name" ] || name=$each; done
+    shift; set -- "$@" "$name"
+done
+
+plan() {{
+    apt-get install --simulate -q --no-install-recommends -o APT::Cmd::Pattern-Only=true "$@" \
+        </dev/null >/tmp/plan 2>&1
+}}
+# A -dev package needs the very version of its library, so prefer the held versions and try again.
+plan_with_held_versions() {{
+    for each in $held; do
+        printf 'Package: /./\nPin: version %s\nPin-Priority: 999\n\n' "${{each#*=}}"
+    done >/etc/apt/preferences.d/00-envlock
+    plan "$@"
+}}
+plan "$@" || plan_with_held_versions "$@" || {{ cat /tmp/plan; echo Held: $held; exit {_NO_PLAN}; }}
+
 sed -nE 's/^Inst ([^ ]+) (\[[^]]*\] )?\(([^ ]+) .*/\1=\3/p' /tmp/plan | xargs -r apt-cache show || exit
 grep -hs '^Date:' /var/lib/apt/lists/*Release || true
 """
@@ -74,7 +93,10 @@ def resolve_apt(
         raise SurroundingsError(f"apt: {unreached[0]}", "name a mirror of the archive in ENVLOCK_APT_MIRROR")
     if ran.code == _NO_PLAN:
         causes = re.findall(r"(?m)^(?:E: | +(?=.*(?:Depends|Conflicts|Breaks):))(.*)", said)
-        raise InputError(f"apt cannot install this: {'; '.join(causes)}", "check the names and any versions")
+        fix = "check the names and any versions"
+        if held := re.search(r"(?m)^Held: (.+)", said):
+            fix += f"; the base holds {held[1]}, so ask for packages of the same version, as NAME=VERSION"
+        raise InputError(f"apt cannot install this: {'; '.join(causes)}", fix)
     if ran.code:
         raise SurroundingsError(f"apt did not run in the base: {redact(ran.complaint)}")
 

@@ -1,8 +1,5 @@
 """Standalone Pythons: python-build-standalone's archives, as uv knows them."""
 
-# Loading an HTTP library takes a tenth of a warm solve, so it waits until a request is made.
-# ruff: noqa: PLC0415
-
 import json
 import os
 import tempfile
@@ -21,13 +18,13 @@ from envlock.system.downloads import cache_path, cached, copy_file, hash_file, l
 from envlock.system.process import execute
 from envlock.system.settings import Settings
 
+_RELEASES = "https://github.com/astral-sh/python-build-standalone/releases/download"
+# These would change which Pythons uv lists, or their URLs.
 _SHAPE_THE_LIST = ("UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_PREFERENCE", "UV_NO_MANAGED_PYTHON")
 
 
 def find_python(version: Dotted, platform: Platform, facts: Facts) -> StandalonePython | None:
-    """Return the newest build of a version: from the catalog with its hash, else from uv's own list
-    without.
-    """
+    """Return the newest build of a version. One that only uv lists, and not the catalog, has no hash."""
     known = [
         StandalonePython(version=row.version, release=row.release, file=row.file, sha256=row.sha256)
         for row in facts.table(PythonBuild)
@@ -44,32 +41,40 @@ def fetch_python(python: StandalonePython, platform: Platform, settings: Setting
     """Return the archive on this machine, verified if its hash is locked."""
     if python.sha256 and (path := cached(python.sha256)):
         return path
-    mirror = (
-        settings.python_mirror or os.environ.get("UV_PYTHON_INSTALL_MIRROR") or python_home(platform)
-    ).rstrip("/")
-    folder = local_path(mirror)
-    location = (
-        folder / python.release / python.file if folder else f"{mirror}/{python.release}/{quote(python.file)}"
+
+    mirror = settings.python_mirror or os.environ.get("UV_PYTHON_INSTALL_MIRROR")
+    # uv lists its maker's mirror, and falls back on the releases themselves.
+    homes = [mirror] if mirror else dict.fromkeys((python_home(platform), _RELEASES))
+    problems = []
+    for home in homes:
+        try:
+            return _fetch_from(home.rstrip("/"), python, settings)
+        except (SurroundingsError, OSError) as problem:
+            problems.append(str(problem))
+
+    raise SurroundingsError(
+        f"cannot get Python {python.version}: {'; '.join(problems)}",
+        "name a mirror of python-build-standalone (a URL or a folder) in ENVLOCK_PYTHON_MIRROR; "
+        'or ask for the version that the distro has, and add "python3" to image.apt',
     )
-    try:
-        if python.sha256:
-            from envlock.system.http import Http
 
-            return Http(settings).fetch(location, python.sha256)
-        with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
-            if not isinstance(location, Path):
-                from envlock.system.http import Http
 
-                Http(settings).download(location, Path(scratch, "python"), None)
-                location = Path(scratch, "python")
-            copy_file(location, path := cache_path(hash_file(location)))
-        return path
-    except (SurroundingsError, OSError) as problem:
-        raise SurroundingsError(
-            f"cannot get Python {python.version}: {problem}",
-            "name a mirror of python-build-standalone (a URL or a folder) in ENVLOCK_PYTHON_MIRROR; "
-            'or ask for the version that the distro has, and add "python3" to image.apt',
-        ) from None
+def _fetch_from(home: str, python: StandalonePython, settings: Settings) -> Path:
+    from envlock.system.http import Http  # noqa: PLC0415  (`render` uses this module, and is offline)
+
+    location: str | Path = f"{home}/{python.release}/{quote(python.file)}"
+    if folder := local_path(home):
+        location = folder / python.release / python.file
+    if python.sha256:
+        return Http(settings).fetch(location, python.sha256)
+
+    with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
+        if not isinstance(location, Path):
+            Http(settings).download(location, Path(scratch, "python"), None)
+            location = Path(scratch, "python")
+        path = cache_path(hash_file(location))
+        copy_file(location, path)
+    return path
 
 
 def python_home(platform: Platform) -> str:

@@ -21,7 +21,7 @@ from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.codec import EMPTY
 from envlock.model.extensions import Extension
 from envlock.model.facts import Facts
-from envlock.model.identity import image_manifest, lock_id
+from envlock.model.identity import image_manifest, lock_id, withhold_secrets
 from envlock.model.lock import Lock
 from envlock.model.rendered import HEADER, Layout
 from envlock.model.spec import Spec
@@ -95,7 +95,7 @@ def _variables(
     python = str(lock.python.series)
     compiles = has_compiler(spec, lock, facts)
     return {
-        "spec": spec,
+        "spec": withhold_secrets(spec),
         "lock": lock,
         "header": HEADER,
         "own": posixpath.join(layout.within, layout.own),

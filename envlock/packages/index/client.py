@@ -14,10 +14,10 @@ from urllib.parse import unquote, urlsplit
 from envlock.model.errors import EnvlockError, InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
 from envlock.model.packages import LINKS, LockedPackage, canonical_name
+from envlock.model.secrets import redact
 from envlock.packages.cache import hash_of
 from envlock.packages.index.pages import ACCEPT, IndexFile, parse_page
 from envlock.packages.index.settings import PYPI, PYTORCH, extra_indexes, pypi_url, pytorch_url
-from envlock.system.redact import redact
 from envlock.system.settings import Settings, cache_dir
 
 if TYPE_CHECKING:
@@ -113,9 +113,15 @@ class Indexes:
             return self.wheelhouse.get(canonical_name(name), [])
         if index == LINKS:
             return [file for place in self.find_links for file in self.linked(place).get(name, ())]
-        url = f"{self.url_of(index)}/{canonical_name(name)}/"
+        root = self.url_of(index)
+        url = f"{root}/{canonical_name(name)}/"
         if url not in self._pages:
-            self._pages[url] = [self.authorised(file, index) for file in self._read_page(url, index)]
+            files = self._read_page(url, index)
+            if not files and index != PYTORCH and not root.endswith("simple"):
+                # devpi serves /USER/INDEX/NAME/ only to the installers that it knows, and this page to all.
+                with suppress(IndexUnreachable):
+                    files = self._read_page(f"{root}/+simple/{canonical_name(name)}/", index)
+            self._pages[url] = [self.authorised(file, index) for file in files]
         return self._pages[url]
 
     def home_of(self, name: str) -> str:

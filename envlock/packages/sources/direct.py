@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envlock.model.direct import Direct, file_name_in, git_source, source_kind, without_credentials
+from envlock.model.direct import Direct, file_name_in, git_source, source_kind
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
 from envlock.model.packages import DIRECT, LockedPackage, canonical_name
+from envlock.model.secrets import without_credentials
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.resolvers.resolution import Stub
 from envlock.packages.sources.store import SourceFacts, Sources, changed
@@ -34,7 +35,7 @@ def pin(direct: Direct, sources: Sources, kept: Mapping[str, LockedPackage]) -> 
     """Pin a place as it is now. A URL or a repository stays at its entry in `kept`, if it has one."""
     location = without_credentials(direct.location)
     stays = source_kind(location) != "path"
-    earlier = next((each for each in kept.values() if stays and each.url == location), None)
+    earlier = next((each for each in kept.values() if stays and _place_of(each) == location), None)
     if file_name_in(location).endswith(".whl"):
         pinned = _pin_wheel(location, sources, earlier)
     else:
@@ -46,13 +47,18 @@ def pin(direct: Direct, sources: Sources, kept: Mapping[str, LockedPackage]) -> 
     return pinned
 
 
+def _place_of(package: LockedPackage) -> str:
+    """Return a locked package's URL. Older locks have it with its whole query."""
+    return without_credentials(package.url or "")
+
+
 def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -> Pinned:
     file = IndexFile(file_name_in(location), location)
     if not file.version:
         raise InputError(f"{file.name} is not the name of a wheel", "keep the name that it was built with")
     name = canonical_name(file.name.partition("-")[0])
     if earlier and earlier.sha256:
-        path = sources.wheel(name, earlier)
+        path = sources.wheel(name, earlier._replace(url=location))
     elif source_kind(location) == "url":
         path = sources.download(name, location, None)
     else:

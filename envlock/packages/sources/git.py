@@ -7,10 +7,10 @@ import tempfile
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from envlock.model.direct import GitSource, without_credentials
+from envlock.model.direct import GitSource
 from envlock.model.errors import InputError, SurroundingsError
+from envlock.model.secrets import redact, without_credentials
 from envlock.system.process import execute
-from envlock.system.redact import redact
 
 _GIT_SECONDS = 1800
 
@@ -76,10 +76,24 @@ def _git(source: GitSource, *arguments: str) -> str:
     patience = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60", "GIT_TERMINAL_PROMPT": "0"}
     # Inside a git hook, these would point the commands at the user's own repository.
     hooked = [f"-u{name}" for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE") if name in os.environ]
-    ran = execute(["env", *hooked, "git", *arguments], timeout=_GIT_SECONDS, env=patience)
+    command = ["env", *hooked, "git", *map(without_credentials, arguments)]
+    ran = execute(command, timeout=_GIT_SECONDS, env=patience | _login_settings(source.url))
     if ran.code:
         cause = next((line for line in ran.err.splitlines() if line.startswith("fatal:")), ran.complaint)
         raise SurroundingsError(
             redact(f"git cannot read {source.url}: {cause}"), "check the URL, and your access"
         )
     return ran.out
+
+
+def _login_settings(url: str) -> dict[str, str]:
+    """Return the variables that give git a URL's login, to keep it out of arguments and .git/config."""
+    server = re.match(r"\w+://[^/]*/", url)
+    if not server or server[0] == without_credentials(server[0]):
+        return {}
+    number = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    return {
+        "GIT_CONFIG_COUNT": str(number + 1),
+        f"GIT_CONFIG_KEY_{number}": f"url.{server[0]}.insteadOf",
+        f"GIT_CONFIG_VALUE_{number}": without_credentials(server[0]),
+    }

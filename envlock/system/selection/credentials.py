@@ -4,6 +4,8 @@ import fnmatch
 import re
 from pathlib import Path
 
+from envlock.model.secrets import shows_secret
+
 # Each is the end of a path. A folder that matches is left out as a whole.
 CREDENTIALS = (
     *(".ssh", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk"),
@@ -26,6 +28,14 @@ _PRIVATE_KEY_LINE = re.compile(rb'(?:^|"private_key": *")-----BEGIN [A-Z ]*PRIVA
 _BUNDLES = (".pem", ".key", ".json")
 _SEARCHED_BYTES = 16_384
 
+# These say how to install a project, and so often hold an index's password or a URL's token.
+_RECIPES = (
+    *("*requirements*.txt", "*requirements*.in", "constraints*.txt", "environment*.y*ml", "Pipfile"),
+    *("pyproject.toml", "uv.toml", "pixi.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
+    *("Dockerfile*", "*.Dockerfile", "Containerfile", "*compose*.y*ml"),
+)
+_RECIPE = re.compile("|".join(map(fnmatch.translate, _RECIPES)))
+
 
 def is_credential_name(name: str) -> bool:
     """Return whether a path, given from the folder that is copied, is a well-known place for a secret."""
@@ -39,3 +49,11 @@ def is_private_key(path: Path) -> bool:
     if path.suffix in _BUNDLES:
         return bool(_PRIVATE_KEY_LINE.search(start))
     return bool(_PRIVATE_KEY.match(start))
+
+
+def is_recipe_with_secret(path: Path) -> bool:
+    """Return whether a file is a requirements file, a Dockerfile or the like, and holds a secret."""
+    in_their_folder = path.parent.name == "requirements" and path.suffix in (".txt", ".in")
+    if not (in_their_folder or _RECIPE.match(path.name)):
+        return False
+    return shows_secret(path.read_text(encoding="utf-8", errors="replace"))

@@ -15,7 +15,7 @@ from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
 from envlock.model.rendered import HEADER, LITTER, OWN_FOLDER, PRODUCTS, RENDERED_FILES, RENDERED_FOLDERS
 from envlock.system.selection import dockerignore
-from envlock.system.selection.credentials import is_credential_name, is_private_key
+from envlock.system.selection.credentials import is_credential_name, is_private_key, is_recipe_with_secret
 from envlock.system.selection.dockerignore import DockerIgnore, read_dockerignore
 from envlock.system.selection.gitignore import GitIgnore, repository_of
 from envlock.system.selection.walk import Entry, Reason, Selection, walk
@@ -113,7 +113,12 @@ class TeamFiles:
             return "git"
         if _is_rendered(entry):
             return "litter"
-        if not (entry.is_folder or entry.path.is_symlink()) and is_private_key(entry.path):
+        if entry.is_folder or entry.path.is_symlink():
+            return None
+        if is_private_key(entry.path):
+            return "credential"
+        # A source's build needs its recipes, and only the wheel that it makes goes into the image.
+        if not is_source and is_recipe_with_secret(entry.path):
             return "credential"
         return None
 
