@@ -11,7 +11,7 @@ from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.targets import target_of
 from envlock.rules.packages.alone import errors_of
-from envlock.rules.packages.known import from_labels
+from envlock.rules.packages.labels import from_labels
 from envlock.system.parallel import in_parallel
 
 Listed = Mapping[str, Sequence[IndexFile]]

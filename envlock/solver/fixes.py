@@ -1,24 +1,19 @@
-"""Ways out of a conflict. Each is solved before it is offered."""
+"""Ways out of a conflict in the file. Each is solved before it is offered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Annotated, NamedTuple
 
 from envlock.model.codec import Key
 from envlock.model.stack import Stack
-from envlock.model.wording import listed
 from envlock.solver.edits import Edit, Problem
+from envlock.solver.fix_wording import Part, describe_fix, part_of
 from envlock.solver.split import split_fleet
+from envlock.solver.trials import working_changes
 
 MAX_FIXES = 4
-_COUNTS = {2: "two", 3: "three", 4: "four"}
-
-
-class Part(NamedTuple):
-    """One image of a fix, and by pool, the GPUs that it is for."""
-
-    gpus: Mapping[str, tuple[str, ...]]
-    torch: str | None
-    base_image: str | None
+_TORCH_KEYS = ("torch.version", "torch.suffix")
 
 
 class Fix(NamedTuple):
@@ -28,166 +23,167 @@ class Fix(NamedTuple):
     files: Annotated[tuple[str, ...], Key("For each image after the first, the text of its file.")] = ()
 
 
+class _Change(NamedTuple):
+    """Edits to the file. `may_split` allows one image for each of a few groups of hosts."""
+
+    edits: Sequence[Edit]
+    may_split: bool = False
+
+
 def find_fixes(problem: Problem) -> tuple[Fix, ...]:
     """Return the fixes that make one kind of change or, if there is none, the least combination."""
+    fixes = _tried(problem, _single_changes(problem))
+    if not fixes:
+        fixes = _tried(problem, [_least_combination(problem)])
+    return _shortlist(fixes)
+
+
+def _tried(problem: Problem, kinds: Iterable[Iterable[_Change]]) -> list[Fix]:
+    """Return a fix for each kind of change that solves the problem."""
+    working = working_changes(kinds, partial(_images_after, problem), _describe)
+    return [Fix(tried.description, tuple(tried.change.edits), tried.outcome) for tried in working]
+
+
+def _describe(change: _Change, images: tuple[Part, ...]) -> str:
+    return describe_fix(change.edits, images)
+
+
+def _images_after(problem: Problem, change: _Change) -> tuple[Part, ...] | None:
+    """Return the images that serve all hosts once a change is made, or None if there are none."""
+    edited = problem.edited(change.edits)
+    if whole := edited.best():
+        return (part_of(whole),)
+    if not change.may_split:
+        return None
+    return tuple(part_of(stack) for stack in split_fleet(edited)) or None
+
+
+def _shortlist(fixes: Sequence[Fix]) -> tuple[Fix, ...]:
+    """Keep the first few fixes. One with several images always stays, as it gives up no wish."""
+    single = [fix for fix in fixes if len(fix.images) == 1]
+    room = MAX_FIXES - (len(fixes) - len(single))
+    return tuple(fix for fix in fixes if fix not in single[room:])
+
+
+def _single_changes(problem: Problem) -> Iterator[Iterable[_Change]]:
+    """Yield the candidates of each kind of change, in the order in which the fixes are shown."""
     wishes = problem.wishes()
-    relaxed = [[key] for key in wishes]
-    if {"torch.version", "torch.suffix"} <= set(wishes):
-        relaxed.append(["torch.version", "torch.suffix"])
+    for key in wishes:
+        yield _solvers_choice(problem, [key])
+    if all(key in wishes for key in _TORCH_KEYS):
+        yield _solvers_choice(problem, _TORCH_KEYS)
 
-    fixes = [_fix(problem, _in_place_of(problem, keys)) for keys in relaxed]
-    fixes.append(_fix(problem, next(_driver_changes(problem), None)))
-    fixes.append(_fix(problem, [], split=True))
+    yield _driver_moves(problem, may_split=False)
+    yield [_Change([], may_split=True)]
+
     if problem.spec.policy.compat != "forward":
-        fixes.append(_fix(problem, [Edit("policy.compat", "forward")]))
-    if not problem.spec.image.platform:
-        fixes.append(_fix(problem, _arm_for_all(problem)))
+        yield [_Change([Edit("policy.compat", "forward")])]
 
-    found = {fix.description: fix for fix in fixes if fix}
-    splits = [fix for fix in found.values() if len(fix.images) > 1]
-    others = [fix for fix in found.values() if fix not in splits][: MAX_FIXES - len(splits)]
-    return tuple(fix for fix in found.values() if fix in (*others, *splits)) or tuple(
-        filter(None, [_combined(problem)])
-    )
+    has_arm_host = any(host.gpu and host.gpu.platform == "linux/arm64" for host in problem.hosts)
+    if has_arm_host and not problem.spec.image.platform:
+        yield [_Change([Edit("image.platform", "linux/arm64")])]
 
 
-def _arm_for_all(problem: Problem) -> list[Edit] | None:
-    some = any(host.gpu and host.gpu.platform == "linux/arm64" for host in problem.hosts)
-    return [Edit("image.platform", "linux/arm64")] if some else None
-
-
-def _in_place_of(problem: Problem, keys: Sequence[str]) -> list[Edit] | None:
-    """Return the values that the solver would choose for these keys if they were left out."""
+def _solvers_choice(problem: Problem, keys: Sequence[str]) -> Iterator[_Change]:
+    """Yield the change that sets these keys to what the solver would choose if they were left out."""
     stack = problem.edited([Edit(key) for key in keys]).best()
     if stack is None:
-        return None
-    torch = stack.torch
-    base = stack.base
-    chosen = {
-        "torch.version": torch and torch.version,
-        "torch.suffix": torch and torch.suffix,
-        "python.version": stack.python,
-        "image.cuda": base and base.cuda and base.cuda.series,
-        "image.distro": base and base.distro,
-        "build.arch_list": stack.arch_list,
-    }
-    if problem.spec.torch and problem.spec.torch.suffix and problem.spec.torch.version.startswith("=="):
-        # The suffix may stand inside the version, as in "2.8.0+cu128", so the two are edited together.
-        keys = [*keys, *(key for key in ("torch.version", "torch.suffix") if keys[0].startswith("torch."))]
-    return [Edit(key, str(chosen[key]) if chosen.get(key) else None) for key in dict.fromkeys(keys)]
-
-
-def _driver_changes(problem: Problem, *, split: bool = False) -> Iterator[list[Edit]]:
-    """Yield, for each branch in turn, the pools that must move to reach it, as far as their GPUs allow."""
-    tried: list[list[Edit]] = [[]]
-    branches = problem.facts.driver_branches
-    if not _parts(problem.edited(_moves_to(branches[-1].branch, problem)), split):
         return
+
+    # The suffix may stand inside the version, as in "2.8.0+cu128", so the two are edited together.
+    torch = problem.spec.torch
+    if keys[0].startswith("torch.") and torch and torch.suffix and torch.version.startswith("=="):
+        keys = list(dict.fromkeys([*keys, *_TORCH_KEYS]))
+
+    chosen = _values_in(stack)
+    yield _Change([Edit(key, chosen.get(key)) for key in keys])
+
+
+def _values_in(stack: Stack) -> dict[str, str]:
+    """Return what a stack holds for each key of the file that it has a value for."""
+    values: dict[str, object] = {"python.version": stack.python, "build.arch_list": stack.arch_list}
+    if stack.torch:
+        values["torch.version"] = stack.torch.version
+        values["torch.suffix"] = stack.torch.suffix
+    if stack.base:
+        values["image.distro"] = stack.base.distro
+    if stack.base and stack.base.cuda:
+        values["image.cuda"] = stack.base.cuda.series
+    return {key: str(value) for key, value in values.items() if value}
+
+
+def _driver_moves(problem: Problem, *, may_split: bool) -> Iterator[_Change]:
+    """Yield, for each branch from the oldest, the pools that must move to reach it."""
+    branches = [each.branch for each in problem.facts.driver_branches]
+
+    # If the newest drivers do not help, no older ones will, and every branch would be solved in vain.
+    newest = _Change(_moves_to(branches[-1], problem), may_split)
+    if not _images_after(problem, newest):
+        return
+
+    seen: list[list[Edit]] = []
     for branch in branches:
-        edits = _moves_to(branch.branch, problem)
-        if edits not in tried:
-            tried.append(edits)
-            if _parts(problem.edited(edits), split):
-                yield edits
+        edits = _moves_to(branch, problem)
+        if edits and edits not in seen:
+            seen.append(edits)
+            yield _Change(edits, may_split)
+
+
+def _moves_to(branch: int, problem: Problem) -> list[Edit]:
+    """Return the edits that bring each pool's driver up to a branch, as far as its GPUs allow."""
+    drivers = {host.pool: host.driver for host in problem.hosts}
+    edits = []
+    for pool, (first, last) in driver_ranges(problem).items():
+        driver = drivers[pool]
+        if driver is None:
+            continue
+
+        wanted = max(branch, driver.major, first)
+        if last:
+            wanted = min(wanted, last)
+        if wanted != driver.major:
+            edits.append(Edit("driver", str(wanted), pool))
+    return edits
 
 
 def driver_ranges(problem: Problem) -> dict[str, tuple[int, int | None]]:
     """Return each pool's first and last branch that know all of its GPUs."""
     ranges: dict[str, tuple[int, int | None]] = {}
     for host in problem.hosts:
-        first, last = ranges.get(host.pool or "", (0, None))
-        if host.gpu and host.gpu.capability and (known := problem.facts.generations.get(host.gpu.capability)):
-            first = max(first, known.first_branch or 0)
-            last = min(filter(None, (last, known.last_branch)), default=None)
-        ranges[host.pool or ""] = first, last
+        pool = host.pool or ""
+        first, last = ranges.get(pool, (0, None))
+
+        generation = None
+        if host.gpu and host.gpu.capability:
+            generation = problem.facts.generations.get(host.gpu.capability)
+        if generation and generation.first_branch:
+            first = max(first, generation.first_branch)
+        if generation and generation.last_branch:
+            last = min(last or generation.last_branch, generation.last_branch)
+        ranges[pool] = first, last
     return ranges
 
 
-def _moves_to(branch: int, problem: Problem) -> list[Edit]:
-    drivers = {host.pool: host.driver for host in problem.hosts}
-    edits = []
-    for pool, (first, last) in driver_ranges(problem).items():
-        if driver := drivers[pool]:
-            wanted = max(branch, driver.major, first)
-            if (wanted := min(wanted, last or wanted)) != driver.major:
-                edits.append(Edit("driver", str(wanted), pool))
-    return edits
-
-
-def _combined(problem: Problem) -> Fix | None:
+def _least_combination(problem: Problem) -> Iterator[_Change]:
     """Give up every wish, move drivers and split as needed; then take back all that can be taken back."""
-    edits = [Edit(key) for key in problem.wishes()]
-    for split in (False, True):
-        free = problem.edited(edits)
-        moves = [] if _parts(free, split) else next(_driver_changes(free, split=split), None)
+    given_up = [Edit(key) for key in problem.wishes()]
+    free = problem.edited(given_up)
+
+    # One image is better than several, so splitting comes last.
+    for may_split in (False, True):
+        candidates = chain([_Change([], may_split)], _driver_moves(free, may_split=may_split))
+        moves = next((change for change in candidates if _images_after(free, change)), None)
         if moves is not None:
-            for edit in reversed(edits):
-                rest = [other for other in edits if other != edit]
-                edits = rest if _parts(problem.edited(rest + moves), split) else edits
-            return _fix(problem, edits + moves, split=split)
-    return None
+            needed = _still_needed(given_up, moves, problem)
+            yield _Change([*needed, *moves.edits], may_split)
+            return
 
 
-def _parts(problem: Problem, split: bool) -> list[Stack]:
-    """Return a solution for all hosts, or if `split`, one for each of a few groups of them; else empty."""
-    if whole := problem.best():
-        return [whole]
-    if not split:
-        return []
-    return split_fleet(problem)
-
-
-def _fix(problem: Problem, edits: Sequence[Edit] | None, *, split: bool = False) -> Fix | None:
-    stacks = _parts(problem.edited(edits), split) if edits is not None else []
-    if edits is None or not stacks:
-        return None
-    parts = tuple(map(_part, stacks))
-    words = _edit_words(edits)
-    if len(parts) == 1:
-        outcome = "" if _pins_torch(edits) else f": that gives {_gets(parts[0])}"
-        return Fix(", ".join(words) + outcome, tuple(edits), parts)
-    shares = [_share(part, parts) for part in parts]
-    separator = "; " if any(", " in share or " and " in share for share in shares) else ", "
-    words.append(f"use {_COUNTS.get(len(parts), len(parts))} images: {separator.join(shares)}")
-    return Fix(", and ".join(words), tuple(edits), parts)
-
-
-def _part(stack: Stack) -> Part:
-    gpus: dict[str, tuple[str, ...]] = {}
-    for host in stack.hosts:
-        if host.pool and host.gpu:
-            gpus[host.pool] = (*gpus.get(host.pool, ()), host.gpu.name)
-    return Part(gpus, stack.torch.label if stack.torch else None, stack.base.image if stack.base else None)
-
-
-def _gets(part: Part) -> str:
-    return f"torch {part.torch}" if part.torch else str(part.base_image)
-
-
-def _share(part: Part, parts: Sequence[Part]) -> str:
-    """Say which pools get one image of a fix.
-
-    A pool that is itself split is named by its GPUs.
-    """
-    names = []
-    for pool, gpus in part.gpus.items():
-        divided = sum(pool in other.gpus for other in parts) > 1
-        names += [f"{pool}'s {gpu}" for gpu in gpus] if divided else [pool]
-    gets = part.torch if part.torch and part is not parts[0] else _gets(part)
-    return f"{listed(names)} {'gets' if len(names) == 1 else 'get'} {gets}"
-
-
-def _pins_torch(edits: Sequence[Edit]) -> bool:
-    return {"torch.version", "torch.suffix"} <= {edit.key for edit in edits if edit.value}
-
-
-def _edit_words(edits: Sequence[Edit]) -> list[str]:
-    values = {edit.key: edit.value for edit in edits if not edit.pool}
-    words = []
-    if _pins_torch(edits):
-        words.append(f"pin torch to {values.pop('torch.version')}+{values.pop('torch.suffix')}")
-    words += [f'set {key} = "{value}"' if value else f"remove {key}" for key, value in values.items()]
-    for driver in dict.fromkeys(edit.value for edit in edits if edit.pool):
-        pools = [edit.pool for edit in edits if edit.pool and edit.value == driver]
-        words.append(f"move pool{'s' if len(pools) > 1 else ''} {listed(pools)} to driver {driver}")
-    return words
+def _still_needed(given_up: list[Edit], moves: _Change, problem: Problem) -> list[Edit]:
+    """Return those of the edits without which the driver moves do not solve the problem."""
+    needed = given_up
+    for edit in reversed(given_up):
+        rest = [other for other in needed if other != edit]
+        if _images_after(problem, moves._replace(edits=[*rest, *moves.edits])):
+            needed = rest
+    return needed

@@ -25,10 +25,20 @@ from envlock.rules.packages.check import describe_package, installed
 from envlock.rules.toolkit import gcc_of, nvcc_of
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import bases_for, wanted_cuda
+from envlock.solver.trials import working_changes
 
 MAX_REPAIRS = 3
 MAX_CHANGES = 8
 _OPTIONS_OF_A_KIND = 4
+# How a sentence introduces a flag's value, where the flag's own name will not do.
+_NOUNS = {
+    "--cuda": "a base of CUDA",
+    "--toolkit": "nvcc",
+    "--gcc": "GCC",
+    "--python": "Python",
+    "--arch-list": "the arch list",
+    "--suffix": "torch built for",
+}
 
 
 class FlagChange(NamedTuple):
@@ -44,19 +54,26 @@ class Repair(NamedTuple):
     changes: tuple[FlagChange, ...]
 
 
-_Mends = Iterator[tuple[FlagChange, Stack]]
+# A change, and the stack that it makes.
+_Mend = tuple[FlagChange, Stack]
+_Mends = Iterator[_Mend]
 
 
 def nearest_stacks(stack: Stack, facts: Facts) -> tuple[Repair, ...]:
     """Return single changes after which the stack has no error; if there is none, a series of changes."""
     errors, doubts = _faults(stack, facts)
-    found = []
-    for family in _families(errors):
-        for change, mended in family(stack, facts, errors):
-            if _clean(mended, facts, doubts):
-                found.append(_repair([change]))
-                break
-    return tuple(found[:MAX_REPAIRS]) or _series(stack, facts, doubts)
+
+    def attempt(mend: _Mend) -> FlagChange | None:
+        change, mended = mend
+        if _clean(mended, facts, doubts):
+            return change
+        return None
+
+    kinds = (family(stack, facts, errors) for family in _families(errors))
+    working = working_changes(kinds, attempt, lambda _, change: _describe(change))
+    if not working:
+        return _series(stack, facts, doubts)
+    return tuple(Repair(tried.description, (tried.outcome,)) for tried in working[:MAX_REPAIRS])
 
 
 def _faults(stack: Stack, facts: Facts) -> tuple[list[Finding], set[str]]:
@@ -82,8 +99,13 @@ def _series(stack: Stack, facts: Facts, doubts: set[str]) -> tuple[Repair, ...]:
             return ()
         _, change, stack = min(options, key=lambda option: option[0])
         changes.append(change)
+    if not changes:
+        return ()
+
+    # A flag that was changed twice is offered with its last value.
     last = {(change.flag, change.replaces): change for change in changes}
-    return (_repair(list(last.values())),) if changes else ()
+    description = " and ".join(_describe(change) for change in last.values())
+    return (Repair(description, tuple(last.values())),)
 
 
 def _improving(
@@ -97,16 +119,13 @@ def _improving(
             yield len(left), change, mended
 
 
-def _repair(changes: Sequence[FlagChange]) -> Repair:
-    nouns = {"--cuda": "a base of CUDA", "--toolkit": "nvcc", "--gcc": "GCC", "--python": "Python"}
-    nouns |= {"--arch-list": "the arch list", "--suffix": "torch built for", "--image": "", "--package": ""}
-    words = [
-        f"use {nouns.get(change.flag, change.flag[2:])} {change.value}".replace("  ", " ")
-        if change.value
-        else f"leave out {change.replaces}"
-        for change in changes
-    ]
-    return Repair(" and ".join(words), tuple(changes))
+def _describe(change: FlagChange) -> str:
+    if not change.value:
+        return f"leave out {change.replaces}"
+    if change.flag in ("--image", "--package"):
+        return f"use {change.value}"
+    noun = _NOUNS.get(change.flag, change.flag.removeprefix("--"))
+    return f"use {noun} {change.value}"
 
 
 def _torches(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _Mends:
@@ -250,9 +269,7 @@ def _other_releases(stack: Stack, facts: Facts, errors: Sequence[Finding]) -> _M
             yield _with_release(f"{package.name}=={version}", package, stack, facts)
 
 
-def _with_release(
-    requirement: str, old: PackageFacts, stack: Stack, facts: Facts
-) -> tuple[FlagChange, Stack]:
+def _with_release(requirement: str, old: PackageFacts, stack: Stack, facts: Facts) -> _Mend:
     packages = [describe_package(requirement, facts) if each == old else each for each in stack.packages]
     return FlagChange("--package", requirement, old.name), stack._replace(packages=tuple(packages))
 

@@ -11,7 +11,8 @@ from envlock.model.packages import PackageFacts
 from envlock.model.versions import Dotted
 from envlock.packages.fit.contents import WheelContents, soname_of
 from envlock.packages.targets import InstallTarget
-from envlock.rules.packages.known import from_labels, with_limits
+from envlock.rules.packages.known import with_limits
+from envlock.rules.packages.labels import from_labels
 
 # The libraries that torch's wheels and a runtime base both have. Others are plugins, or come with the driver.
 _OF_CUDA = re.compile(

@@ -18,7 +18,8 @@ from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.check import check_packages
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY
-from envlock.rules.packages.known import COMPANIONS, from_labels, limits_of
+from envlock.rules.packages.known import COMPANIONS, limits_of
+from envlock.rules.packages.labels import from_labels
 from envlock.system.parallel import at_hand_or_in_parallel
 
 _SHARED = ("libcudnn.so", "libnccl.so")
