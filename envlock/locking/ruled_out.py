@@ -14,7 +14,8 @@ from envlock.packages.targets import InstallTarget
 from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY, sorted_releases
 from envlock.rules.packages.gpus import ceilings
-from envlock.rules.packages.known import from_labels, library_ranges
+from envlock.rules.packages.known import library_ranges
+from envlock.rules.packages.labels import from_labels
 from envlock.system.parallel import in_parallel
 
 _RELEASES_READ_AT_ONCE = 10

@@ -1,7 +1,9 @@
 """Explain why the packages fit no stack, and offer the nearest changes that were tried and do fit."""
 
 import re
+from collections.abc import Iterator, Mapping
 from itertools import chain
+from typing import NamedTuple
 
 from envlock.locking.choose_stack import NoFit, StackTrials
 from envlock.locking.failed_stacks import FailedStacks, label_of, torch_release
@@ -13,11 +15,65 @@ from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
 from envlock.model.wording import listed, some_of
 from envlock.solver.search import solutions
+from envlock.solver.trials import working_changes
 
 # The CUDA major in a name or an extra: the 12 of jax[cuda12], cupy-cuda12x or nvidia-cudnn-cu12.
 _CUDA_MAJOR = re.compile(r"(?<=cu)(da)?1[0-9](?![0-9])")
 _START_OF_LIMITS = re.compile(r"[<>=!~;]")
 _MINORS_IN_A_MAJOR = 20
+
+
+class _OtherPackages(NamedTuple):
+    """The same stack, with each requirement in `swaps` replaced."""
+
+    trials: StackTrials
+    stack: Stack
+    swaps: Mapping[str, str]
+
+    def describe(self, fitting: Fitting) -> str:
+        swaps = []
+        for old, new in self.swaps.items():
+            file = fitting.files.get(requirement_name(new))
+            # Where only the limits were dropped, name the release that was found.
+            pin = f"=={file.locked.version}" if file and old.startswith(new) else ""
+            swaps.append(f'"{new}{pin}" for "{old}"')
+        return f"with {label_of(self.stack)}, use {' and '.join(swaps)}"
+
+
+class _OtherTorch(NamedTuple):
+    """The same packages, on a stack with another torch. `wished_suffix` is the one that the file asks for."""
+
+    trials: StackTrials
+    stack: Stack
+    misfits: list[str]
+    wished_suffix: str | None
+
+    def describe(self, fitting: Fitting) -> str:
+        torch = self.stack.torch
+        assert torch
+        files = fitting.files
+        mended = [f"{name} {files[name].locked.version}" for name in self.misfits if name in files]
+        packages = " and ".join(mended) or "these packages"
+        fix = f'set torch.version to "{torch.label}", which works with {packages}'
+        if self.wished_suffix not in (None, torch.suffix):
+            fix += " (remove torch.suffix, if it is set)"
+        return fix
+
+
+class _SecondImage(NamedTuple):
+    """The same packages, for only those hosts that can run the misfits."""
+
+    trials: StackTrials
+    stack: Stack
+    misfits: list[str]
+
+    def describe(self, fitting: Fitting) -> str:
+        packages = listed(self.misfits)
+        pools = listed(list(dict.fromkeys(host.pool or "" for host in self.stack.hosts)))
+        return f"use two images: move {packages}, and the pool {pools}, to a file that `extends` this one"
+
+
+_Change = _OtherPackages | _OtherTorch | _SecondImage
 
 
 def refusal_for(no_fit: NoFit, job: PackageJob) -> Refusal:
@@ -28,11 +84,13 @@ def refusal_for(no_fit: NoFit, job: PackageJob) -> Refusal:
     if failures.clashed_on:
         return failures.refusal
 
-    fixes = [suggest(no_fit, job) for suggest in (_other_packages, _other_torch, _two_images)]
+    kinds = [_other_packages(no_fit, job), _other_torches(no_fit, job), _second_image(no_fit, job)]
+    fixes = [tried.description for tried in working_changes(kinds, _try, _describe)]
+
     first, *rest = map(_without_untried_release, failures.refusal.findings)
     names = listed(list(failures.misfits)) or "the package"
     give_up = f"leave {names} out, since no other release or torch was found to fit"
-    fix = "; or ".join(filter(None, fixes)) or first.fix or give_up
+    fix = "; or ".join(fixes) or first.fix or give_up
     return Refusal(first._replace(fix=fix), *rest)
 
 
@@ -52,20 +110,24 @@ def _without_untried_release(finding: Finding) -> Finding:
     return finding
 
 
-def _try(trials: StackTrials, stack: Stack) -> Fitting | None:
-    """Try one stack. An error here only means that there is one fix less to offer."""
+def _try(change: _Change) -> Fitting | None:
+    """Try one change. An error here only means that there is one fix less to offer."""
     try:
-        return trials.try_stack(stack)
+        return change.trials.try_stack(change.stack)
     except (Refusal, SurroundingsError):
         return None
 
 
-def _other_packages(no_fit: NoFit, job: PackageJob) -> str | None:
-    """Suggest packages for this torch: jax[cuda13] for jax[cuda12], or another release of a pinned one."""
+def _describe(change: _Change, fitting: Fitting) -> str:
+    return change.describe(fitting)
+
+
+def _other_packages(no_fit: NoFit, job: PackageJob) -> Iterator[_Change]:
+    """Yield packages for this torch: jax[cuda13] for jax[cuda12], or another release of a pinned one."""
     stack, failures = no_fit
     runtime = stack.torch or stack.base
     if not (failures.misfits and runtime and runtime.cuda):
-        return None
+        return
 
     changed = {}
     for old in job.wanted.requirements:
@@ -75,29 +137,19 @@ def _other_packages(no_fit: NoFit, job: PackageJob) -> str | None:
         if new != old:
             changed[old] = new
     if not changed:
-        return None
+        return
 
     requirements = tuple(changed.get(text, text) for text in job.wanted.requirements)
     job = job._replace(wanted=job.wanted._replace(requirements=requirements))
-    fitting = _try(StackTrials(job, allow_older_torch=False), stack)
-    if not fitting:
-        return None
-
-    swaps = []
-    for old, new in changed.items():
-        file = fitting.files.get(requirement_name(new))
-        # Where only the limits were dropped, name the release that was found.
-        pin = f"=={file.locked.version}" if file and old.startswith(new) else ""
-        swaps.append(f'"{new}{pin}" for "{old}"')
-    return f"with {label_of(stack)}, use {' and '.join(swaps)}"
+    yield _OtherPackages(StackTrials(job, allow_older_torch=False), stack, changed)
 
 
-def _other_torch(no_fit: NoFit, job: PackageJob) -> str | None:
-    """Suggest the nearest torch for these packages, among those that [torch] rules out."""
+def _other_torches(no_fit: NoFit, job: PackageJob) -> Iterator[_Change]:
+    """Yield the builds of torch that [torch] rules out, nearest first."""
     stack, failures = no_fit
     wish = job.spec.torch
     if not (stack.torch and wish):
-        return None
+        return
 
     job = job._replace(spec=job.spec._replace(torch=wish._replace(version="", suffix=None)))
     trials = StackTrials(job, allow_older_torch=False, failures=FailedStacks(job, failures.misfits))
@@ -105,18 +157,8 @@ def _other_torch(no_fit: NoFit, job: PackageJob) -> str | None:
     candidates = solutions(job.spec, stack.hosts, job.facts, doubtful=False)
 
     for candidate in sorted(candidates, key=lambda each: abs(_position(each) - _position(stack))):
-        if label_of(candidate) in failed or not (fitting := _try(trials, candidate)):
-            continue
-
-        assert candidate.torch
-        files = fitting.files
-        mended = [f"{name} {files[name].locked.version}" for name in failures.misfits if name in files]
-        packages = " and ".join(mended) or "these packages"
-        fix = f'set torch.version to "{candidate.torch.label}", which works with {packages}'
-        if wish.suffix not in (None, candidate.torch.suffix):
-            fix += " (remove torch.suffix, if it is set)"
-        return fix
-    return None
+        if label_of(candidate) not in failed:
+            yield _OtherTorch(trials, candidate, list(failures.misfits), wish.suffix)
 
 
 def _position(stack: Stack) -> float:
@@ -125,8 +167,8 @@ def _position(stack: Stack) -> float:
     return major * _MINORS_IN_A_MAJOR + minor + patch / 10
 
 
-def _two_images(no_fit: NoFit, job: PackageJob) -> str | None:
-    """Suggest a second image with the package, if only some of the pools cannot run it."""
+def _second_image(no_fit: NoFit, job: PackageJob) -> Iterator[_Change]:
+    """Yield a second image with the package, if only some of the pools cannot run it."""
     stack, failures = no_fit
     assert failures.refusal
     failing = {finding.pool for finding in failures.refusal.findings if finding.severity == "error"}
@@ -134,10 +176,6 @@ def _two_images(no_fit: NoFit, job: PackageJob) -> str | None:
 
     # An error that names no pool holds for them all.
     if None in failing or not (able and failures.misfits):
-        return None
-    if not _try(StackTrials(job, allow_older_torch=False), stack._replace(hosts=able)):
-        return None
-
-    packages = listed(list(failures.misfits))
-    pools = listed(list(dict.fromkeys(host.pool or "" for host in able)))
-    return f"use two images: move {packages}, and the pool {pools}, to a file that `extends` this one"
+        return
+    trials = StackTrials(job, allow_older_torch=False)
+    yield _SecondImage(trials, stack._replace(hosts=able), list(failures.misfits))
