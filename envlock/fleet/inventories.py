@@ -64,13 +64,15 @@ def read_hosts(paths: Iterable[Path], facts: Facts) -> list[Snapshot]:
             raise InputError("the folder holds no files", FORMS, file=str(path))
         for file in files:
             found = _in_folder(file) if file != path else hosts_in(read_source(file), str(file))
-            if not found:
+            if not found and file == path:
                 raise InputError("no host is described in it", FORMS, file=str(file))
             for number, host in enumerate(found, 1):
                 name = host.host or _name_after(file, taken) + (f"#{number}" if len(found) > 1 else "")
                 key = _identity(host) or (file, number)
                 if key not in hosts or (host.taken or "") >= (hosts[key].taken or ""):
                     hosts[key] = names.complete(host)._replace(host=name)
+        if not hosts:
+            raise InputError("no file in the folder describes a host", FORMS, file=str(path))
     return list(hosts.values())
 
 
@@ -97,7 +99,11 @@ def _in_folder(file: Path) -> list[Snapshot]:
     In a folder, one bad file is one host that cannot be judged, and does not hide the others.
     """
     try:
-        found = hosts_in(read_source(file), str(file))
+        text = read_source(file)
+        # A picture or an archive is no host, whatever its bytes happen to spell.
+        if text.strip("\0") and "\0" in text:
+            return []
+        found = hosts_in(text, str(file))
     except InputError as problem:
         return [_silent_host(problem.message)]
     return found or [_silent_host("its file is empty, or holds no host output")]

@@ -2,11 +2,12 @@
 
 from envlock.fleet.pasted.values import version_in
 from envlock.importers.conda import python_clue
-from envlock.importers.dockerfile.steps import read_script
 from envlock.importers.installs import InstallCommand, install
 from envlock.importers.pip import add_arguments, add_line
+from envlock.importers.programs.scripts import fixed_origin, read_script
 from envlock.importers.reading import INFERRED, Clue, Scope, Text, untold
-from envlock.importers.structured import items, load_yaml, origin_of, table
+from envlock.importers.structured import load_yaml, origin_of
+from envlock.requirements.tables import items, table
 
 
 def read_cog(scope: Scope, file: Text) -> None:
@@ -31,4 +32,4 @@ def read_cog(scope: Scope, file: Text) -> None:
     for step in items(build.get("run")):
         script = str(table(step).get("command", step))
         origin = origin_of(file, script)
-        read_script(scope, script, lambda _, origin=origin: origin)  # type: ignore[misc]
+        reading.leave_out_work("run", read_script(scope, script, fixed_origin(origin)), origin)

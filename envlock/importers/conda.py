@@ -7,15 +7,16 @@ from typing import Any
 from envlock.importers.installs import InstallArgument, InstallCommand, install, release_clue
 from envlock.importers.pip import add_line
 from envlock.importers.reading import INFERRED, STATED, Clue, Scope, Text, shown, untold
-from envlock.importers.structured import items, load_yaml, origin_of
+from envlock.importers.structured import load_yaml, origin_of
 from envlock.model.versions import Dotted, suffix_of_cuda
+from envlock.requirements.tables import items
 
 _SPEC = re.compile(
     r"(?:[\w./:-]+::)?([\w.-]+)\s*(?:(==|=)?\s*([^\s=]*(?:(?<=[<>!~])=[^\s=]*)*))(?:[=\s]+(\S+))?"
 )
 _TORCH = ("pytorch", "pytorch-gpu", "pytorch-cpu", "pytorch-nightly")
 # In the order in which they tell torch's CUDA.
-_CUDA = ("pytorch-cuda", "cudatoolkit", "cuda-version")
+CUDA_NAMES = ("pytorch-cuda", "cudatoolkit", "cuda-version")
 _IMPLIED = re.compile(r"python|pip|cpuonly|pytorch-mutex")
 # A conda name need not be the same project on PyPI, so only these few are carried over.
 _SAME_ON_PYPI = re.compile(
@@ -28,6 +29,11 @@ def python_clue(text: str, origin: str, remark: str | None = None, weight: int =
     """Return the clue for a version such as 3.11, 3.11.4 or python3.11, if the text is one."""
     found = re.fullmatch(r"(?:.*python[@-]?)?(3\.[0-9]{1,2})(?:\.[0-9*]+)?\*?", text)
     return {"python": Clue(value=found[1], origin=origin, remark=remark, weight=weight)} if found else {}
+
+
+def is_carried(name: str) -> bool:
+    """Return whether envlock takes anything from a conda package of this name."""
+    return name in ("python", *_TORCH, *CUDA_NAMES) or bool(_SAME_ON_PYPI.fullmatch(name))
 
 
 def install_conda(scope: Scope, specs: list[InstallArgument]) -> None:
@@ -47,10 +53,12 @@ def install_conda(scope: Scope, specs: list[InstallArgument]) -> None:
         if name == "python":
             scope.reading.clues.update(python_clue(version, spec.origin))
         elif name in _TORCH:
-            _install_pytorch(scope, found, name)
+            # Beside pytorch itself, conda-forge's pytorch-gpu only chooses the build.
+            if name == "pytorch" or "pytorch" not in found or _specifier(operator, version):
+                _install_pytorch(scope, found, name)
         elif _SAME_ON_PYPI.fullmatch(name):
             request.wanted.append(spec._replace(text=name + _specifier(operator, version)))
-        elif name not in _CUDA and not _IMPLIED.fullmatch(name):
+        elif name not in CUDA_NAMES and not _IMPLIED.fullmatch(name):
             scope.reading.leave_out(
                 spec.text, spec.origin, "a conda package: add it by its name on PyPI, if it has one"
             )
@@ -60,13 +68,15 @@ def install_conda(scope: Scope, specs: list[InstallArgument]) -> None:
 def _specifier(operator: str, version: str) -> str:
     """Translate a conda version to a specifier.
 
-    To conda, =2.1 means 2.1.*.
+    To conda, =2.1 means 2.1.*. With three numbers, that leaves one release.
     """
     if not version or version == "*" or not version[0].isdigit():
         return version.strip("*")
-    is_prefix = version.endswith("*") or (operator != "==" and version.count(".") < 2)
-    exact = f"=={version.rstrip('.*')}"
-    return f"{exact}.*" if is_prefix else exact
+    release = version.rstrip(".*")
+    is_prefix = version.endswith("*") or operator != "=="
+    if is_prefix and release.count(".") < 2:
+        return f"=={release}.*"
+    return f"=={release}"
 
 
 def _install_pytorch(
@@ -79,7 +89,7 @@ def _install_pytorch(
         scope.reading.cannot_read(spec.text, origin, "conda may replace the torch that is there")
         return
     if not spec.certain or "$" in version:
-        torch = untold(origin, f"`{shown(spec.text)}` hangs on a condition or a variable")
+        torch = untold(origin, f"`{shown(spec.text)}` depends on a condition or a variable")
     elif re.fullmatch(r"==[^*,]+", specifier):
         torch = release_clue(specifier[2:], origin, STATED)
     elif re.fullmatch(r"(?:[<>=!~]=?[0-9][0-9.*]*,?)+", specifier):
@@ -103,7 +113,7 @@ def _suffix(found: dict[str, tuple[InstallArgument, str, str, str]], build: str,
         return Clue("cpu", origin, "conda's CPU build")
     if in_build := re.search(r"cuda([0-9]{1,2}?)\.?([0-9])(?![0-9]|\.[0-9]_)", build):
         return Clue(f"cu{in_build[1]}{in_build[2]}", origin, remark)
-    for spec, _, version, _ in (found[name] for name in _CUDA if name in found):
+    for spec, _, version, _ in (found[name] for name in CUDA_NAMES if name in found):
         if cuda := re.match(r"[0-9]{1,2}\.[0-9](?![0-9])", version):
             return Clue(suffix_of_cuda(Dotted(cuda[0])), spec.origin, remark)
     return untold(origin, "conda chooses the CUDA of its pytorch, and none is pinned")

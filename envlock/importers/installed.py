@@ -10,8 +10,8 @@ from envlock.containers.engine import Engine
 from envlock.fleet.environment import installed, read_environment, torch_among, torch_version_in
 from envlock.fleet.pasted.values import platform_of, version_in
 from envlock.importers.bases import HOLDS_TORCH, start_from
-from envlock.importers.dockerfile.steps import ARCH_LIST, note_arch_list
 from envlock.importers.installs import InstallArgument, InstallCommand, install, release_clue, suffix_clue
+from envlock.importers.programs.call import ARCH_LIST, note_arch_list
 from envlock.importers.reading import SEEN, Clue, Scope, untold
 from envlock.model.packages import canonical_name
 from envlock.model.snapshot import Snapshot

@@ -1,19 +1,22 @@
-"""What an install does to an environment: above all, which build of torch it leaves there."""
+"""Work out what an install leaves in an environment, and above all which build of torch."""
 
 import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from envlock.importers.reading import INFERRED, STATED, Clue, Scope, shown, untold
+from envlock.importers.reading import INFERRED, STATED, Clue, Scope, shown, text_on_disk, untold
 from envlock.model.direct import parse_direct, without_credentials
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.versions import Dotted
+from envlock.packages.index.named import is_public
+from envlock.requirements.indexes import NamedIndex
 from envlock.rules.names.torch import find_build
 
 COMPANIONS = ("torchvision", "torchaudio")
@@ -30,14 +33,22 @@ class InstallArgument(NamedTuple):
     origin: str
     certain: bool = True
 
+    @property
+    def name(self) -> str:
+        return canonical_name(re.split(r"[^\w.-]", self.text)[0])
+
 
 class Index(NamedTuple):
-    """`sole`: it stands in place of PyPI, and not beside it."""
+    """A `sole` index stands in place of PyPI, and not beside it.
+
+    `tells_only_torch` marks one that is listed for the sake of torch's build, and is not to be carried over.
+    """
 
     url: str
     origin: str
     sole: bool = False
     is_page: bool = False
+    tells_only_torch: bool = False
 
     @property
     def flavour(self) -> str | None:
@@ -78,17 +89,34 @@ def install(scope: Scope, request: InstallCommand) -> None:
     for file in request.unread:
         scope.reading.cannot_read(file.text, file.origin, "the file is not in reach, or the build changes it")
     for index in request.indexes:
-        if (
-            index.is_page
-            and index.url.startswith("http")
-            and not re.search(r"\$|torch_\w+\.html", index.url)
-            and not index.flavour
-        ):
-            scope.reading.add_to("find_links", without_credentials(index.url), index.origin)
-        elif not index.flavour and "torch" not in index.url:
-            scope.reading.leave_out(
-                index.url, index.origin, "an index is a machine setting: see docs/reference/settings.md"
-            )
+        _note_index(scope, index)
+
+
+def require_index(scope: Scope, index: NamedIndex) -> None:
+    """List an index in `python.indexes`, so that PyPI's packages of the same names do not replace its own."""
+    if index.is_for_torch:
+        return
+    url = without_credentials(index.url)
+    if not index.host or "$" in url:
+        why = "its URL is not in the file; name it in ENVLOCK_EXTRA_INDEXES and in python.indexes"
+        scope.reading.leave_out(f"the index {url}" if url else "no-index", index.origin, why)
+    elif not is_public(index):
+        remark = f"set ENVLOCK_EXTRA_INDEXES={index.setting_name}={url}"
+        scope.reading.add_to("indexes", index.setting_name, index.origin, remark)
+
+
+def _note_index(scope: Scope, index: Index) -> None:
+    if index.flavour or index.tells_only_torch or re.search(r"torch_\w+\.html|^auto$|^$", index.url):
+        return
+    if not index.is_page:
+        require_index(scope, NamedIndex(index.url, index.origin))
+    elif index.url.startswith("http") and "$" not in index.url:
+        scope.reading.add_to("find_links", without_credentials(index.url), index.origin)
+    elif scope.opener is text_on_disk and Path(scope.path(index.url)).is_dir():
+        scope.reading.add_to("find_links", scope.path(index.url), index.origin)
+    else:
+        why = "it is not in reach; put its URL or folder in python.find_links"
+        scope.reading.leave_out(f"--find-links {index.url}", index.origin, why)
 
 
 def _parsed(
@@ -99,7 +127,8 @@ def _parsed(
     if wheel and wheel[1] in ("torch", *COMPANIONS):
         text = f"{wheel[1]}=={wheel[2]}" + "".join(text.partition(";")[1:])
         if wheel[1] == "torch":
-            request.indexes.append(Index(wanted.text.rpartition("/")[0], wanted.origin, True))
+            folder = wanted.text.rpartition("/")[0]
+            request.indexes.append(Index(folder, wanted.origin, sole=True, tells_only_torch=True))
 
     try:
         requirement = Requirement(text)
@@ -140,7 +169,11 @@ def _add_place(scope: Scope, wanted: InstallArgument) -> None:
     reading = scope.reading
     text = without_credentials(wanted.text)
     path, bracket, extras = text.partition("[")
-    is_local = not re.search(r"://|@", path)
+    is_local = "://" not in text and not re.search(r"@(?!\s*\.)", text)
+    if is_local and "@" in text:
+        # A folder has its own name, and pip takes its extras after the path.
+        name, _, path = map(str.strip, text.partition(";")[0].partition("@"))
+        _, bracket, extras = name.partition("[")
     try:
         if not is_local:
             direct = parse_direct(text)

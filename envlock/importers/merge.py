@@ -1,4 +1,4 @@
-"""One account from several sources, with findings for what they leave open or contradict."""
+"""Merge the readings of several sources, and report what they leave open or disagree on."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from envlock.importers.installs import is_exact
 from envlock.importers.reading import INFERRED, SEEN, STATED, Carried, Clue, Reading
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Layer, gap, note, warning
-from envlock.model.requirement import parse_requirement
+from envlock.model.requirement import parse_requirement, requirement_name
 from envlock.model.spec.build import parse_arch_list
 from envlock.model.spec.image import parse_apt_package
 from envlock.model.spec.python import parse_package, parse_torch_version
@@ -101,7 +101,9 @@ def _keep_what_a_file_can_hold(merged: Reading) -> None:
             del clues[name]
             if _WITH_THE_IMAGE.fullmatch(name) or (clues is merged.packages and name in merged.extensions):
                 continue
-            if has_torch and (bundled_library(name) or _WITH_TORCH.fullmatch(name)):
+            package = requirement_name(name)
+            is_override = clues is merged.python_lists.get("overrides")
+            if has_torch and not is_override and (bundled_library(package) or _WITH_TORCH.fullmatch(package)):
                 merged.leave_out(clue.value or "", clue.origin, "torch brings its own")
                 continue
             try:
@@ -140,6 +142,9 @@ def _open_questions(merged: Reading) -> Iterator[Finding]:
     if (merged.packages or "base" in merged.clues) and "torch" not in merged.clues and not merged.unread:
         message = "no source names torch; a package or a step may bring it, in a version that cannot be told"
         yield gap("value-untold", "framework", message, "pin torch in the file, or set `torch = false`")
+    for index in merged.python_lists.get("indexes", {}).values():
+        message = f"{index.origin} takes packages from the index {index.value}, so `solve` needs it too"
+        yield note("index-not-set", "python", message, index.remark)
     if merged.left_out:
         message = f"{len(merged.left_out)} of the sources' items could not be carried over"
         yield note("items-left-out", "python", message, "the end of the file lists them, with the reasons")

@@ -1,43 +1,27 @@
-"""pip's and uv's options, on a command line and in requirements files."""
+"""Turn pip's and uv's arguments, variables and requirements files into one install."""
 
 import posixpath
 import re
-from collections.abc import Iterator
 
 from envlock.importers.installs import Index, InstallArgument, InstallCommand
 from envlock.importers.reading import Scope, Text
-from envlock.requirements.pip_files import logical_lines
+from envlock.requirements.options import logical_lines, options, split_line
 
-_SHORT = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-    "-t": "--target",
-}
-_SAME = {
-    "-U": "--upgrade",
-    "-I": "--force-reinstall",
-    "--ignore-installed": "--force-reinstall",
-    "--reinstall": "--force-reinstall",
-    "--no-dependencies": "--no-deps",
-    "--requirements": "--requirement",
-    "--constraints": "--constraint",
-    "--overrides": "--override",
-    "--default-index": "--index-url",
-    "--index": "--extra-index-url",
-    "--extra-index": "--extra-index-url",
-    "--find-link": "--find-links",
-}
 _INDEXES = {"--index-url": True, "--torch-backend": True, "--extra-index-url": False, "--find-links": False}
-_WITH_VALUE = re.compile(
-    r"--(?:requirement|constraint|override|editable|target|prefix|root|src|platform|abi|implementation|python(?:-\w+)?"
-    r"|(?:no|only)-binary|config-settings?|(?:global|install|build)-option|progress-bar|root-user-action|report"
-    r"|[\w-]+-(?:strategy|package|dir|mode|host|feature|deprecated|constraints?|provider|newer)|log|proxy|retries"
-    r"|(?:default-)?timeout|exists-action|(?:client-)?cert|hash|extra|group|prerelease|resolution|directory"
-    r"|project|excludes?|resume-retries|color)|-[CpPw]"
-)
+_IN_A_FILE = "it holds only in a requirements file that python.requirements names"
+# The options that decide a package's version or file, and have no key in the new file.
+_NOT_CARRIED = {
+    "--hash": _IN_A_FILE,
+    "--pre": _IN_A_FILE,
+    "--only-binary": _IN_A_FILE,
+    "--no-binary": "list the packages to compile in build.extensions",
+    "--no-index": "solve with --wheelhouse DIR to use no index",
+    "--no-deps": "envlock installs what each package requires; python.overrides can change that",
+    "--prerelease": "ask for a pre-release by its version",
+    "--resolution": "envlock takes the newest releases that fit; python.constraints can limit them",
+    "--exclude-newer": "set python.exclude_newer",
+    "--uploaded-prior-to": "set python.exclude_newer",
+}
 _VARIABLES = {
     "pip": {
         "PIP_INDEX_URL": "-i",
@@ -55,23 +39,6 @@ _VARIABLES = {
         "UV_TORCH_BACKEND": "--torch-backend",
     },
 }
-
-
-def options(words: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield each (option, value) in order. An argument has the option "", and a flag the value ""."""
-    rest = iter(words)
-    for word in rest:
-        if not word.startswith("-"):
-            yield "", word
-            continue
-        option, _, value = word.partition("=")
-        if cluster := re.fullmatch(r"-([UIqv]*)(?:([rceift])=?(.*))?", word):
-            yield from ((_SAME[f"-{letter}"], "") for letter in cluster[1] if letter in "UI")
-            option = _SHORT.get(f"-{cluster[2]}", word)
-            value = cluster[3] or ""
-        option = _SAME.get(option, option)
-        has_value = option in _INDEXES or (_WITH_VALUE.fullmatch(option) and option != "--no-cache-dir")
-        yield option, value or (next(rest, "") if has_value else "")
 
 
 def from_variables(scope: Scope, tool: str, variables: dict[str, str], origin: str) -> InstallCommand:
@@ -106,6 +73,12 @@ def add_arguments(
             scope.environments.append(scope.path(value))
         else:
             request.flags.add(f"{option}={value}" if value else option)
+            _name_option(scope, option, origin)
+
+
+def _name_option(scope: Scope, option: str, origin: str) -> None:
+    if why := _NOT_CARRIED.get(option):
+        scope.reading.leave_out(option, origin, why)
 
 
 def _include(scope: Scope, request: InstallCommand, option: str, path: str, origin: str) -> None:
@@ -135,8 +108,11 @@ def add_requirements(scope: Scope, request: InstallCommand, file: Text, folder: 
 
 def add_line(scope: Scope, request: InstallCommand, line: str, origin: str, folder: str = "") -> None:
     line = re.sub(r"\$\{(\w+)\}", lambda found: scope.variables.get(found[1], found[0]), line)
-    if line.startswith("-"):
-        add_arguments(scope, request, [word.strip("'\"") for word in line.split()], origin, folder)
-    elif line:
+    requirement, words = split_line(line)
+    if requirement:
+        request.wanted.append(InstallArgument(requirement, origin))
         # pip ignores an index option that follows a requirement on its line.
-        request.wanted.append(InstallArgument(re.split(r"\s-", line, maxsplit=1)[0].strip(), origin))
+        for option, _ in options(words):
+            _name_option(scope, option, origin.partition(":")[0])
+    else:
+        add_arguments(scope, request, words, origin, folder)

@@ -1,4 +1,4 @@
-"""What one source tells, with where each value stands."""
+"""The values that were read from one source, each with its file and line."""
 
 import posixpath
 from collections.abc import Callable, Mapping
@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.markers import Marker
-
 from envlock.fleet.pasted.values import one_line
 from envlock.model.direct import ARCHIVES
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
-from envlock.model.hardware import MACHINES, Platform
+from envlock.model.hardware import Platform
+from envlock.model.secrets import redact
 from envlock.model.snapshot import Snapshot
 from envlock.model.versions import Dotted
+from envlock.requirements.markers import applies
 from envlock.system.files import decode_pasted, read_bytes
-from envlock.system.redact import redact
 
 MAX_BYTES = 32 * 2**20
 MAX_FILES = 500
@@ -26,7 +25,7 @@ UNTOLD, INFERRED, STATED, SEEN = range(4)
 
 
 class Clue(NamedTuple):
-    """A value, or with none, the reason why it cannot be told."""
+    """A value and where it was read. If the value is None, `remark` says why it is not known."""
 
     value: str | None
     origin: str
@@ -65,7 +64,7 @@ class Reading:
     packages: dict[str, Clue] = field(default_factory=dict)
     apt: dict[str, Clue] = field(default_factory=dict)
     extensions: dict[str, Clue] = field(default_factory=dict)
-    # Lists for [python] by their keys: constraints, overrides and find_links.
+    # Lists for [python] by their keys: constraints, overrides, find_links and indexes.
     python_lists: dict[str, dict[str, Clue]] = field(default_factory=dict)
     # The folder of the team's own project, on this disk.
     project: Clue | None = None
@@ -75,15 +74,23 @@ class Reading:
     unread: list[Clue] = field(default_factory=list)
     hosts: list[tuple[str, Snapshot]] = field(default_factory=list)
     image_config: Mapping[str, Any] | None = None
+    # The files that the source led to.
+    files: set[str] = field(default_factory=set)
 
     def value(self, key: str) -> str | None:
         return self.clues[key].value if key in self.clues else None
 
-    def add_to(self, key: str, text: str, origin: str) -> None:
-        self.python_lists.setdefault(key, {}).setdefault(text, Clue(text, origin))
+    def add_to(self, key: str, text: str, origin: str, remark: str | None = None) -> None:
+        self.python_lists.setdefault(key, {}).setdefault(text, Clue(text, origin, remark))
 
     def leave_out(self, what: str, origin: str, why: str) -> None:
         self.left_out.append(Clue(shown(what), origin, why))
+
+    def leave_out_work(self, step: str, programs: list[str], origin: str) -> None:
+        """Note what a step does other than install. Only programs are named, as arguments may be secret."""
+        if programs:
+            why = "only its installs are carried over; anything else that it does belongs in image.steps"
+            self.leave_out(f"{step} ({', '.join(programs)})", origin, why)
 
     def cannot_read(self, what: str, origin: str, why: str) -> None:
         self.unread.append(Clue(shown(what), origin, why))
@@ -119,6 +126,8 @@ class Scope:
     # The folders of the Python environments that were made, and whether the newest still lacks torch.
     environments: list[str] = field(default_factory=list)
     fresh: bool = True
+    # The variables whose values came from --build-arg or may be secrets.
+    private: set[str] = field(default_factory=set)
     distro_python: Dotted | None = None
 
     def path(self, name: str) -> str:
@@ -131,7 +140,12 @@ class Scope:
                 f"it leads to more than {MAX_FILES} files", "check for files that include each other"
             )
         path = self.path(name)
-        return None if "$" in name or "://" in name or path in self.changed else self.opener(path)
+        if "$" in name or "://" in name or path in self.changed:
+            return None
+        file = self.opener(path)
+        if file:
+            self.reading.files.add(file.name)
+        return file
 
     def on_disk(self, path: str) -> str | None:
         """Return where a project, or a file, that a command names is on this disk."""
@@ -155,23 +169,4 @@ class Scope:
 
         None if it hangs on an unknown Python version.
         """
-        if not marker:
-            return True
-        known = self.reading.value("python")
-        system = {
-            "os_name": "posix",
-            "sys_platform": "linux",
-            "platform_system": "Linux",
-            "platform_machine": MACHINES[self.platform],
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
-        }
-        try:
-            parsed = Marker(marker)
-            outcomes = {
-                parsed.evaluate({**system, "python_version": python, "python_full_version": f"{python}.99"})
-                for python in ([known] if known else [f"3.{minor}" for minor in range(8, 17)])
-            }
-        except (ValueError, KeyError):
-            return None
-        return outcomes.pop() if len(outcomes) == 1 else None
+        return applies(marker, [self.platform], self.reading.value("python"))

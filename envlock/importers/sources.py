@@ -1,4 +1,4 @@
-"""Telling what kind of source `init --from` was given, and reading it."""
+"""Tell what kind of source `init --from` was given, and read it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,34 +11,30 @@ from envlock.fleet.inventories import GpuNames, hosts_in, read_hosts, read_sourc
 from envlock.importers.cog import read_cog
 from envlock.importers.conda import read_environment_file
 from envlock.importers.dockerfile.stages import BuildOptions, read_dockerfile
+from envlock.importers.folders import UNREADABLE, holds_code, project_files
 from envlock.importers.installed import read_image, read_installed, read_python_environment
 from envlock.importers.installs import InstallCommand, install
 from envlock.importers.pip import add_requirements
-from envlock.importers.projects import add_built_project, add_project, read_python_version, read_uv_lock
-from envlock.importers.reading import Clue, Reading, Scope, Text
+from envlock.importers.pixi import read_pixi, read_pixi_lock
+from envlock.importers.projects import (
+    add_built_project,
+    add_locked_versions,
+    add_project,
+    own_project_in,
+    read_python_version,
+    read_uv_lock,
+)
+from envlock.importers.reading import Reading, Scope, Text
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.hardware import Platform
 from envlock.model.snapshot import Snapshot
-from envlock.requirements.metadata import read_metadata
 
 KINDS = (
-    "give a Dockerfile, requirements, pyproject.toml, setup.py, uv.lock, environment.yml, cog.yaml, "
-    "an image, a Python environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV"
-)
-# In a project's folder: the first file of each group that is there.
-_PROJECT_FILES = (
-    ("Dockerfile", "Containerfile", "cog.yaml"),
-    (
-        "uv.lock",
-        "requirements.txt",
-        "environment.yml",
-        "environment.yaml",
-        "pyproject.toml",
-        "setup.py",
-        "setup.cfg",
-    ),
+    "give a Dockerfile, requirements, pyproject.toml, setup.py, uv.lock, pixi.toml, environment.yml, "
+    "cog.yaml, an image, a Python environment, nvidia-smi or collect_env output, snapshots, "
+    "Kubernetes nodes or a CSV"
 )
 _DOCKERFILE = re.compile(r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+FROM\s", re.IGNORECASE)
 _REQUIREMENT = re.compile(r"-|[\w.-]+(?:\[.*\])?\s*(?:$|[=<>~!;@#])|\S*/\S*")
@@ -71,14 +67,32 @@ def read_any(source: str, options: ImportOptions) -> Iterator[Reading]:
         yield scope.reading
     elif not path.is_dir():
         yield from _file(path, options)
-    elif files := [
-        f for names in _PROJECT_FILES for f in [path / n for n in names if (path / n).is_file()][:1]
-    ]:
-        for file in files:
-            yield from _file(file, options)
-        yield own_project_in(path, options.extras)
     else:
-        yield from _hosts(read_hosts([path], options.facts), source, options)
+        yield from _folder(path, options)
+
+
+def _folder(folder: Path, options: ImportOptions) -> Iterator[Reading]:
+    """Read a project's folder or, if it is none, a folder with a file for each host."""
+    files = project_files(folder)
+    if not (files.chosen or files.passed_over or holds_code(folder)):
+        yield from _hosts(read_hosts([folder], options.facts), str(folder), options)
+        return
+
+    readings = [reading for file in files.chosen for reading in _file(file, options)]
+    yield from readings
+
+    own = own_project_in(folder, options.extras)
+    was_read = {name for reading in readings for name in reading.files}
+    for file in files.passed_over:
+        if file.name in UNREADABLE:
+            own.leave_out(
+                str(file), str(folder), "envlock cannot read it; export a requirements file from it"
+            )
+        elif str(file) not in was_read:
+            own.leave_out(str(file), str(folder), "it was not read; to read it too, add it with --from")
+    if not files.chosen:
+        own.leave_out("its packages", str(folder), "no file there lists them; write them in python.packages")
+    yield own
 
 
 def _image(source: str, options: ImportOptions) -> Reading:
@@ -131,10 +145,19 @@ def _declared(scope: Scope, file: Text, name: str, options: ImportOptions) -> Re
     if name == "uv.lock" or re.match(r"version = \d+\n(?:revision|requires-python)", file.text):
         read_python_version(scope, "")
         read_uv_lock(scope, file, options.extras)
+    elif name == "pixi.lock":
+        if manifest := scope.open("pixi.toml") or scope.open("pyproject.toml"):
+            return _declared(scope, manifest, Path(manifest.name).name, options)
+        read_pixi_lock(scope, file, options.extras)
+    elif name == "pixi.toml" or re.search(r"(?m)^\[tool\.pixi\b", file.text):
+        read_pixi(scope, file, options.extras)
+        _note_project(scope, file, options)
     elif name == "pyproject.toml" or re.search(r"(?m)^\[(?:project|tool\.poetry)\]", file.text):
         read_python_version(scope, "")
         request = InstallCommand()
         add_project(scope, request, file, options.extras)
+        if lock := scope.open("poetry.lock") or scope.open("pdm.lock"):
+            add_locked_versions(scope, request, lock, options.extras)
         install(scope, request)
         _note_project(scope, file, options)
     elif name in ("setup.py", "setup.cfg"):
@@ -148,23 +171,11 @@ def _declared(scope: Scope, file: Text, name: str, options: ImportOptions) -> Re
         read_cog(scope, file)
     elif name.startswith("environment.y") or re.search(r"(?m)^dependencies:", file.text):
         read_environment_file(scope, file)
-    elif re.search(r"(?:requirements|constraints).*\.(?:txt|in)$", name):
+    elif re.search(r"(?:requirements?|constraints).*\.(?:txt|in)$", name):
         return _requirements(scope, file)
     else:
         return None
     return scope.reading
-
-
-def own_project_in(folder: Path, extras: Sequence[str] = ()) -> Reading:
-    """Return a reading that names the Python project in a folder, if there is one."""
-    try:
-        is_project = read_metadata(folder, str(folder)).name is not None
-    except InputError:
-        is_project = False
-    origin = next(
-        (str(folder / name) for name in ("pyproject.toml", "setup.py") if (folder / name).exists()), ""
-    )
-    return Reading(project=Clue(str(folder), origin), extras=list(extras)) if is_project else Reading()
 
 
 def _note_project(scope: Scope, file: Text, options: ImportOptions) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from envlock.importers.reading import Text
 from envlock.model.errors import InputError
+from envlock.requirements.tables import table
 
 
 def load_toml(file: Text) -> dict[str, Any]:
@@ -34,18 +35,6 @@ def load_yaml(file: Text) -> dict[str, Any]:
         mark = getattr(problem, "problem_mark", None)
         cause = getattr(problem, "problem", None) or "it nests too deep, or holds control characters"
         raise InputError(f"not valid YAML: {cause}", file=file.name, line=mark and mark.line + 1) from None
-
-
-def table(data: Any, *path: str) -> dict[str, Any]:
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data if isinstance(data, dict) else {}
-
-
-def items(data: Any) -> list[Any]:
-    if isinstance(data, list):
-        return data
-    return [data] if data else []
 
 
 def origin_of(file: Text, value: str) -> str:

@@ -16,12 +16,14 @@ from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
+from envlock.packages.index.named import check_named_indexes, only_from_their_pages
 from envlock.packages.prebuilt import read_listings
 from envlock.packages.releases import by_release
 from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget
 from envlock.project import Project
 from envlock.requirements.metadata import read_metadata
+from envlock.requirements.terms import hashes_by_name, latest_upload
 from envlock.rules.packages.bundled import bundled_library
 from envlock.solver.search import DEFAULT_PYTHON
 from envlock.solver.wishes import platform_of
@@ -43,7 +45,11 @@ def gather_requirements(project: Project, previous: Lock | None, options: SolveO
     """Collect the requirements, and pin each one that names a path, a URL or a repository."""
     spec = options.applied_to(project.spec)
     stated = project.all_stated
+    if unsupported := [remark for remark in stated.remarks if remark.severity == "error"]:
+        raise Refusal(*unsupported)
+
     sources = sources_of(project, options.settings)
+    about_indexes = check_named_indexes(stated.indexes, sources.indexes)
 
     # No Python is chosen yet, so the markers of direct requirements are read for the likeliest one.
     python = spec.python.version or (previous and previous.python) or DEFAULT_PYTHON
@@ -62,16 +68,19 @@ def gather_requirements(project: Project, previous: Lock | None, options: SolveO
         constraints=tuple(map(_without_cuda_suffix, (*stated.constraints, *options.constraints))),
         overrides=stated.overrides,
         from_source=(*map(requirement_name, to_compile), *stated.from_source),
-        exclude_newer=spec.python.exclude_newer,
+        wheels_only=stated.wheels_only,
+        exclude_newer=spec.python.exclude_newer or latest_upload(stated),
+        uv_options=stated.uv_options,
+        hashes=hashes_by_name(stated),
         direct=direct.pinned,
-        listed=read_listings(from_an_index, sources.indexes),
+        listed=only_from_their_pages(read_listings(from_an_index, sources.indexes), stated.indexes),
         own_project=_own_project(project),
     )
     return Gathered(
         wanted=wanted,
         sources=sources,
         extensions=tuple(dict.fromkeys(map(requirement_name, extensions))),
-        findings=(*stated.remarks, *_overridden_libraries(wanted)),
+        findings=(*stated.remarks, *about_indexes, *_overridden_libraries(wanted)),
     )
 
 

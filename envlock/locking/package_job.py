@@ -1,6 +1,6 @@
 """What stays the same while the packages are tried on one stack after another."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from envlock.model.codec import EMPTY
@@ -32,6 +32,8 @@ class Wanted(NamedTuple):
     from_source: tuple[str, ...] = ()
     wheels_only: tuple[str, ...] = ()
     exclude_newer: str | None = None
+    uv_options: tuple[str, ...] = ()
+    hashes: Mapping[str, Collection[str]] = EMPTY
     direct: Mapping[str, Pinned] = EMPTY
     listed: Listed = EMPTY
     own_project: Mapping[str, str | None] = EMPTY
@@ -89,6 +91,8 @@ class PackageJob(NamedTuple):
             exclude_newer=wanted.exclude_newer,
             from_source=wanted.from_source,
             wheels_only=wanted.wheels_only,
+            uv_options=wanted.uv_options,
+            hashes=wanted.hashes,
         )
 
     def resolve_without_torch(self, stack: Stack) -> Resolution:

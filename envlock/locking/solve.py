@@ -14,6 +14,7 @@ from envlock.locking.start import start_search
 from envlock.locking.suggest_fixes import refusal_for
 from envlock.locking.upgrades import read_upgrades
 from envlock.packages.family import FAMILY
+from envlock.packages.index.of_other_tools import check_other_indexes
 from envlock.project import Project
 
 
@@ -47,8 +48,11 @@ def lock_project(project: Project, options: SolveOptions) -> Relocked:
 
     choice = choice._replace(stack=pinned.stack)
     _verify_unmoved_files(choice, search, job)
+    doubts = check_other_indexes(choice.packages, job.indexes)
     lock, findings = complete_lock(choice, sources, gathered, search, images, options)
-    return seal_and_judge(lock, [*images.findings, *findings], search, torch_limits=choice.passed_over)
+    return seal_and_judge(
+        lock, [*images.findings, *findings, *doubts], search, torch_limits=choice.passed_over
+    )
 
 
 def _package_job(search: StackSearch, gathered: Gathered, options: SolveOptions) -> PackageJob:

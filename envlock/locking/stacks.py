@@ -15,6 +15,8 @@ from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.wording import listed
 from envlock.project import Project
+from envlock.project.stated import read_stated
+from envlock.requirements.terms import no_python
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import findings_of
 from envlock.solver.conflicts import no_solution
@@ -100,6 +102,10 @@ class StackSearch(NamedTuple):
             if errors := [finding for finding in findings if finding.severity == "error"]:
                 return Refusal(*errors)
 
+        any_python = self.holding(fixed._replace(pythons=None))
+        if fixed.pythons is not None and (stack := next(any_python.possible(), None)):
+            return Refusal(no_python(read_stated(self.project).pythons, self.spec.python.version, stack))
+
         if fixed.compiles and next(self.holding(fixed._replace(compiles=False)).possible(), None):
             message = (
                 "a package has CUDA code to compile, and no image with nvcc suits this torch and these pools"
@@ -109,7 +115,7 @@ class StackSearch(NamedTuple):
             bare = self.holding(fixed._replace(packages=())).best()
             return Refusal(*in_order(findings_of(bare._replace(packages=fixed.packages), self.facts)))
 
-        free = fixed._replace(torch=None, python=None)
+        free = fixed._replace(torch=None, python=None, pythons=None)
         problem = Problem(self.project.spec, self.project.hosts, self.facts, free)
         if self.narrowed_by and (otherwise := problem.best(doubtful=True)) and otherwise.torch:
             message = f"no build of torch both runs on the pools and satisfies {listed(self.narrowed_by)}"

@@ -8,6 +8,8 @@ from envlock.locking.torch_facts import learn_pinned_torch
 from envlock.locking.torch_wish import narrow_torch
 from envlock.model.errors import InputError
 from envlock.project import Project
+from envlock.project.stated import read_stated
+from envlock.requirements.terms import allowed_pythons
 from envlock.rules.capabilities.check import required_capabilities
 
 
@@ -19,6 +21,7 @@ def start_search(project: Project, images: BasePins, options: SolveOptions) -> S
     spec, narrowed_by = narrow_torch(project, options)
     facts = learn_pinned_torch(project, spec, previous, options)
     own_images = images.read_own_images(facts, previous)
+    pythons = allowed_pythons(read_stated(project).pythons, spec.python.version, previous)
 
     return StackSearch(
         project=project,
@@ -26,7 +29,7 @@ def start_search(project: Project, images: BasePins, options: SolveOptions) -> S
         facts=facts,
         previous=previous,
         upgrade=options.upgrade,
-        fixed=own_images,
+        fixed=own_images._replace(pythons=pythons),
         narrowed_by=narrowed_by,
     )
 

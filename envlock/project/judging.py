@@ -6,6 +6,7 @@ from envlock.model.identity import is_for, seal_of
 from envlock.model.stack import Stack
 from envlock.project import File, LockedProject, Project
 from envlock.project.stated import read_stated
+from envlock.requirements.terms import broken_term
 from envlock.rules.policy import policy_findings
 from envlock.rules.unsealed_locks import contradictions
 
@@ -31,10 +32,12 @@ def why_stale(project: Project) -> Finding | None:
     if not is_for(lock, project.spec):
         message = f"{name} has changed since it was solved"
         return error("lock-stale", "image", message, "run `envlock solve`")
-    if lock.stated != read_stated(project).digest:
+
+    stated = read_stated(project)
+    if lock.stated != stated.digest:
         message = f"what {name} takes from other files has changed since it was solved"
         return error("lock-stale", "python", message, "run `envlock solve`")
-    return why_edited(project)
+    return why_edited(project) or broken_term(stated, lock)
 
 
 def why_edited(project: Project) -> Finding | None:

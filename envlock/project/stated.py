@@ -3,11 +3,15 @@
 # The readers import `packaging`, which offline commands with no such file do without.
 # ruff: noqa: PLC0415
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
+from envlock.model.direct import is_direct
 from envlock.model.errors import InputError
 from envlock.model.lock import Lock
 from envlock.project import Project
+from envlock.requirements.indexes import NamedIndex
 from envlock.requirements.stated import Stated
 
 
@@ -17,10 +21,11 @@ def read_stated(project: Project) -> Stated:
     """Return what the requirements files, the team's own project and the parent file ask for."""
     python = project.spec.python
     stated = Stated(inherited=_choices_of(project.parent_lock))
-    if not (python.requirements or python.project):
+    own = (*python.packages, *project.spec.build.extensions)
+    if not (python.requirements or python.project or any(map(is_direct, own))):
         return stated
 
-    from envlock.requirements.own_project import read_own_project
+    from envlock.requirements.own_project import read_own_project, read_path_packages
     from envlock.requirements.pip_files import read_requirements
 
     for number, name in enumerate(python.requirements):
@@ -29,12 +34,21 @@ def read_stated(project: Project) -> Stated:
             raise project.document.invalid(("python", "requirements", number), f"there is no {name}", fix)
         stated = stated.plus(read_requirements(project.folder / name, project.folder))
 
-    if not python.project:
-        return stated
+    if python.project:
+        with _blaming(project, "project"):
+            stated = stated.plus(read_own_project(python, project.folder))
+
+    with _blaming(project, "packages"):
+        return stated.plus(read_path_packages((*own, *stated.packages), project.folder))
+
+
+@contextmanager
+def _blaming(project: Project, key: str) -> Iterator[None]:
+    """Point an error in another file to the key of `[python]` that leads there."""
     try:
-        return stated.plus(read_own_project(python, project.folder))
+        yield
     except InputError as problem:
-        raise project.document.invalid(("python", "project"), str(problem), problem.fix) from None
+        raise project.document.invalid(("python", key), str(problem), problem.fix) from None
 
 
 def read_all_stated(project: Project) -> Stated:
@@ -45,6 +59,7 @@ def read_all_stated(project: Project) -> Stated:
         constraints=python.constraints,
         overrides=python.overrides,
         find_links=python.find_links,
+        indexes=tuple(NamedIndex("", "python.indexes", name) for name in python.indexes),
     )
     return own.plus(read_stated(project))
 

@@ -1,21 +1,22 @@
-"""What a source tree says of itself. Its files are read and never run."""
-
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
+"""Read a source tree's name, version and requirements. Its files are never run."""
 
 import configparser
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from email.parser import Parser
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from packaging.version import InvalidVersion, Version
 
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.requirement import parse_requirement
 from envlock.model.spec.python import parse_package
-from envlock.requirements.poetry import poetry_requirements
+from envlock.requirements.poetry import poetry_requirements, specifier_of
+from envlock.requirements.setup_script import read_setup_script
 from envlock.system.files import decode_pasted, read_bytes
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "Makefile", "meson.build")
@@ -44,12 +45,28 @@ class Metadata(NamedTuple):
 
 def read_metadata(folder: Path, shown: str) -> Metadata:
     scripts = {name: _text(folder / name) for name in _BUILD_FILES if (folder / name).is_file()}
-    if not scripts.keys() & {"pyproject.toml", "setup.py", "setup.cfg"}:
+    if not is_project(folder):
         raise InputError(f"{shown} has no pyproject.toml or setup.py", "name the project's own folder")
     try:
         return _Tree(folder, scripts).metadata()
     except (tomllib.TOMLDecodeError, configparser.Error, AttributeError, TypeError) as problem:
         raise InputError(f"the project files of {shown} cannot be read: {problem}", "mend them") from None
+    except RecursionError:
+        raise InputError(f"the project files of {shown} nest too deeply to be read", "mend them") from None
+
+
+def is_project(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return a TOML file's tables, or none if there is no such file."""
+    try:
+        return tomllib.loads(_text(path))
+    except tomllib.TOMLDecodeError as problem:
+        raise InputError(f"{path} is not valid TOML: {problem}", "mend it") from None
+    except RecursionError:
+        raise InputError(f"{path} nests too deeply to be read", "mend it") from None
 
 
 def is_installable(metadata: Metadata) -> bool:
@@ -66,10 +83,6 @@ def is_installable(metadata: Metadata) -> bool:
 
 class _Tree:
     def __init__(self, folder: Path, scripts: Mapping[str, str]) -> None:
-        from email.parser import Parser
-
-        from envlock.requirements.setup_script import read_setup_script
-
         self._folder = folder
         self._scripts = scripts
         self._info = Parser().parsestr(_text(folder / "PKG-INFO"), headersonly=True)
@@ -88,20 +101,31 @@ class _Tree:
         )
         build = [*self._pyproject.get("build-system", {}).get("requires", ["setuptools"])]
         build += self._lines(self._setup.get("setup_requires"))
-        python = self._info["Requires-Python"] or self._project.get("requires-python")
         return Metadata(
             name=canonical_name(name) if name else None,
             version=_normalised(self._stated("Version", "version"))
             or _normalised(self._version_in_code(name)),
             requires=tuple(sorted(set(_readable(requires)))),
             extras=tuple(sorted(set(map(canonical_name, extras)))),
-            requires_python=python or self._setup.get("python_requires"),
+            requires_python=self._requires_python(),
             is_certain=is_certain,
             build_requires=tuple(sorted({parse_requirement(text.strip()) for text in build})),
             setup_imports=tuple(sorted(self._script.imports)),
             scripts=self._scripts,
             advised_index=self._advised_index(),
         )
+
+    def _requires_python(self) -> str | None:
+        of_poetry = self._tools.get("poetry", {}).get("dependencies", {}).get("python", "")
+        # To Poetry, a Python of "3.10" is any release of that series.
+        of_poetry = re.sub(r"^=*([0-9]+\.[0-9]+)$", r"\1.*", str(of_poetry))
+        stated = (
+            self._info["Requires-Python"]
+            or self._project.get("requires-python")
+            or self._setup.get("python_requires")
+            or specifier_of(of_poetry)
+        )
+        return str(stated) if stated else None
 
     def _advised_index(self) -> str | None:
         """Return the index that its own instructions tell pip to use."""
@@ -188,8 +212,6 @@ def _text(path: Path) -> str:
 
 
 def _normalised(version: str | None) -> str | None:
-    from packaging.version import InvalidVersion, Version
-
     with suppress(InvalidVersion):
         return str(Version(version or ""))
     return None
@@ -227,6 +249,8 @@ def _readable(requirements: Iterable[str]) -> Iterator[str]:
     """
     for text in requirements:
         try:
+            # PDM writes a path from the project's folder in this way.
+            text = text.replace("file:///${PROJECT_ROOT}/", "./")
             yield parse_package(re.sub(r"([<>]=?\s*[0-9.]*[0-9])\.\*", r"\1", text.strip()))
         except InputError:
             if "extra" not in text:

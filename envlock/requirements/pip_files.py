@@ -1,128 +1,137 @@
-"""Reading pip's requirements files."""
+"""Read pip's requirements files."""
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from envlock.model.direct import is_direct, parse_direct, source_kind, without_credentials
+from envlock.model.direct import parse_direct
 from envlock.model.errors import InputError
-from envlock.model.findings import Finding, note, warning
 from envlock.model.packages import canonical_name
 from envlock.model.requirement import parse_requirement
-from envlock.model.spec.python import parse_links, parse_package
-from envlock.requirements.stated import Stated
+from envlock.model.secrets import redact
+from envlock.model.spec.python import parse_package
+from envlock.requirements.indexes import NamedIndex
+from envlock.requirements.options import logical_lines, options, split_line
+from envlock.requirements.places import links_place, rebased
+from envlock.requirements.remarks import refused, unknown, unused
+from envlock.requirements.stated import ALL_PACKAGES, Hashed, Stated, joined
 from envlock.system.files import decode_pasted, read_bytes
 
-_LONG_NAMES = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-}
 _LARGEST = 2**24
-
-
-def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number, without comments, and with continued lines joined."""
-    joined = ""
-    first = 0
-    for number, line in enumerate([*text.split("\n"), ""], 1):
-        first = first if joined else number
-        line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
-        joined += line.removesuffix("\\") + (" " if line.endswith(" \\") else "")
-        if not line.endswith("\\"):
-            yield first, joined.strip()
-            joined = ""
+_MOST_DEPTH = 50
+_ALWAYS_DONE = ("--require-hashes", "--prefer-binary", "--upgrade", "--no-cache-dir")
+_ABOUT_BUILDS = re.compile(r"--(?:config-settings?|(?:global|install|build)-option|no-build-isolation)|-C")
+_REFUSED = {
+    "--no-deps": "remove it; to leave one dependency out, override it as \"NAME ; os_name == 'never'\"",
+    "--only-final": "remove it, or limit the versions in python.constraints",
+    "--resolution": "remove it, or limit the versions in python.constraints",
+    "--override": "list the overrides in python.overrides",
+    "--torch-backend": "set torch.suffix instead",
+}
 
 
 def read_requirements(file: Path, home: Path) -> Stated:
     """Read a file and those that it includes. Paths come back as from `home`, the lock file's folder."""
-    reader = _Reader(home)
-    reader.read(file, "packages")
-    return Stated(**{key: tuple(lines) for key, lines in reader.lines.items()}, remarks=tuple(reader.remarks))
+    return joined(_Reader(home).read(file, as_constraints=False))
 
 
-def rebased(package: str, folder: Path, home: Path) -> str:
-    """Return a requirement that was written in `folder` as it would be written in `home`."""
-    if not is_direct(package) or source_kind((direct := parse_direct(package)).location) != "path":
-        return package
-    path = os.path.relpath(folder / direct.location, home)
-    return str(direct._replace(location=path if path.split("/")[0] in (".", "..") else f"./{path}"))
+def stated_by_option(option: str, value: str, origin: str) -> Stated:
+    """Return what one of pip's options states. Those that name files or folders are the caller's."""
+    names = [canonical_name(name.strip()) for name in value.split(",") if name.strip() not in ("", ":none:")]
+
+    if option in ("--index-url", "--extra-index-url"):
+        return Stated(indexes=(NamedIndex(value, origin, replaces_pypi=option == "--index-url"),))
+    if option == "--no-index":
+        return Stated(indexes=(NamedIndex("", origin, replaces_pypi=True),))
+    if option == "--no-binary" and ALL_PACKAGES in names:
+        return refused(origin, "--no-binary :all:", "name the packages to compile, as in --no-binary=NAME")
+    if option == "--no-binary":
+        return Stated(from_source=tuple(names))
+    if option == "--only-binary":
+        return Stated(wheels_only=tuple(names))
+    if option == "--pre" or (option == "--all-releases" and ALL_PACKAGES in names):
+        return Stated(uv_options=("--prerelease=allow",))
+    if option == "--all-releases":
+        return Stated(uv_options=tuple(f"--prerelease-package={name}=allow" for name in names))
+    if option in ("--uploaded-prior-to", "--exclude-newer"):
+        return Stated(cutoffs=(value,))
+
+    if option in _REFUSED:
+        return refused(origin, option, _REFUSED[option])
+    if option in _ALWAYS_DONE:
+        return Stated()
+    if _ABOUT_BUILDS.fullmatch(option):
+        return unused(origin, option, "a build takes its settings from build.env")
+    if option in ("--trusted-host", "--use-feature"):
+        return unused(origin, option)
+    return unknown(origin, option or redact(value))
 
 
 class _Reader:
     def __init__(self, home: Path) -> None:
-        self.lines: dict[str, list[str]] = defaultdict(list)
-        self.remarks: list[Finding] = []
         self._home = home
-        self._seen: set[tuple[Path, str]] = set()
+        self._seen: set[tuple[Path, bool]] = set()
+        self._depth = 0
 
-    def read(self, file: Path, role: str) -> None:
-        if (file.resolve(), role) in self._seen:
+    def read(self, file: Path, as_constraints: bool) -> Iterator[Stated]:
+        if (file.resolve(), as_constraints) in self._seen:
             return
-        self._seen.add((file.resolve(), role))
-        self.lines["requirement_files"].append(os.path.relpath(file, self._home))
+        self._seen.add((file.resolve(), as_constraints))
+        yield Stated(requirement_files=(os.path.relpath(file, self._home),))
+
         for number, line in logical_lines(decode_pasted(read_bytes(file, _LARGEST))):
             try:
-                self._read_line(line, file, role)
+                yield from self._read_line(line, file, as_constraints)
             except InputError as problem:
                 if problem.line:
                     raise
                 raise InputError(str(problem), problem.fix, file=str(file), line=number) from None
 
-    def _read_line(self, line: str, file: Path, role: str) -> None:
-        if found := re.fullmatch(r"(--[\w-]+|-\w)[\s=]*(.*)", line):
-            self._read_option(_LONG_NAMES.get(found[1], found[1]), found[2].strip("'\""), file, role)
-        elif line:
-            requirement, *options = re.split(r"\s+(?=--)", line)
-            self._add(requirement, file, role)
-            for option in options:
-                self._ignore(re.split(r"[\s=]", option)[0], file)
+    def _read_line(self, line: str, file: Path, as_constraints: bool) -> Iterator[Stated]:
+        text, words = split_line(line)
+        pairs = list(options(words))
 
-    def _read_option(self, option: str, value: str, file: Path, role: str) -> None:
-        if option in ("--requirement", "--constraint"):
-            if "://" in value:
-                raise InputError(
-                    "envlock reads only requirements files on this disk", "save it beside this one"
-                )
-            self.read(file.parent / value, role if option == "--requirement" else "constraints")
-        elif option == "--editable":
-            self._add(value if is_direct(value) else f"./{value}", file, role)
-        elif option == "--find-links":
-            place = value if "://" in value else os.path.relpath(file.parent / value, self._home)
-            self.lines["find_links"].append(parse_links(place))
-        elif option == "--no-binary" and not value.startswith(":"):
-            self.lines["from_source"] += [canonical_name(name.strip()) for name in value.split(",")]
-        elif option in ("--index-url", "--extra-index-url"):
-            self._ignore_index(value, file)
-        else:
-            self._ignore(option, file)
+        if text:
+            if as_constraints:
+                requirement = parse_requirement(text)
+                yield Stated(constraints=(requirement,))
+            else:
+                requirement = self._package(text, file)
+                yield Stated(packages=(requirement,))
+            yield _hashes(requirement, [value for option, value in pairs if option == "--hash"], file)
 
-    def _add(self, requirement: str, file: Path, role: str) -> None:
-        if role == "constraints":
-            self.lines[role].append(parse_requirement(requirement))
-            return
+        for option, value in pairs:
+            if option in ("--requirement", "--constraint"):
+                yield from self._include(value, file, as_constraints or option == "--constraint")
+            elif option == "--find-links":
+                yield Stated(find_links=(links_place(value, file.parent, self._home),))
+            elif not (option == "--hash" and text):
+                yield stated_by_option(option, value, file.name)
+
+    def _include(self, name: str, file: Path, as_constraints: bool) -> Iterator[Stated]:
+        if "://" in name:
+            raise InputError("envlock reads only requirements files on this disk", "save it beside this one")
+        if self._depth >= _MOST_DEPTH:
+            raise InputError("the files include each other too deeply", "list them in python.requirements")
+        self._depth += 1
+        yield from self.read(file.parent / name, as_constraints)
+        self._depth -= 1
+
+    def _package(self, text: str, file: Path) -> str:
         # pip counts a path from where it runs, which is taken to be the lock file's folder.
-        package = parse_package(requirement)
+        package = parse_package(text)
         nearby = rebased(package, file.parent, self._home)
-        is_elsewhere = nearby != package and not (self._home / parse_direct(package).location).exists()
-        self.lines[role].append(nearby if is_elsewhere else package)
+        if nearby != package and not (self._home / parse_direct(package).location).exists():
+            return nearby
+        return package
 
-    def _ignore(self, option: str, file: Path) -> None:
-        self.remarks.append(
-            note("requirement-ignored", "python", f"{file.name} has {option}, which is ignored")
-        )
 
-    def _ignore_index(self, url: str, file: Path) -> None:
-        message = f"{file.name} names the index {without_credentials(url)}, which is not used"
-        if re.search(r"/whl(?:/(?:cu[0-9]+|cpu))?/?$", url):
-            message += ": the pools decide torch's build"
-            self.remarks.append(
-                note("requirement-ignored", "python", message, "set torch.suffix to choose one")
-            )
-        else:
-            fix = "indexes are a site's settings: name it in ENVLOCK_INDEX_URL or ENVLOCK_EXTRA_INDEXES"
-            self.remarks.append(warning("requirement-ignored", "python", message, fix))
+def _hashes(requirement: str, values: list[str], file: Path) -> Stated:
+    if not values:
+        return Stated()
+    sha256s = tuple(value.removeprefix("sha256:").lower() for value in values if value.startswith("sha256:"))
+    if not sha256s:
+        setting = f"a --hash for {redact(requirement)} that is not SHA-256"
+        return refused(file.name, setting, "write the hash as --hash=sha256:...")
+    return Stated(hashes=(Hashed(requirement, sha256s, file.name),))

@@ -1,66 +1,101 @@
-"""Poetry's own way of writing requirements."""
+"""Translate Poetry's way of writing requirements into pip's."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from envlock.requirements.places import place_in
+
+# One limit of a version. Poetry takes a comma or a space between two.
+_LIMIT = re.compile(r"(===|[<>!~=]=|[<>^~=])?\s*([^\s,<>!~=^]+)")
+
 
 def poetry_requirements(table: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Return those of `[tool.poetry]` by extra. What is always required is under the empty name."""
+    """Return the requirements of `[tool.poetry]` by extra. What is always required is under ""."""
     listed = table.get("dependencies", {})
     sections = {"": [text for name, value in listed.items() for text in required_by_poetry(name, value)]}
     for extra, names in table.get("extras", {}).items():
-        sections[extra] = [_requirement(name, each) for name in names for each in _choices(listed.get(name))]
+        sections[extra] = [requirement_of(name, each) for name in names for each in choices(listed.get(name))]
     return sections
 
 
 def required_by_poetry(name: str, value: Any) -> Iterator[str]:
     """Yield one entry's requirements, unless it is optional."""
-    for details in _choices(value) if name != "python" else ():
+    if name == "python":
+        return
+    for details in choices(value):
         if not details.get("optional"):
-            yield _requirement(name, details)
+            yield requirement_of(name, details)
 
 
-def place_in(details: Mapping[str, Any]) -> str | None:
-    """Return the URL or path in one of Poetry's dependencies, or in one of uv's sources."""
-    place: str | None
-    if repository := details.get("git"):
-        revision = details.get("rev") or details.get("tag") or details.get("branch")
-        place = f"git+{str(repository).removeprefix('git+')}" + (f"@{revision}" if revision else "")
-    elif path := details.get("path"):
-        place = str(path) if str(path).startswith((".", "/")) else f"./{path}"
-    else:
-        place = details.get("url")
-    folder = details.get("subdirectory")
-    return f"{place}#subdirectory={folder}" if place and folder else place
+def choices(value: Any) -> list[dict[str, Any]]:
+    """Return a dependency's tables. It may be written as a version, as a table, or as a list of tables."""
+    if not isinstance(value, list):
+        value = [value or "*"]
+    return [choice if isinstance(choice, dict) else {"version": choice} for choice in value]
 
 
-def _choices(value: Any) -> list[dict[str, Any]]:
-    choices = value if isinstance(value, list) else [value or "*"]
-    return [choice if isinstance(choice, dict) else {"version": choice} for choice in choices]
-
-
-def _requirement(name: str, details: Mapping[str, Any]) -> str:
-    extras = f"[{','.join(map(str, details['extras']))}]" if details.get("extras") else ""
+def requirement_of(name: str, details: Mapping[str, Any]) -> str:
+    """Return the requirement that one of a dependency's tables stands for."""
+    text = name
+    if extras := details.get("extras"):
+        text += f"[{','.join(map(str, extras))}]"
     if place := place_in(details):
-        text = f"{name}{extras} @ {place} "
+        text += f" @ {place} "
     else:
-        clauses = [_clause(part.strip()) for part in str(details.get("version", "*")).split(",")]
-        text = name + extras + ",".join(clauses)
+        text += specifier_of(str(details.get("version", "*")))
 
-    marker = details.get("markers")
-    if not marker and details.get("platform"):
-        marker = f"sys_platform == '{details['platform']}'"
-    return f"{text}; {marker}" if marker else text.strip()
+    if marker := marker_of(details):
+        return f"{text}; {marker}"
+    return text.strip()
 
 
-def _clause(text: str) -> str:
-    found = re.fullmatch(r"([~^])\s*([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\+\w+)?", text)
-    if not found:
-        if text == "*":
-            return ""
-        return f"=={text}" if text[:1].isdigit() else text
-    numbers = [int(number) for number in found[2].split(".")]
-    kept = 1 if found[1] == "~" else next((n for n, number in enumerate(numbers) if number), len(numbers))
-    *start, last = numbers[: kept + 1]
-    return f">={found[2]},<{'.'.join(map(str, (*start, last + 1)))}"
+def marker_of(details: Mapping[str, Any]) -> str:
+    """Return the marker under which a dependency's table applies, or "" if it always does."""
+    markers = [str(details[key]) for key in ("markers", "marker") if details.get(key)]
+    if platform := details.get("platform"):
+        markers.append(f"sys_platform == '{platform}'")
+    if python := _python_marker(str(details.get("python", "*"))):
+        markers.append(python)
+
+    if len(markers) == 1:
+        return markers[0]
+    return " and ".join(f"({marker})" for marker in markers)
+
+
+def specifier_of(version: str) -> str:
+    """Return pip's specifier for one of Poetry's, such as ">=1.2,<2" for "^1.2"."""
+    return " || ".join(
+        ",".join(filter(None, (_clause(operator, value) for operator, value in _LIMIT.findall(alternative))))
+        for alternative in re.split(r"\|\|?", version)
+    )
+
+
+def _clause(operator: str, version: str) -> str:
+    if version == "*":
+        return ""
+    if operator in ("", "="):
+        return f"=={version}"
+    release = re.match(r"[0-9]{1,9}(?:\.[0-9]{1,9})*", version)
+    if operator not in ("^", "~") or not release:
+        return operator + version
+
+    # A tilde holds the first two numbers, and a caret those up to the first that is not zero.
+    numbers = [int(number) for number in release[0].split(".")]
+    last_held = 1
+    if operator == "^":
+        last_held = next((at for at, number in enumerate(numbers) if number), len(numbers))
+    *start, last = numbers[: last_held + 1]
+    lowest = version.partition("+")[0].removesuffix(".*")
+    return f">={lowest},<{'.'.join(map(str, (*start, last + 1)))}"
+
+
+def _python_marker(version: str) -> str:
+    alternatives = []
+    for specifier in specifier_of(version).split("||"):
+        tests = []
+        for operator, value in _LIMIT.findall(specifier):
+            variable = "python_full_version" if value.count(".") > 1 else "python_version"
+            tests.append(f"{variable} {operator} '{value}'")
+        alternatives.append(" and ".join(tests))
+    return " or ".join(filter(None, alternatives))

@@ -1,4 +1,4 @@
-"""What a `setup.py` shows when it is read and not run."""
+"""Work out the arguments of `setup()` in a setup.py, without running it."""
 
 import ast
 import re
@@ -32,7 +32,7 @@ def read_setup_script(text: str, folder: Path) -> SetupScript:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return SetupScript({}, frozenset({"install_requires"}), frozenset())
 
     values = _Values(tree, folder)

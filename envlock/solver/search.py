@@ -36,6 +36,7 @@ class HeldElements(NamedTuple):
     """Elements to hold fixed. There is no solution if one of them goes against the file.
 
     `compiles` says that a package has CUDA code to compile, so the stack needs a builder.
+    `pythons` are those that the team's code allows, if it limits them.
     """
 
     torch: TorchBuild | None = None
@@ -45,6 +46,7 @@ class HeldElements(NamedTuple):
     arch_list: str | None = None
     packages: tuple[PackageFacts, ...] = ()
     compiles: bool = False
+    pythons: tuple[Dotted, ...] | None = None
 
 
 FREE = HeldElements()
@@ -123,10 +125,13 @@ class _Search:
     def _keep_fits(self) -> bool:
         spec = self.spec
         keep = self.keep
+        python = self.start.python
         return not (
             (keep.base and not base_fits(spec.image, keep.base))
             or (keep.builder and spec.build.builder and not is_name_of(spec.build.builder, keep.builder))
             or (keep.python and spec.python.version not in (None, keep.python))
+            or (python and keep.pythons is not None and python not in keep.pythons)
+            or keep.pythons == ()
             or (keep.torch and (not spec.torch or torch_objection(spec.torch, keep.torch)))
             or (keep.torch and keep.torch.platform != self.start.platform)
         )
@@ -188,7 +193,8 @@ class _Search:
     def _with_images(self, stack: Stack, majors: tuple[int | None, ...]) -> Iterator[Stack]:
         tried = set()
         for base in filter(self._starts, self._bases(stack, majors)):
-            based = stack._replace(base=base, python=stack.python or _python_for(stack.torch, base))
+            python = stack.python or _python_for(stack.torch, base, self.keep.pythons)
+            based = stack._replace(base=base, python=python)
             if not (self.keep.compiles or compiles_own_code(self.spec)):
                 yield self._with_arch_list(based)
             elif _same_major(based) and (verdict := self._verdict(based)) != "fails":
@@ -247,9 +253,13 @@ def _distinct_images(images: Iterable[Base]) -> Iterator[Base]:
             yield image
 
 
-def _python_for(torch: TorchBuild | None, base: Base) -> Dotted:
-    """Return the base's own where torch has a wheel for it, else the nearest to the default that it has."""
+def _python_for(torch: TorchBuild | None, base: Base, allowed: tuple[Dotted, ...] | None) -> Dotted:
+    """Return the base's own Python if torch and the team's code take it, else the nearest to the default."""
     offered = torch.pythons if torch else None
+    if allowed:
+        # If torch has a wheel for none of them, the rules refuse the stack.
+        offered = tuple(python for python in allowed if offered is None or python in offered) or allowed
+
     if base.python and (offered is None or base.python.series in offered):
         return base.python.series
     return min(offered or (DEFAULT_PYTHON,), key=lambda python: abs(python[1] - DEFAULT_PYTHON[1]))

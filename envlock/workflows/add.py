@@ -14,7 +14,7 @@ from envlock.model.requirement import requirement_name
 from envlock.model.spec.python import parse_package
 from envlock.project import File, Project
 from envlock.project.stated import read_stated
-from envlock.requirements.pip_files import rebased
+from envlock.requirements.places import rebased
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.solve import Solved, solve_and_write

@@ -1,4 +1,4 @@
-"""Writing a first file, from flags, this host, or what a team already has."""
+"""Write a first file, from flags, this host, or what a team already has."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,8 +19,9 @@ from envlock.importers.first_file import first_file
 from envlock.importers.installs import is_exact
 from envlock.importers.merge import TOPICS, merge
 from envlock.importers.own_code import settle_own_code
+from envlock.importers.projects import own_project_in
 from envlock.importers.reading import Clue, Reading
-from envlock.importers.sources import ImportOptions, own_project_in, read_any
+from envlock.importers.sources import ImportOptions, read_any
 from envlock.lockfile.disk import DEFAULT_FILE, document_or_none, raw_text
 from envlock.lockfile.document import parse_document
 from envlock.model.codec import EMPTY, Key

@@ -1,17 +1,18 @@
 """Write a first file, from flags, from this host, or from what you already have.
 
---from takes a Dockerfile, requirements, pyproject.toml, uv.lock, environment.yml, cog.yaml, an image,
-a Python environment, nvidia-smi or collect_env output, snapshots, Kubernetes nodes or a CSV inventory.
-Nothing is run. The file keeps today's versions, and the exit code is the verdict on them.
+--from takes a project's folder, a Dockerfile, requirements, pyproject.toml, uv.lock, pixi.toml,
+environment.yml, cog.yaml, an image, a Python environment, nvidia-smi or collect_env output, snapshots,
+Kubernetes nodes or a CSV inventory. Nothing is run. The file keeps today's versions. The exit code is 1 if
+they cannot work on the GPUs, and 4 if no GPU is known.
 """
 
 import sys
 from argparse import ArgumentParser, Namespace
 
-from envlock.cli.command import Command, by_verdict
+from envlock.cli.command import Command
 from envlock.cli.flags import add_file
 from envlock.cli.output import Output
-from envlock.model.errors import InputError
+from envlock.model.errors import EXIT_CODES, InputError
 from envlock.workflows.init import Initialised, init
 
 EXAMPLE = """envlock init --gpu A100 --gpu H100 --driver 535
@@ -46,7 +47,7 @@ def configure(parser: ArgumentParser) -> None:
     add(
         "--context", metavar="DIR", help="the Dockerfile's build context (default: found from its COPY lines)"
     )
-    add("--extra", action="append", default=[], help="an extra of pyproject.toml or uv.lock to include")
+    add("--extra", action="append", default=[], help="an extra, or an environment of pixi, to include")
     add("--force", action="store_true", help="replace a file that exists")
     add("--dry-run", action="store_true", help="print the file, and write nothing")
 
@@ -97,4 +98,11 @@ def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
     return [(key, value, out.paint(origin, "dim")) for key, value, origin in rows]
 
 
-COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)
+def exit_code(result: Initialised) -> int:
+    """Return 0 if `solve` can follow. What could not be told of the old stack does not stop it."""
+    if result.verdict == "unknown" and result.pools:
+        return 0
+    return EXIT_CODES[result.verdict]
+
+
+COMMAND = Command(configure=configure, run=run, show=show, exit_code=exit_code)

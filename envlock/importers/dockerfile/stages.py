@@ -12,23 +12,31 @@ from typing import NamedTuple
 from envlock.fleet.pasted.values import platform_of
 from envlock.importers.bases import start_from
 from envlock.importers.dockerfile import context
-from envlock.importers.dockerfile.carry import carry, carry_copy, carry_variable, json_words
-from envlock.importers.dockerfile.steps import ARCH_LIST, note_arch_list, read_script, text_origin
+from envlock.importers.dockerfile.arguments import hide_arguments, without_secret
+from envlock.importers.dockerfile.carry import carry, carry_copy, carry_variable, json_words, uses_private
 from envlock.importers.dockerfile.syntax import Instruction, instructions
+from envlock.importers.programs.call import ARCH_LIST, note_arch_list
+from envlock.importers.programs.scripts import read_script, text_origin
 from envlock.importers.reading import Clue, Reading, Scope, Text, untold
-from envlock.importers.shell.words import raw_words, value_of
+from envlock.importers.shell.expansion import value_of
+from envlock.importers.shell.words import raw_words
 from envlock.model.assignments import assignments
+from envlock.model.direct import ARCHIVES
 from envlock.model.errors import InputError, suggest
+from envlock.model.secrets import holds_secret, is_secret_name, may_be_secret
 
 # A whole Python environment, and not a file or a package from inside one.
 _ENVIRONMENT = re.compile(
     r"(?:^|/)(?:[^/]*(?:env|conda|mamba|forge)[^/]*|envs/[^/]+|(?:site|dist)-packages|python[0-9.]*|\.local)[/.*]*$"
     r"|^/(?:usr(?:/local)?(?:/lib)?|opt|root)?/?$"
 )
-# Commands that leave something in the image, other than packages.
-_OTHER_WORK = re.compile(
-    r"(?:^|[;&|]\s*)(?:git|wget|curl|make|cmake|mkdir|cp|mv|ln|sed|chmod|useradd|python3? (?!-m)|(?:ba)?sh)\b"
-)
+# The flags of COPY and ADD that image.copy lacks, each with what to do instead.
+_COPY_FLAGS = {
+    "chown": "copied files belong to root; to let the user write there, add a chown to image.steps",
+    "chmod": "copied files keep only whether they are executable; add a chmod to image.steps",
+    "exclude": "name those files in .dockerignore",
+    "parents": "give each file its whole path in image.copy",
+}
 
 
 class BuildOptions(NamedTuple):
@@ -56,7 +64,10 @@ def read_dockerfile(scope: Scope, file: Text, options: BuildOptions) -> Reading:
         raise InputError(
             f"it has no stage {options.target!r}", suggest(options.target, names), file=file.name
         )
-    return (build.stages[options.target.lower()] if options.target else build.stage).reading
+
+    stage = build.stages[options.target.lower()] if options.target else build.stage
+    hide_arguments(stage.reading, options.arguments)
+    return stage.reading
 
 
 class _Build:
@@ -88,7 +99,7 @@ class _Build:
             self._copy(stage, step, origin)
         elif stage and step.keyword == "RUN":
             self._run(stage, step, origin)
-        elif stage and step.keyword != "SHELL":
+        elif stage:
             carry(stage, step, origin)
 
     def _from(self, step: Instruction, origin: str) -> None:
@@ -113,13 +124,22 @@ class _Build:
             name, has_default, default = word.partition("=")
             if word.startswith("#"):
                 return
-            value = self.given.get(
-                name, value_of(default, variables) if has_default else self.globals.get(name)
-            )
+            value = self.globals.get(name)
+            if name in self.given:
+                value = self.given[name]
+            elif has_default:
+                value = value_of(default, variables)
+
+            # An ARG before the first FROM belongs to no stage, and each stage starts from `empty`.
+            scope = self.stage or self.empty
+            is_secret = is_secret_name(name) or holds_secret(value or "")
+            if name in self.given or is_secret or uses_private(scope, default):
+                scope.private.add(name)
+
             if self.stage and value is None:
                 variables.setdefault(name, "")
             elif value is not None:
-                variables[name] = value
+                variables[name] = without_secret(name, value)
                 if self.stage and name == ARCH_LIST:
                     note_arch_list(self.stage, value, origin)
 
@@ -138,6 +158,7 @@ class _Build:
                 f"{step.keyword} to {target}", origin, "it does not come from the team's own files"
             )
         else:
+            _name_copy_flags(stage, step, sources, origin)
             into_folder = last.endswith(("/", ".")) or len(sources) > 1
             carry_copy(
                 stage, self.contexts[0], sources, f"{target.rstrip('/')}/" if into_folder else target, origin
@@ -168,10 +189,7 @@ class _Build:
                 )
 
         script = shlex.join(words) if (words := json_words(step.text)) else step.text
-        read_script(stage, script, lambda offset: f"{self.name}:{step.line_at(offset)}")
-        if _OTHER_WORK.search(script):
-            why = "only its installs are carried over; anything else that it does belongs in image.steps"
-            stage.reading.leave_out(f"RUN on line {step.line_at()}", origin, why)
+        other_work = read_script(stage, script, lambda offset: f"{self.name}:{step.line_at(offset)}")
 
         saved = re.fullmatch(r"\s*cat\s*>\s*(\S+)\s*", step.text)
         for heredoc in step.heredocs:
@@ -182,15 +200,28 @@ class _Build:
                     opener, path, Text(self.name, "\n" * (heredoc.line - 1) + heredoc.body)
                 )
             elif re.fullmatch(r"\s*(?:\S*/)?(?:(?:ba|z|da)?sh\b[-\w ]*)?\s*", step.text):
-                read_script(stage, heredoc.body, text_origin(self.name, heredoc.body, heredoc.line))
+                lines = text_origin(self.name, heredoc.body, heredoc.line)
+                other_work += read_script(stage, heredoc.body, lines)
             elif re.search(r"\binstall\b|torch==", heredoc.body):
                 stage.reading.cannot_read(f"<<{heredoc.name}", origin, "this heredoc is not a shell script")
-        (stage.variables, stage.folder) = kept
+
+        stage.reading.leave_out_work(f"RUN on line {step.line_at()}", other_work, origin)
+        stage.variables, stage.folder = kept
         stage.opener = opener
 
 
+def _name_copy_flags(stage: Scope, step: Instruction, sources: list[str], origin: str) -> None:
+    what = f"{step.keyword} on line {step.line_at()}"
+    for flag, _ in step.flags:
+        if flag in _COPY_FLAGS:
+            stage.reading.leave_out(f"--{flag} of {what}", origin, _COPY_FLAGS[flag])
+    if step.keyword == "ADD" and any(source.endswith((*ARCHIVES, ".tar")) for source in sources):
+        why = "image.copy does not unpack archives; add a tar command to image.steps"
+        stage.reading.leave_out(f"the unpacking of {what}", origin, why)
+
+
 def _forked(scope: Scope) -> Scope:
-    own = ("reading", "variables", "changed", "configured", "environments")
+    own = ("reading", "variables", "changed", "configured", "environments", "private")
     return replace(scope, **{name: deepcopy(getattr(scope, name)) for name in own})
 
 
@@ -198,8 +229,18 @@ def _env(stage: Scope, step: Instruction, name: str) -> None:
     words = raw_words(step.text)
     if words and "=" not in words[0]:
         words = [f"{words[0]}={step.text.strip().removeprefix(words[0]).strip()}"]
-    values = {key: value_of(value, stage.variables) for key, _, value in (w.partition("=") for w in words)}
+
+    # All the values of one ENV are expanded before any of them is set.
+    values = {}
+    private = set()
+    for key, _, text in (word.partition("=") for word in words):
+        value = value_of(text, stage.variables)
+        values[key] = without_secret(key, value)
+        if uses_private(stage, text) or may_be_secret(key, value):
+            private.add(key)
     stage.variables.update(values)
+    stage.private = (stage.private - values.keys()) | private
+
     for key, value in values.items():
         carry_variable(stage, key, value, f"{name}:{step.line_at()}")
     if ARCH_LIST in values:
@@ -224,6 +265,8 @@ def _take_from(stage: Scope, other: Scope, sources: list[str], origin: str) -> N
         ours.extensions.update(theirs.extensions)
         ours.python_lists.update(theirs.python_lists)
         ours.project = ours.project or theirs.project
+        ours.extras += theirs.extras
+        ours.files |= theirs.files
         ours.left_out += theirs.left_out
         ours.unread += theirs.unread
         stage.fresh = stage.fresh and other.fresh

@@ -1,4 +1,4 @@
-"""The commands that a shell script would run, as far as its text tells."""
+"""List the commands that a shell script would run, as far as its text tells."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
 
-from envlock.importers.shell.words import Token, fields_of, tokens, value_of
+from envlock.importers.shell.expansion import fields_of, value_of
+from envlock.importers.shell.words import Token, tokens
 
 # True, False, or None for "only running it would tell".
 Maybe = bool | None
@@ -38,6 +39,7 @@ class _Block:
 
 
 def _both(*values: Maybe) -> Maybe:
+    """Return `and` of values that may be unknown."""
     if False in values:
         return False
     return None if None in values else True
@@ -60,6 +62,8 @@ def commands(script: str, variables: dict[str, str]) -> Iterator[ShellCommand]:
 
 
 class _Walk:
+    """`status` is that of the last command, and `joint` the operator that leads to the next one."""
+
     def __init__(self, variables: dict[str, str]) -> None:
         self.variables = variables
         self.blocks = [_Block(True)]
@@ -89,12 +93,14 @@ class _Walk:
                 self.status = None
                 self.joint = "()"
             else:
-                yield from self._command(pending, token.text) if pending else ()
+                if pending:
+                    yield from self._command(pending, token.text)
                 self._operator(token.text, bool(pending))
                 pending = []
 
     @property
     def _reached(self) -> Maybe:
+        """Whether the next command runs."""
         joined = {"&&": self.status, "||": _not(self.status), "()": None}.get(self.joint, True)
         return _both(self.blocks[-1].entered, self.blocks[-1].active, joined)
 

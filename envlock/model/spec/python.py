@@ -46,6 +46,13 @@ def parse_extra(text: str) -> str:
     return canonical_name(text)
 
 
+def parse_index_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", text.lower()) or text.lower() in ("pypi", "pytorch"):
+        fix = 'write a name such as "team", and give its URL in ENVLOCK_EXTRA_INDEXES'
+        raise InputError("this is not the name of an index of your own", fix)
+    return text.lower()
+
+
 def parse_torch_version(text: str) -> str:
     """Read a specifier, with a suffix after `+` where one was given. A bare 2.8 means 2.8.*."""
     wanted, plus, local = re.sub(r"\s+", "", text.lower()).removeprefix("torch").partition("+")
@@ -94,6 +101,10 @@ class PythonSpec(NamedTuple):
     ] = None
     find_links: Annotated[
         tuple[str, ...], Key("Pages or folders of prebuilt wheels, as for pip's -f.", parse_links)
+    ] = ()
+    indexes: Annotated[
+        tuple[str, ...],
+        Key("Names that the setting `extra_indexes` must have, or `solve` stops.", parse_index_name),
     ] = ()
 
 

@@ -53,7 +53,7 @@ def pypi_url(settings: Settings) -> str:
     if settings.index_url:
         return checked_url(settings.index_url, "index_url")
     url = _uv_index(settings, configured=True)
-    if (pips := _pip_index()) and url == _uv_index(settings, configured=False):
+    if (pips := pip_setting("index-url")) and url == _uv_index(settings, configured=False):
         return checked_url(pips, "pip's index-url")
     return checked_url(url, "uv's default index")
 
@@ -99,29 +99,45 @@ def _uv_index(settings: Settings, *, configured: bool) -> str:
     return found[1]
 
 
-def _pip_index() -> str | None:
-    if url := os.environ.get("PIP_INDEX_URL"):
-        return url
-    own = os.environ.get("PIP_CONFIG_FILE")
-    if own == os.devnull:
-        return None
+def pip_setting(key: str) -> str | None:
+    """Return one of pip's settings, such as index-url, from its variable or else from its files."""
+    if value := os.environ.get(f"PIP_{key.upper().replace('-', '_')}"):
+        return value
 
-    home = settings_home()
-    files = [
-        Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
-    ]
-    files += [Path("/etc/pip.conf"), home / ".pip/pip.conf"]
-    files += [Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf")]
-    files += [Path(sys.prefix, "pip.conf"), *([Path(own)] if own else [])]
-    return _configured_index([file for file in files if os.access(file, os.R_OK)])
-
-
-def _configured_index(files: list[Path]) -> str | None:
     parser = configparser.RawConfigParser(strict=False)
-    for file in files:
+    for file in _pip_files():
         try:
             parser.read(file, encoding="utf-8-sig")
         except (configparser.Error, UnicodeError):
             raise InputError("pip's settings cannot be read", "correct the file", file=str(file)) from None
-    keys = ((section, key) for section in ("install", "global") for key in ("index-url", "index_url"))
-    return next(filter(None, (parser.get(section, key, fallback=None) for section, key in keys)), None)
+
+    for section in ("install", "global"):
+        for spelling in (key, key.replace("-", "_")):
+            if value := parser.get(section, spelling, fallback=None):
+                return value
+    return None
+
+
+def config_folders() -> list[Path]:
+    """Return the XDG folders in which pip and uv look for their settings, the user's own last."""
+    shared = os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    return [*map(Path, shared), Path(os.environ.get("XDG_CONFIG_HOME") or settings_home() / ".config")]
+
+
+def _pip_files() -> list[Path]:
+    """Return pip's files of settings. A later one overrides an earlier one."""
+    own = os.environ.get("PIP_CONFIG_FILE")
+    if own == os.devnull:
+        return []
+
+    *shared, users = (folder / "pip/pip.conf" for folder in config_folders())
+    files = [
+        *shared,
+        Path("/etc/pip.conf"),
+        settings_home() / ".pip/pip.conf",
+        users,
+        Path(sys.prefix, "pip.conf"),
+    ]
+    if own:
+        files.append(Path(own))
+    return [file for file in files if os.access(file, os.R_OK)]

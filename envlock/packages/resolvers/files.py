@@ -75,6 +75,11 @@ def _choose(
     name: str, release: Resolved, request: Request, indexes: Indexes, old: LockedPackage | None
 ) -> Chosen:
     target = request.target
+    # Of a release's files, those with a stated hash come first. If none has one, the lock is refused later.
+    stated = tuple(file for file in release.files if file.sha256 in request.hashes.get(name, ()))
+    if target.best(stated) or best_sdist(stated):
+        release = release._replace(files=stated)
+
     kept = [file for file in release.files if old and file.name == old.file]
     wheel = None if name in request.from_source else target.best(kept) or target.best(release.files)
     file = wheel or best_sdist(kept) or best_sdist(release.files)

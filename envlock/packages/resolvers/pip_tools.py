@@ -48,7 +48,11 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         message = "pip-tools has no overrides and no exclude_newer"
         raise InputError(message, "use the default resolver", key="--resolver")
 
-    sdists, stubs = _sdists_taken(request, indexes)
+    if others := [option for option in request.uv_options if option != "--prerelease=allow"]:
+        raise InputError(f"pip-tools has no {others[0]}", "use the default resolver", key="--resolver")
+
+    by_uv = resolve_with_uv(request, indexes)
+    sdists, stubs = _sdists_taken(by_uv, request, indexes)
     stubs += request.stubs
     direct = {stub.name: Resolved(stub.version, DIRECT, ()) for stub in request.stubs}
     # pip takes the highest version of all its indexes, so the family is held to what its pages have.
@@ -56,6 +60,12 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
         f"{name}<={max(Version(file.version) for file in files).public}"
         for name, files in request.pages.items()
         if files
+    ]
+    # For the same reason, a package on one of the team's indexes is held to the release that uv finds there.
+    ceilings += [
+        f"{name}==={release.version}"
+        for name, release in by_uv.packages.items()
+        if release.index in indexes.extras
     ]
     with tempfile.TemporaryDirectory(prefix="envlock-") as name:
         folder = Path(name)
@@ -68,6 +78,8 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
             (folder / file).write_text("".join(f"{line}\n" for line in lines))
         command = [sys.executable, "-m", "piptools", "compile", *_OPTIONS, "-c", "constraints.txt"]
         command += ["--cache-dir", str(folder / "cache"), "requirements.in"]
+        if request.uv_options:
+            command.append("--pre")
         environment = _environment(request, stubs, indexes, folder)
         done = run_resolver("pip-tools", command, folder, environment, indexes.settings)
         if done.code:
@@ -86,10 +98,12 @@ def resolve_with_pip_tools(request: Request, indexes: Indexes) -> Resolution:
     )
 
 
-def _sdists_taken(request: Request, indexes: Indexes) -> tuple[dict[str, Resolved], list[Stub]]:
+def _sdists_taken(
+    by_uv: Resolution, request: Request, indexes: Indexes
+) -> tuple[dict[str, Resolved], list[Stub]]:
     releases = {}
     stubs = []
-    for name, release in resolve_with_uv(request, indexes).packages.items():
+    for name, release in by_uv.packages.items():
         has_wheel = request.target.best(release.files) and name not in request.from_source
         if not has_wheel and (sdist := best_sdist(release.files)):
             sdist = indexes.download(sdist)

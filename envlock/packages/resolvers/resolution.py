@@ -1,7 +1,7 @@
 """What a resolver is asked, and what it answers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from envlock.model.codec import EMPTY
@@ -40,6 +40,8 @@ class Request(NamedTuple):
     exclude_newer: str | None = None
     from_source: tuple[str, ...] = ()
     wheels_only: tuple[str, ...] = ()
+    uv_options: tuple[str, ...] = ()
+    hashes: Mapping[str, Collection[str]] = EMPTY
 
 
 class Resolved(NamedTuple):

@@ -165,6 +165,7 @@ class _Session:
         options += ["--python-platform", request.target.uv_platform]
         options += [f"--no-binary={name}" for name in request.from_source]
         options += [f"--only-binary={name}" for name in request.wheels_only]
+        options += request.uv_options
         if with_date and (moment := request.exclude_newer):
             # uv would take a day as ending in this machine's time zone.
             options.append(f"--exclude-newer={moment if 'T' in moment else f'{moment}T23:59:59Z'}")
