@@ -68,7 +68,7 @@ def build(
     project = buildable(file)
     settings = settings or load_settings()
     engine = Engine.find(settings)
-    builder = find_builder(engine)
+    builder = find_builder(engine, same_id=verify or push)
     plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
     project = plan.project
     secrets = plan.secrets
@@ -81,7 +81,7 @@ def build(
     findings = [*plan.findings, *_base_health(plan, offline=network == "none")]
 
     differing: tuple[str, ...] = ()
-    with passing_context(project.path) as context:
+    with passing_context(project.path, builder.command[0]) as context:
         files = fill_context(plan, context, progress)
         job = Build(
             builder=builder,

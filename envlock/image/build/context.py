@@ -16,7 +16,7 @@ from envlock.system.trees import make_folder
 
 
 @contextmanager
-def passing_context(file: Path, client: str = "") -> Iterator[Path]:
+def passing_context(file: Path, client: str) -> Iterator[Path]:
     """Yield an empty folder for one build of `file` by the engine's `client`.
 
     Its path is always the same, so BuildKit takes only what has changed.

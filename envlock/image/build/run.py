@@ -46,7 +46,7 @@ def parse_network(text: str) -> str:
     return text
 
 
-def find_builder(engine: Engine, *, same_id: bool = True) -> Builder:
+def find_builder(engine: Engine, *, same_id: bool = False) -> Builder:
     """Return the command that builds on this engine.
 
     With `same_id`, Docker rewrites timestamps if it can. That compresses every layer again, so it is slow.
