@@ -43,7 +43,7 @@ def files_differ(
     project: Project, name: str, files: Mapping[str, str], mounted: Collection[str] = ()
 ) -> Finding | None:
     """Return an error unless `files`, the hashes that an image was built with, are those on this disk."""
-    now = {path: digest for path, digest in hash_own_files(project).items() if path not in mounted}
+    now = hash_own_files(project, skip=mounted)
     if changed := changed_paths(files, now):
         message = f"{name} does not have the files that are now in {listed(changed)}"
     elif unknown := [path for path in now if path not in files]:
@@ -70,12 +70,14 @@ def files_in_labels(image_labels: Mapping[str, str]) -> Mapping[str, str]:
         return {}
 
 
-def hash_own_files(project: Project) -> dict[str, str]:
+def hash_own_files(project: Project, skip: Collection[str] = ()) -> dict[str, str]:
     """Return a hash for each path that is copied or built into the image, as it now is."""
     spec = project.spec
     team = TeamFiles(project.path)
     hashes = {}
     for name in filter(None, (*(copy.from_ for copy in spec.image.copy), spec.build.template)):
+        if name in skip:
+            continue
         path = project.folder / name
         if path.is_dir():
             hashes[name] = tree_digest(path, team.of_copy(name).names)
@@ -87,7 +89,7 @@ def hash_own_files(project: Project) -> dict[str, str]:
     # A copy of the project's folder has all of the project's files, so its hash covers both.
     own = spec.python.project
     lock = project.document.lock
-    if own and own not in hashes and lock and lock.extensions.project:
+    if own and own not in (*hashes, *skip) and lock and lock.extensions.project:
         hashes[own] = tree_digest(project.folder / own, team.of_source(own).names)
     return hashes
 

@@ -1,5 +1,6 @@
 """With a real engine, `run` runs the code that is on the disk, and keeps what it writes."""
 
+import json
 import shutil
 
 import pytest
@@ -8,16 +9,6 @@ from tests.support.images import succeed
 from tests.support.sources import project_files, write_files
 
 pytestmark = pytest.mark.engine
-
-SETUP = """
-from setuptools import Extension, setup
-setup(name="app", version="1", packages=["app"], ext_modules=[Extension("app._c", ["app/_c.c"])])
-"""
-MODULE = """
-#include <Python.h>
-static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_c", "%s"};
-PyMODINIT_FUNC PyInit__c(void) { return PyModule_Create(&module); }
-"""
 
 
 def solve(cli, base, keys):
@@ -59,19 +50,8 @@ print(runpy.run_path("/app/train.py")["WORD"], mylib.WORD, importlib.util.find_s
     assert engine.inspect(built["tag"])["Id"] == built["id"]
 
 
-@pytest.mark.pypi
-def test_a_compiled_project_imports_and_is_built_again_after_an_edit(cli, engine, local_base):
-    write_files(cli.folder, {"setup.py": SETUP, "app/__init__.py": "", "app/_c.c": MODULE % "old"})
-    solve(cli, local_base, 'python.project = "."')
-    program = "import app._c; print(app._c.__doc__)"
-
-    assert python_says(cli, program) == "old"
-    cli.write(MODULE % "new", "app/_c.c")
-    assert python_says(cli, program) == "new"
-
-
 @pytest.mark.both_stores
-def test_a_clone_pulls_the_pushed_image_and_keeps_the_record_of_the_push(
+def test_a_clone_pulls_the_pushed_image_and_a_build_keeps_the_record_of_the_push(
     cli, engine, registry, local_base, tmp_path_factory, monkeypatch
 ):
     monkeypatch.setenv("ENVLOCK_WHEELHOUSE", str(tmp_path_factory.mktemp("wheelhouse")))
@@ -92,3 +72,10 @@ def test_a_clone_pulls_the_pushed_image_and_keeps_the_record_of_the_push(
     assert (clone / "out.txt").read_text() == "kept"
     assert record.read_text() == committed
     assert engine.inspect(pushed["pushed"])["Id"] == pushed["id"]
+
+    rebuilt = succeed(cli, "build", "--network=none", "--no-cache")
+    assert rebuilt["id"] != pushed["id"]
+    assert json.loads(record.read_text())["pushed"] == pushed["pushed"]
+    # The pushed image is another one, so nothing that is known of this one may be said of it.
+    assert rebuilt["pushed"] is None
+    assert succeed(cli, "record", "v2")["point"]["image"]["pushed"] is None

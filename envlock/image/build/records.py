@@ -16,13 +16,27 @@ FORMAT = 1
 class BuiltImage(NamedTuple):
     """`pushed` is the name and digest under which a registry has it.
 
-    `files` holds a hash for each path of the team's own that went into it.
+    `files` holds a hash for each path of the team's own that went into it. Where the registry has an earlier
+    build of the same files, `pushed_id` is that one's id.
     """
 
     tag: str
     id: str
     pushed: str | None = None
     files: Mapping[str, str] = EMPTY
+    pushed_id: str | None = None
+
+    @property
+    def own_push(self) -> str | None:
+        """Where a registry has this very image."""
+        return None if self.pushed_id else self.pushed
+
+    def after(self, earlier: "BuiltImage | None") -> "BuiltImage":
+        """Return this build with the push of an earlier one, if that had the same files."""
+        if not (earlier and earlier.pushed) or (earlier.id != self.id and earlier.files != self.files):
+            return self
+        pushed_id = earlier.pushed_id or earlier.id
+        return self._replace(pushed=earlier.pushed, pushed_id=None if pushed_id == self.id else pushed_id)
 
 
 def save_build(state_dir: Path, lock_id: str, image: BuiltImage) -> None:

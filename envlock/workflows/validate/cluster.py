@@ -1,24 +1,27 @@
 """Validation through a scheduler: jobs out, records and snapshots back."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envlock.containers.engine import Engine
+from envlock.containers.entry import PYTHON
 from envlock.containers.registry.client import Registry
 from envlock.image.base.config import labels_of
 from envlock.image.build.records import load_build
 from envlock.model.bases import Reference
 from envlock.model.codec import encode
-from envlock.model.errors import InputError, SurroundingsError, suggest
+from envlock.model.errors import SurroundingsError
 from envlock.model.findings import Finding, gap, warning
 from envlock.model.identity import canonical_json
 from envlock.model.snapshot import Snapshot, SnapshotGpu
 from envlock.model.validation import ValidationRecord
 from envlock.model.wording import some_of
-from envlock.probe.plan import ProbePlan
+from envlock.probe.plan import ProbePlan, command_for
 from envlock.project import LockedProject
+from envlock.schedulers.choose import scheduler_for
+from envlock.schedulers.jobs import Job, JobReply, Order
+from envlock.schedulers.slurm import first_node
 from envlock.system.files import write_atomically
 from envlock.system.process import Ran
 from envlock.system.progress import Progress
@@ -28,17 +31,9 @@ from envlock.validation.checks.image import installed_packages
 from envlock.validation.local import unreported
 from envlock.validation.record import bare_record
 from envlock.validation.report import ProbeReport, outcome, read_report
-from envlock.validation.schedulers.jobs import Job, JobReply, Order, Scheduler
-from envlock.validation.schedulers.kubernetes import Kubernetes
-from envlock.validation.schedulers.slurm import Slurm, first_node
 from envlock.workflows.own_files import files_in_labels, hash_own_files
+from envlock.workflows.pools import image_for_nodes, name_of_run, require_selector
 from envlock.workflows.validate.subjects import judged, subject_for
-
-_SCHEDULERS: dict[str, Callable[[Order, float], Scheduler]] = {"slurm": Slurm, "kubernetes": Kubernetes}
-_SELECTORS = {
-    "slurm": 'slurm.partition = "NAME"',
-    "kubernetes": 'kubernetes.node_selector = { "KEY" = "VALUE" }',
-}
 
 
 class ClusterResults(NamedTuple):
@@ -58,23 +53,23 @@ class Cluster:
         seconds: float,
         settings: Settings,
     ) -> None:
-        if on not in _SCHEDULERS:
-            raise InputError(f"there is no scheduler {on!r}", suggest(on, _SCHEDULERS))
+        self._plan = plan
         self._project = project
         self._on = on
         self._settings = settings
-        run = f"envlock-{project.lock_id[7:15]}-{os.urandom(4).hex()}"
-        image = _image_for_nodes(project, image, on)
+        on_gpu = plan.device == "cuda"
+        runs_the_teams_commands = on_gpu and (plan.workload or plan.commands)
         self._order = Order(
-            run=run,
-            image=image,
-            plan=plan,
+            run=name_of_run(project),
+            image=image_for_nodes(project, image, on),
+            command=command_for(plan, PYTHON),
+            on_gpu=on_gpu,
             seconds=seconds,
-            folder=project.folder,
+            folder=project.folder.resolve() if runs_the_teams_commands else None,
             driver_dir=settings.driver_dir,
             non_root=not project.spec.image.user,
         )
-        self.scheduler: Scheduler = _SCHEDULERS[on](self._order, settings.timeout)
+        self.scheduler = scheduler_for(on, self._order, settings.timeout)
 
     @property
     def image(self) -> str:
@@ -97,16 +92,11 @@ class Cluster:
         return files_in_labels(labels_of(found.config)) if found else {}
 
     def jobs(self, only: str | None, all_hosts: bool, *, dry_run: bool = False) -> list[Job]:
-        pools = self._project.spec.pools
         jobs = []
-        for number, pool in enumerate(pools):
+        for pool in self._project.spec.pools:
             if only not in (None, pool.name):
                 continue
-            if len(pools) > 1 and not self.scheduler.selects(pool):
-                message = f"nothing tells {self._on} which hosts are pool {pool.name}'s"
-                raise self._project.document.invalid(
-                    ("pools", number), message, f"add {_SELECTORS[self._on]}"
-                )
+            require_selector(self._project, pool, self.scheduler, self._on)
             named = pool.slurm.nodes if self._on == "slurm" else None
             if all_hosts or (named and not dry_run):
                 found = self.scheduler.nodes(pool)
@@ -161,9 +151,7 @@ class Cluster:
             image = image if "@" in image else Reference.parse(image).name + image_id
             image_id = None
 
-        subject = subject_for(self._project, self._order.plan, image, image_id, capabilities)._replace(
-            pool=pool
-        )
+        subject = subject_for(self._project, self._plan, image, image_id, capabilities)._replace(pool=pool)
         last_words = (
             Ran(1, reply.output.encode(), b"").complaint if reply.output.strip() else "it printed nothing"
         )
@@ -183,7 +171,7 @@ class Cluster:
             silent = gap("host-unanswered", "hardware", message, fix)._replace(pool=pool)
             into.findings.append(silent)
             into.unanswered.append(node or f"pool {pool}")
-            if node and self._order.plan.device == "cuda":
+            if node and self._order.on_gpu:
                 into.snapshots.append(
                     self._save(Snapshot(host=node, pool=pool, route="probe", findings=(silent,)))
                 )
@@ -195,7 +183,7 @@ class Cluster:
         pushed = built and built.pushed and built.pushed.partition("@")[2] == image.partition("@")[2]
         try:
             engine = Engine.find(self._settings)
-            name = built.id if built and pushed else image
+            name = built.id if built and pushed and built.own_push else image
             info = None if image.startswith("/") else engine.inspect(name)
         except SurroundingsError:
             return Scanner(None, image)
@@ -206,21 +194,6 @@ class Cluster:
         path = self._project.state_dir / "snapshots" / f"{name}.json"
         write_atomically(path, canonical_json(encode(snapshot)))
         return str(path)
-
-
-def _image_for_nodes(project: LockedProject, asked: str | None, on: str) -> str:
-    """Name the image for the nodes: by digest where one is known, and with no tag, which Apptainer
-    refuses.
-    """
-    if asked and asked.startswith("/") and on == "slurm":
-        return asked
-    built = load_build(project.state_dir, project.lock_id)
-    name = (built.pushed if built and asked in (None, built.tag) else None) or asked
-    if name is None:
-        fix = "run `envlock build --tag REGISTRY/NAME --push`, or name an image with --image"
-        raise InputError("the cluster needs an image that its nodes can pull", fix)
-    reference = Reference.parse(name)
-    return str(reference._replace(tag=None) if reference.digest else reference)
 
 
 def _snapshot_of(record: ValidationRecord, report: ProbeReport, pool: str) -> Snapshot:

@@ -44,9 +44,9 @@ def subject_for(
     digest = image.partition("@")[2]
     pushed = bool(built and digest and digest == (built.pushed or "").partition("@")[2])
     if built and pushed:
-        image_id = built.id
+        image_id = built.pushed_id or built.id
 
-    as_built = built is not None and built.id == image_id
+    as_built = built is not None and image_id in (built.id, built.pushed_id or built.id)
     return Subject(
         spec=project.spec,
         lock=project.lock,

@@ -1,4 +1,4 @@
-"""The probe as Jobs, through `kubectl`, so that the user's context and credentials apply."""
+"""A command as Jobs, through `kubectl`, so that the user's context and credentials apply."""
 
 # Some imports are deferred, to keep the start of offline commands quick.
 # ruff: noqa: PLC0415
@@ -11,16 +11,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from envlock.containers.entry import PYTHON
 from envlock.model.errors import SurroundingsError
 from envlock.model.spec.pools import Pool
-from envlock.probe.plan import command_for
+from envlock.schedulers.jobs import Job, JobReply, Order
 from envlock.system.process import execute
 from envlock.system.progress import Progress
-from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 RUN_LABEL = "envlock/run"
 JOB_LABEL = "envlock/job"
+_CONTAINER = "main"
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 _KEPT_SECONDS = 600  # how long a finished Job stays if envlock was killed before it could delete it
 Object = dict[str, Any]
@@ -60,13 +59,12 @@ class Kubernetes:
         order = self._order
         target = job.pool.kubernetes
         labels = {"app.kubernetes.io/managed-by": "envlock", RUN_LABEL: order.run, JOB_LABEL: str(number)}
-        on_gpu = order.plan.device == "cuda"
         container = _present(
-            name="probe",
+            name=_CONTAINER,
             image=order.image,
             imagePullPolicy="IfNotPresent" if "@" in order.image else "Always",
-            resources={"limits": {target.resource: 1}} if on_gpu else None,
-            env=None if on_gpu else [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
+            resources={"limits": {target.resource: 1}} if order.on_gpu else None,
+            env=None if order.on_gpu else [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
             securityContext={
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
@@ -74,7 +72,7 @@ class Kubernetes:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
-            command=command_for(order.plan, PYTHON),
+            command=list(order.command),
         )
         pod = _present(
             restartPolicy="Never",
@@ -170,7 +168,7 @@ class Kubernetes:
 
         try:
             log = self._kubectl(
-                pod["metadata"]["namespace"], "logs", pod["metadata"]["name"], "--container=probe"
+                pod["metadata"]["namespace"], "logs", pod["metadata"]["name"], f"--container={_CONTAINER}"
             )
         except SurroundingsError as problem:
             return reply._replace(silence=problem.message)
@@ -218,7 +216,7 @@ def _unavailable(node: Object) -> str | None:
 
 def _container_status(pod: Object) -> Object:
     return next(
-        (status for status in pod["status"].get("containerStatuses", ()) if status["name"] == "probe"), {}
+        (status for status in pod["status"].get("containerStatuses", ()) if status["name"] == _CONTAINER), {}
     )
 
 

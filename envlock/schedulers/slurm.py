@@ -1,4 +1,4 @@
-"""The probe through `srun`, whose output comes back with no shared file system."""
+"""A command through `srun`, whose output comes back with no shared file system."""
 
 import math
 import re
@@ -12,16 +12,15 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from envlock.containers.entry import PROJECT, PYTHON
+from envlock.containers.entry import PROJECT
 from envlock.containers.registry.hosts import hub_host, with_host
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.spec.pools import Pool
-from envlock.probe.plan import command_for
+from envlock.schedulers.jobs import Job, JobReply, Order
 from envlock.system.files import shipped
 from envlock.system.process import Process, execute, spawn
 from envlock.system.progress import Progress
-from envlock.validation.schedulers.jobs import Job, JobReply, Order
 
 _AT_ONCE = 100
 _UNUSABLE = re.compile(r"down|drain|fail|maint|inval|unk|future|\*", re.IGNORECASE)
@@ -55,7 +54,6 @@ class Slurm:
     def _command(self, job: Job, number: int) -> list[str]:
         order = self._order
         target = job.pool.slurm
-        on_gpu = order.plan.device == "cuda"
         srun = ["srun", "--nodes=1", "--ntasks=1", "--chdir=/tmp", "--input=none"]
         srun += _flags(
             job_name=order.run,
@@ -63,20 +61,19 @@ class Slurm:
             partition=target.partition,
             constraint=target.constraint,
             nodelist=job.node,
-            gres=target.gres if on_gpu and target.gres != "none" else None,
+            gres=target.gres if order.on_gpu and target.gres != "none" else None,
             account=target.account,
             qos=target.qos,
             cpus_per_task=target.cpus,
             mem=target.memory,
         )
-        probe = command_for(order.plan, PYTHON)
-        folder = (
-            str(order.folder.resolve()) if on_gpu and (order.plan.workload or order.plan.commands) else ""
-        )
-        folder = "" if re.search(r"[:,]", folder) else folder
+        folder = str(order.folder or "")
+        # No runtime can mount a path that holds its separators.
+        if re.search(r"[:,]", folder):
+            folder = ""
         if target.runtime == "pyxis" or (target.runtime is None and self._has_pyxis):
             srun += [f"--container-image={_for_enroot(order.image)}", "--no-container-mount-home"]
-            if not on_gpu:
+            if not order.on_gpu:
                 # Otherwise the image's own variable makes Enroot look for a driver.
                 srun += ["--export=ALL,NVIDIA_VISIBLE_DEVICES=void", "--container-env=NVIDIA_VISIBLE_DEVICES"]
             if folder:
@@ -90,7 +87,7 @@ class Slurm:
                 "-c",
                 'echo "ENVLOCK-NODE $SLURMD_NODENAME"; exec "$@"',
                 order.run,
-                *probe,
+                *order.command,
             ]
 
         script = (shipped("templates") / "slurm-node.sh").read_text()
@@ -101,11 +98,11 @@ class Slurm:
             target.runtime or "",
             order.image,
             full_name,
-            "gpu" if on_gpu else "",
+            "gpu" if order.on_gpu else "",
             order.driver_dir or "",
             folder,
         ]
-        return [*srun, "/bin/sh", "-c", script, f"{order.run}-{number}", *settings, *probe]
+        return [*srun, "/bin/sh", "-c", script, f"{order.run}-{number}", *settings, *order.command]
 
     @cached_property
     def _has_pyxis(self) -> bool:

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from envlock.model.spec.pools import Pool
-from envlock.probe.plan import ProbePlan
 from envlock.system.progress import Progress
 
 
 class Order(NamedTuple):
-    """One validation across a cluster. `run` names all of its jobs, so that they can be cleaned up."""
+    """A command to run in an image. `run` names all of its jobs, so that they can be cleaned up.
+
+    `folder` is mounted read-only at $ENVLOCK_PROJECT on the nodes that have it.
+    """
 
     run: str
     image: str
-    plan: ProbePlan
+    command: Sequence[str]
+    on_gpu: bool
     seconds: float
-    folder: Path
+    folder: Path | None = None
     driver_dir: str | None = None
     non_root: bool = True
 
