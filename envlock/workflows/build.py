@@ -103,7 +103,9 @@ def build(
                 engine.tag(image.id, tag)
 
     pushed = (
-        _keep(project, BuiltImage(tag, image.id, files=files), engine, push, progress).pushed if tag else None
+        _keep(project, BuiltImage(tag, image.id, files=files), engine, push, progress).own_push
+        if tag
+        else None
     )
     return Built(
         verdict=verdict_of(findings),
@@ -209,10 +211,9 @@ def _keep(
 
     The record is written before a push too, since that may fail and the image is still there.
     """
-    if (earlier := built_image(project)) and earlier.id == image.id:
-        image = image._replace(pushed=earlier.pushed)
+    image = image.after(built_image(project))
     save_build(project.state_dir, project.lock_id, image)
     if push:
-        image = image._replace(pushed=f"{image.tag}@{engine.push(image.tag, progress)}")
+        image = image._replace(pushed=f"{image.tag}@{engine.push(image.tag, progress)}", pushed_id=None)
         save_build(project.state_dir, project.lock_id, image)
     return image
