@@ -13,7 +13,7 @@ from envlock.packages.fit.facts import facts_of_wheel
 from envlock.packages.fit.listing import wheel_rows
 from envlock.packages.fit.run import in_parallel
 from envlock.packages.index.client import Indexes
-from envlock.packages.releases import any_wheel, by_release
+from envlock.packages.index.releases import any_wheel, by_release
 from envlock.packages.targets import InstallTarget
 from envlock.system.settings import load_settings
 

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import takewhile
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from envlock.binaries.archives import Wheel
 from envlock.binaries.elf import HEADER_SIZE, MAGIC, parse_header
 from envlock.binaries.host_code import printable
 from envlock.binaries.window import Corrupt, Window
-
-if TYPE_CHECKING:
-    from envlock.binaries.archives import Wheel
 
 _SEGMENT = struct.Struct("<I4xQQ8xQ16x")
 _PT_LOAD = 1
@@ -63,7 +61,7 @@ def read_linking(file: Window) -> Linking:
 
 
 @contextmanager
-def open_member(wheel: "Wheel", path: str) -> Iterator[Window]:
+def open_member(wheel: Wheel, path: str) -> Iterator[Window]:
     """Open a file in a wheel. It is fetched and unpacked only as far as it is read.
 
     A compressed stream cannot be entered in the middle, so what lies before goes through a scratch file.

@@ -1,18 +1,15 @@
 """A file on a server, read in pieces by HTTP range requests."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import io
 import re
 from typing import TYPE_CHECKING
 
 from envlock.model.errors import SurroundingsError
 from envlock.system.redact import redact
+from envlock.system.replies import HttpError, Reply
 
 if TYPE_CHECKING:
     from envlock.system.http import Http
-    from envlock.system.replies import Reply
 
 WHOLE_LIMIT = 64 * 2**20
 _FIRST_PIECE = 2**17
@@ -107,12 +104,12 @@ class RemoteFile(io.RawIOBase):
         is_small = self._horizon is not None and self._horizon - self._member_start < _FIRST_PIECE
         return goes_on and is_small
 
-    def _ask(self, start: int, end: int) -> "Reply":
+    def _ask(self, start: int, end: int) -> Reply:
         headers = {"Range": f"bytes={start}-{end - 1}", **_PLAIN}
         reply = self._http.request(self._url, headers, limit=max(end - start, _FIRST_PIECE))
         return reply if reply.status == 416 else reply.checked()
 
-    def _range_of(self, reply: "Reply") -> tuple[int, int, int]:
+    def _range_of(self, reply: Reply) -> tuple[int, int, int]:
         header = reply.headers.get("Content-Range", "").strip()
         found = re.fullmatch(r"bytes ([0-9]{1,15})-([0-9]{1,15})/([0-9]{1,15})", header)
         if not found:
@@ -125,9 +122,7 @@ class RemoteFile(io.RawIOBase):
             "try again; if it persists, check the mirror or proxy that serves the file",
         )
 
-    def _whole(self, probe: "Reply", limit: int) -> bytes:
-        from envlock.system.replies import HttpError
-
+    def _whole(self, probe: Reply, limit: int) -> bytes:
         refusal = NoRangeSupport(
             f"{redact(self._url)}: the server does not support range requests, "
             f"and the file is over the {limit // 2**20} MiB that envlock would take whole",

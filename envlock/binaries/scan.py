@@ -4,27 +4,26 @@ A damaged file that was asked for, or a damaged wheel, is an `InputError`. In a 
 `Binary` of kind "unreadable" among the rest, and files that have nothing to do with CUDA are left out.
 """
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING
 
+from envlock.binaries.archives import Wheel, open_wheel
 from envlock.binaries.contents import Binary
 from envlock.binaries.files import may_hold_code, read_binary
 from envlock.binaries.host_code import printable
 from envlock.binaries.owners import RECORD_LIMIT, Owners, distribution_of, is_candidate, is_record
+from envlock.binaries.tars import open_tar_file, tar_files
 from envlock.binaries.window import Corrupt, Window
 from envlock.model.errors import InputError
 from envlock.system.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from envlock.binaries.archives import Wheel
     from envlock.system.http import Http
 
 KINDS = "an ELF file, a static library, a fatbin, a cubin, PTX, a wheel or a tar archive"
@@ -44,7 +43,6 @@ def scan_file(path: str | Path, progress: Progress = silent) -> tuple[Binary, ..
             start = stream.read(512)
             if start.startswith(b"PK") or path.suffix == ".whl":
                 return scan_wheel(path, progress=progress)
-            from envlock.binaries.tars import open_tar_file
 
             if unpacked := open_tar_file(stream, start):
                 return scan_tar(unpacked, str(path), progress=progress)
@@ -59,13 +57,11 @@ def scan_wheel(
     location: str | Path, http: "Http | None" = None, progress: Progress = silent
 ) -> tuple[Binary, ...]:
     """Return every binary in a wheel, with GPU code or not. Of a remote wheel, only those are transferred."""
-    from envlock.binaries.archives import open_wheel
-
     with open_wheel(location, http) as wheel:
         return binaries_in(wheel, progress)
 
 
-def binaries_in(wheel: "Wheel", progress: Progress = silent) -> tuple[Binary, ...]:
+def binaries_in(wheel: Wheel, progress: Progress = silent) -> tuple[Binary, ...]:
     """Return every binary in an open wheel."""
     folders = (name.partition("/")[0] for name in wheel.namelist())
     package = next((distribution_of(name) for name in folders if name.endswith(".dist-info")), None)
@@ -115,8 +111,6 @@ def scan_tar(
 
     `under` limits it to folders.
     """
-    from envlock.binaries.tars import tar_files
-
     owners = Owners()
     found = []
     prefixes = tuple(folder.strip("/") + "/" for folder in under) or ("",)
@@ -148,8 +142,6 @@ def _read_stream(chunks: Iterable[bytes], name: str) -> Binary | None:
 
     An ELF file says where its parts are only at its end, so a stream goes through a scratch file.
     """
-    from tempfile import TemporaryFile
-
     chunks = iter(chunks)
     first = next(chunks, b"")
     if not may_hold_code(name, first):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from envlock.catalog import records
 from envlock.catalog.cells import read_row
@@ -22,12 +22,10 @@ from envlock.model.facts import (
 )
 from envlock.model.hardware import Gpu, Platform
 from envlock.model.tables import TABLE_NAMES
+from envlock.model.tables.packages import PackageWheel
 from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted
 from envlock.system.settings import data_dir
-
-if TYPE_CHECKING:
-    from envlock.model.tables.packages import PackageWheel
 
 T = TypeVar("T")
 GATE_PLATFORMS: dict[Platform, str] = {"linux/amd64": "x86_64", "linux/arm64": "sbsa"}
@@ -59,7 +57,7 @@ class Catalog:
         """
         return Catalog(self.folders, (*self._learned, *facts))
 
-    def with_wheels(self, listed: Sequence["PackageWheel"]) -> "Catalog":
+    def with_wheels(self, listed: Sequence[PackageWheel]) -> "Catalog":
         """Return a catalog that also has the wheels that an index lists."""
         more = self.knowing(())
         more._rows["package_wheels", ""] = [*self.rows("package_wheels"), *(row._asdict() for row in listed)]

@@ -4,10 +4,8 @@ A command is a module in `commands/`, imported only when it is run. Its docstrin
 `EXAMPLE` holds one or more command lines, and `COMMAND` is its `Command`.
 """
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -137,8 +135,6 @@ def _dispatch(argv: Sequence[str], out: Output) -> int:
 @contextmanager
 def _verbose() -> Iterator[None]:
     """Print what the library logs, for the length of the block."""
-    import logging
-
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("+ %(message)s"))
     logger = logging.getLogger("envlock")

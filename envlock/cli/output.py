@@ -1,5 +1,6 @@
 """Text for people and JSON for programs. Colour appears only on a terminal, and never with NO_COLOR."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -67,8 +68,6 @@ class Output:
         print(redact(text).encode(encoding, "backslashreplace").decode(encoding), file=self._stream)
 
     def json(self, result: object) -> None:
-        import json  # noqa: PLC0415  (plain output starts sooner without it)
-
         self.line(json.dumps(encode(result), indent=2))
 
     def table(self, rows: Iterable[Sequence[str]], header: Sequence[str] = (), indent: str = "") -> None:

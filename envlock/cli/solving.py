@@ -1,13 +1,11 @@
 """What `solve`, `add` and `remove` share: their flags, and how their results are shown."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_sources, settings_of
 from envlock.cli.output import Output, status
 from envlock.cli.runs import show_runs
@@ -15,10 +13,8 @@ from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, Verdict
 from envlock.model.lock import Lock
 from envlock.model.wording import size_in_words
-
-if TYPE_CHECKING:
-    from envlock.solver.conflicts import Conflict
-    from envlock.workflows.solve import Solved
+from envlock.solver.conflicts import Conflict, NoSolution
+from envlock.workflows.solve import Solved
 
 _LINES_OF_A_FILE = 16
 
@@ -26,7 +22,7 @@ _LINES_OF_A_FILE = 16
 class Unsolved(NamedTuple):
     verdict: Verdict
     findings: tuple[Finding, ...]
-    conflict: "Conflict"
+    conflict: Conflict
 
 
 def add_solve_flags(parser: ArgumentParser) -> None:
@@ -48,20 +44,18 @@ def add_solve_flags(parser: ArgumentParser) -> None:
     add_sources(parser)
 
 
-def run_solver(solver: "Callable[..., Solved]", args: Namespace, **more: Any) -> "Solved | Unsolved":
+def run_solver(solver: Callable[..., Solved], args: Namespace, **more: Any) -> Solved | Unsolved:
     names = ("upgrade", "stack_only", "no_registry", "dry_run", "strict", "resolver")
     flags = {name: getattr(args, name) for name in names}
     try:
         return solver(args.file, **flags, **more, settings=settings_of(args), progress=status)
     except Refusal as refusal:
-        from envlock.solver.conflicts import NoSolution
-
         if not isinstance(refusal, NoSolution):
             raise
         return Unsolved("fails", refusal.findings, refusal.conflict)
 
 
-def show_solution(result: "Solved | Unsolved", out: Output) -> None:
+def show_solution(result: Solved | Unsolved, out: Output) -> None:
     if isinstance(result, Unsolved):
         _show_conflict(result, out)
     else:
@@ -88,14 +82,12 @@ def _show_conflict(result: Unsolved, out: Output) -> None:
         out.line(f"fix: {advice}")
 
 
-def _show_solved(result: "Solved", out: Output) -> None:
+def _show_solved(result: Solved, out: Output) -> None:
     if result.news is None:
         out.table(_choices(result.lock))
         show_runs(result.runs, out)
         _show_passed_over(result, out)
     if result.diff and result.diff.elements:
-        from envlock.cli.diffs import show_diff
-
         show_diff(result.diff, out)
         if "torch" in result.diff.elements:
             _show_passed_over(result, out)
@@ -108,7 +100,7 @@ def _show_solved(result: "Solved", out: Output) -> None:
     out.verdict(result.verdict, f"by the rules; {outcome}")
 
 
-def _show_passed_over(result: "Solved", out: Output) -> None:
+def _show_passed_over(result: Solved, out: Output) -> None:
     if result.passed_over:
         out.line("why no newer torch:")
     for group in result.passed_over:

@@ -11,7 +11,7 @@ from envlock.model.packages import LockedPackage
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.releases import by_release
+from envlock.packages.index.releases import by_release
 from envlock.packages.resolvers.resolution import Resolution
 from envlock.packages.targets import InstallTarget, target_of
 from envlock.system.parallel import in_parallel

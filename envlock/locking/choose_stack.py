@@ -29,9 +29,9 @@ from envlock.packages.family import FAMILY
 from envlock.packages.index.client import IndexUnreachable
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.prebuilt import pages_for_stack
-from envlock.packages.releases import read_package
 from envlock.packages.resolvers.files import Chosen
 from envlock.packages.resolvers.resolution import Unresolvable
+from envlock.packages.single_release import read_package
 from envlock.packages.targets import target_of
 from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.check import describe_package

@@ -17,8 +17,8 @@ from envlock.model.requirement import requirement_name
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.named import check_named_indexes, only_from_their_pages
+from envlock.packages.index.releases import by_release
 from envlock.packages.prebuilt import read_listings
-from envlock.packages.releases import by_release
 from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget
 from envlock.project import Project

@@ -15,14 +15,12 @@ from envlock.model.requirement import requirement_name
 from envlock.model.wording import listed
 from envlock.packages.family import FAMILY, family_files
 from envlock.packages.index.pages import IndexFile
+from envlock.packages.index.releases import Releases, by_release
 from envlock.packages.index.settings import PYPI
-from envlock.packages.releases import by_release
 from envlock.packages.targets import target_of
 from envlock.project import LockedProject
 from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
-
-Releases = dict[str, list[IndexFile]]
 
 
 class Newest(NamedTuple):

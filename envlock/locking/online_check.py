@@ -13,7 +13,8 @@ from envlock.model.stack import Stack
 from envlock.packages.family import FAMILY
 from envlock.packages.fit.listing import wheel_rows
 from envlock.packages.index.client import Indexes
-from envlock.packages.releases import by_release, read_package
+from envlock.packages.index.releases import by_release
+from envlock.packages.single_release import read_package
 from envlock.rules.judge import findings_of
 from envlock.rules.packages.check import describe_package
 from envlock.system.parallel import in_parallel

@@ -16,9 +16,9 @@ from envlock.packages.family import FAMILY
 from envlock.packages.fit.contents import contents_of
 from envlock.packages.fit.run import judge_wheels
 from envlock.packages.index.client import Indexes
-from envlock.packages.releases import without_lent_libraries
 from envlock.packages.resolvers.files import Chosen, choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
+from envlock.packages.single_release import without_lent_libraries
 from envlock.packages.targets import ANY_GLIBC, target_of
 from envlock.rules.packages.bundled import bundled_library
 

@@ -7,9 +7,10 @@ from envlock.model.findings import Finding
 from envlock.model.packages import PackageFacts, release_of
 from envlock.model.stack import Stack
 from envlock.packages.index.client import Indexes
+from envlock.packages.index.releases import by_release
 from envlock.packages.index.settings import PYTORCH
-from envlock.packages.releases import by_release, read_package
 from envlock.packages.resolvers.resolution import Resolved
+from envlock.packages.single_release import read_package
 from envlock.packages.targets import InstallTarget
 from envlock.rules.packages.alone import errors_of
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY, sorted_releases

@@ -1,8 +1,5 @@
 """Learning of a pinned torch that the catalog lacks."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from envlock.catalog.tables import Catalog
 from envlock.locking.options import SolveOptions
 from envlock.model.errors import CannotTell
@@ -33,7 +30,8 @@ def learn_pinned_torch(project: Project, spec: Spec, previous: Lock | None, opti
         fix = "solve without --stack-only to read it from its wheel, or run `envlock catalog update`"
         raise CannotTell(f"{project.document.where('torch')}: {name} is not in the catalog", fix)
 
-    from envlock.catalog.update.torch import learn_torch
+    # Imported here, so that --stack-only loads no network code.
+    from envlock.catalog.update.torch import learn_torch  # noqa: PLC0415
 
     learned = learn_torch(
         wish.version,

@@ -1,9 +1,7 @@
 """Every way a command can stop, and its exit code."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 from envlock.model.findings import Finding
 
@@ -72,8 +70,6 @@ class CannotTell(EnvlockError):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a fix for a misspelt word: the nearest choice, or all of them."""
-    from difflib import get_close_matches
-
     known = {choice.casefold(): choice for choice in choices}
     if near := get_close_matches(word.casefold(), known, n=1):
         return f'did you mean "{known[near[0]]}"?'

@@ -1,13 +1,11 @@
 """torch, torchvision and torchaudio: which of their files belong to one build."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from envlock.binaries.archives import open_wheel
 from envlock.model.errors import InputError
 from envlock.model.packages import admits, release_of
 from envlock.model.torch_builds import TorchBuild
@@ -106,8 +104,6 @@ def _built_for(file: IndexFile) -> str | None:
 
 @lru_cache
 def _stated_suffix(path: str, _written: int) -> str | None:
-    from envlock.binaries.archives import open_wheel
-
     with open_wheel(path) as wheel:
         try:
             text = wheel.head("torch/version.py", 2**12).decode(errors="replace")

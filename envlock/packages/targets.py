@@ -1,12 +1,11 @@
 """The Python, machine and glibc that packages are chosen for, and the wheels that suit them."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import product
 from typing import NamedTuple
+
+from packaging.tags import compatible_tags, cpython_tags
 
 from envlock.model.facts import Facts
 from envlock.model.hardware import DEFAULT_PLATFORM, MACHINES, Platform
@@ -110,8 +109,6 @@ def _ranks(target: InstallTarget) -> tuple[Mapping[tuple[str, str], int], Mappin
         platforms += [f"{OLD_NAMES[minor]}_{machine}"] if minor in OLD_NAMES else []
 
     platforms += [f"linux_{machine}", "any"]
-
-    from packaging.tags import compatible_tags, cpython_tags
 
     interpreter = "cp{}{}".format(*version)
     abi = interpreter + ("m" if version < (3, 8) else "")

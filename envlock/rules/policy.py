@@ -1,8 +1,5 @@
 """The one judge of a project's stack: the rules, and the capabilities that its file requires."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterator
 
 from envlock.model.facts import Facts
@@ -10,6 +7,7 @@ from envlock.model.findings import Finding
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
+from envlock.rules.capabilities.check import required_findings
 from envlock.rules.judge import findings_of
 
 
@@ -17,6 +15,4 @@ def policy_findings(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = 
     """Judge a stack for a file. With the `lock`, the packages that a capability needs are judged too."""
     yield from findings_of(stack, facts)
     if spec.policy.capabilities:
-        from envlock.rules.capabilities.check import required_findings
-
         yield from required_findings(spec, stack, facts, lock)

@@ -1,10 +1,9 @@
 """Reading users' files, and writing so that no reader ever sees half of one."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
+import fcntl
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -107,8 +106,6 @@ def replacing_folder(target: Path) -> Iterator[Path]:
 
 def _remove(path: Path) -> None:
     if path.is_dir():
-        import shutil
-
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
@@ -117,8 +114,6 @@ def _remove(path: Path) -> None:
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Keep other envlock processes out of a folder. The lock dies with its holder; it does not nest."""
-    import fcntl
-
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,10 +1,8 @@
 """Waiting for several servers at once."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import sysconfig
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -24,7 +22,6 @@ def at_hand_or_in_parallel(
 def in_parallel(read: Callable[[K], T], names: Sequence[K]) -> dict[K, T]:
     if not names:
         return {}
-    from concurrent.futures import ThreadPoolExecutor
 
     # While one thread fills these, Python 3.11 shows the others an empty table, and uv cannot be found.
     sysconfig.get_config_vars()

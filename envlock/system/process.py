@@ -1,14 +1,13 @@
 """The one runner of child processes. It logs each, gives it a deadline, and never leaves it behind."""
 
+import logging
 import os
 import shlex
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -23,7 +22,6 @@ Variables = Mapping[str, str | None]
 
 _KEPT_BYTES = 32 * 2**20
 _LOGGED_CHARACTERS = 200
-_spare_work: ContextVar[Callable[[], object] | None] = ContextVar("spare_work")
 
 
 class Ran(NamedTuple):
@@ -81,11 +79,7 @@ def spawn(
 
 
 def _log(argv: Sequence[str]) -> None:
-    # Whoever listens has imported logging. For all others, the import would only delay the first process.
-    if "logging" in sys.modules:
-        import logging  # noqa: PLC0415
-
-        logging.getLogger(__name__).debug("run %s", shlex.join(map(_logged_word, argv)))
+    logging.getLogger(__name__).debug("run %s", shlex.join(map(_logged_word, argv)))
 
 
 def _logged_word(word: str) -> str:
@@ -149,28 +143,12 @@ def execute(
 
         # Popen.wait polls when given a timeout, which would add up to 50 ms to every call.
         waiter = _thread(process.wait)
-        if work := _spare_work.get(None):
-            _spare_work.set(None)
-            work()
         waiter.join(timeout)
         timed_out = waiter.is_alive()
 
     for reader in readers:
         reader.join(5)
     return Ran(code=process.returncode, stdout=bytes(out), stderr=bytes(err), timed_out=timed_out)
-
-
-@contextmanager
-def meanwhile(work: Callable[[], object]) -> Iterator[None]:
-    """Do `work` the first time in the block that this thread would only wait for a process, if it ever does.
-
-    The work gets no thread of its own, since two threads that import can deadlock.
-    """
-    token = _spare_work.set(work)
-    try:
-        yield
-    finally:
-        _spare_work.reset(token)
 
 
 def _thread(work: Callable[..., object], *args: object) -> threading.Thread:

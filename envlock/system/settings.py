@@ -1,9 +1,7 @@
 """Machine settings: what differs from site to site, and so never enters the lock."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import os
+import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -96,7 +94,6 @@ def load_settings(**flags: object) -> Settings:
 def _from_file(path: Path) -> Settings:
     if not path.exists():
         return Settings()
-    import tomllib
 
     try:
         return decode(Settings, tomllib.loads(read_bytes(path, 2**20).decode("utf-8-sig")))

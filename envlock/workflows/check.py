@@ -14,6 +14,7 @@ from envlock.rules.judge import findings_of
 from envlock.rules.names.stack import Parts, other_packages, stack_from
 from envlock.rules.packages.check import installed
 from envlock.rules.packages.gpus import check_unread_kernels
+from envlock.solver.nearest_stacks import nearest_stacks
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.check_lock import Checked, checked
 
@@ -46,8 +47,6 @@ def _judge(
     if verdict_of(findings) != "fails":
         findings += check_unread_kernels(installed(stack, facts), kernels_read, facts)
         return checked(stack, findings, facts)
-
-    from envlock.solver.nearest_stacks import nearest_stacks
 
     if mends := nearest_stacks(stack, facts):
         fix = ", or ".join(mend.description for mend in mends)

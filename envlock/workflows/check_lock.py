@@ -14,10 +14,10 @@ from envlock.model.wording import listed
 from envlock.rules.driver import driver_floor
 from envlock.rules.judge import GpuRun, left_out, runs_of
 from envlock.rules.packages.check import installed
+from envlock.solver.nearest_stacks import Repair
 
 if TYPE_CHECKING:
     from envlock.project import File
-    from envlock.solver.nearest_stacks import Repair
 
 
 class Checked(NamedTuple):
@@ -29,7 +29,7 @@ class Checked(NamedTuple):
     runs: tuple[GpuRun, ...]
     torch: str | None
     driver_floor: Dotted | None
-    repairs: tuple["Repair", ...] = ()
+    repairs: tuple[Repair, ...] = ()
 
 
 def check_lock(file: "File" = "env.lock.toml") -> Checked:

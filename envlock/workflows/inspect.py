@@ -1,28 +1,35 @@
 """`inspect`: the GPU code in a file, a wheel, an environment or an image, and whether given GPUs run it."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from envlock.binaries.contents import Binary, BinaryRun
+from envlock.binaries.coverage import coverage_of
 from envlock.binaries.host_code import printable
 from envlock.binaries.scan import scan_file, scan_folder, scan_tar, scan_wheel
+from envlock.catalog.tables import Catalog
+from envlock.containers.engine import Engine
+from envlock.model.bases import parse_image
 from envlock.model.codec import Key
 from envlock.model.errors import InputError
+from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, gap, in_order, verdict_of
 from envlock.model.hardware import DEFAULT_PLATFORM, Host, Platform
+from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
+from envlock.packages.index.client import Indexes
+from envlock.packages.index.releases import newest_wheel
+from envlock.project import Project
+from envlock.project.judging import check_fresh, why_stale
+from envlock.rules.forward import working_driver
+from envlock.rules.hardware import check_driver_range, check_gpu
+from envlock.rules.names.gpus import find_gpu
 from envlock.system.progress import Progress, silent
 from envlock.system.redact import redact
-
-if TYPE_CHECKING:
-    from envlock.model.facts import Facts
-    from envlock.system.settings import Settings
+from envlock.system.settings import Settings, load_settings
 
 Subject = Literal["file", "folder", "wheel", "package", "image"]
 _FILE_NAME = r"(?i).*\.(?:so[.0-9]*|a|o|out|bin|cubin|fatbin|ptx|whl|zip|tar|tgz|gz|bz2|xz)"
@@ -56,7 +63,7 @@ def inspect(
     kind: Literal["package", "image"] | None = None,
     python: Dotted | None = None,
     platform: Platform = DEFAULT_PLATFORM,
-    settings: "Settings | None" = None,
+    settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Contents | Inspection:
     """Read a path, a wheel's URL, a requirement or an image. Judge it on `gpus`, or on the pools of `file`.
@@ -71,15 +78,11 @@ def inspect(
     elif what == "folder":
         binaries = scan_folder(name, progress)
     elif what == "image":
-        binaries = scan_image(name, _in_force(settings), progress=progress)
+        binaries = scan_image(name, settings or load_settings(), progress=progress)
     else:
-        from envlock.packages.index.client import Indexes
-
-        indexes = Indexes(_in_force(settings))
+        indexes = Indexes(settings or load_settings())
         location = name
         if what == "package":
-            from envlock.packages.index.releases import newest_wheel
-
             name, location = newest_wheel(name, indexes, python, platform)[:2]
         binaries = scan_wheel(location, indexes.http, progress)
 
@@ -89,26 +92,17 @@ def inspect(
 
 
 def scan_image(
-    image: str, settings: "Settings", *, under: tuple[str, ...] = (), progress: Progress = silent
+    image: str, settings: Settings, *, under: tuple[str, ...] = (), progress: Progress = silent
 ) -> tuple[Binary, ...]:
     """Read the binaries in an image that the engine has.
 
     Nothing in it is run. `under` limits the scan to folders in it.
     """
-    from envlock.containers.engine import Engine
-    from envlock.model.bases import parse_image
-
     image = parse_image(image)
     engine = Engine.find(settings)
     engine.require(image, f"check the name, or get it with `{engine.kind} pull {image}`")
     with engine.export(image) as stream:
         return scan_tar(stream, image, under=under, progress=progress)
-
-
-def _in_force(settings: "Settings | None") -> "Settings":
-    from envlock.system.settings import load_settings
-
-    return settings or load_settings()
 
 
 def _kind_of(subject: str | Path) -> Subject:
@@ -131,21 +125,14 @@ def _kind_of(subject: str | Path) -> Subject:
 
 def _hosts(
     gpus: Sequence[str], driver: Dotted | None, file: str | Path | None
-) -> "tuple[tuple[Host, ...], Facts] | None":
+) -> tuple[tuple[Host, ...], Facts] | None:
     if not (gpus or driver or file):
         return None
-    from envlock.catalog.tables import Catalog
-    from envlock.rules.names.gpus import find_gpu
-
     if file is None:
         facts = Catalog.load(Path(".envlock"))
         return tuple(Host(find_gpu(name, facts), driver) for name in gpus) or (Host(None, driver),), facts
     if gpus or driver:
         raise InputError("the file's pools name their own GPUs and drivers", "give -f, or --gpu and --driver")
-
-    from envlock.project import Project
-    from envlock.project.judging import check_fresh, why_stale
-    from envlock.rules.forward import working_driver
 
     project = Project(file)
     if why_stale(project):
@@ -155,11 +142,7 @@ def _hosts(
     return tuple(host._replace(driver=working_driver(stack, host, facts)) for host in project.hosts), facts
 
 
-def _judge(contents: Contents, hosts: tuple[Host, ...], facts: "Facts") -> Inspection:
-    from envlock.binaries.coverage import coverage_of
-    from envlock.model.stack import Stack
-    from envlock.rules.hardware import check_driver_range, check_gpu
-
+def _judge(contents: Contents, hosts: tuple[Host, ...], facts: Facts) -> Inspection:
     subject, kind, binaries, _ = contents
     runs, found = coverage_of(binaries, hosts, facts)
     findings = list(found)

@@ -1,11 +1,8 @@
 """`solve`: lock the file."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from envlock.history.merging import settle_merge
 from envlock.history.saving import write_solved
@@ -22,9 +19,7 @@ from envlock.rules.judge import GpuRun, runs_of
 from envlock.solver.passed_over import PassedOver
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-
-if TYPE_CHECKING:
-    from envlock.upgrade.diff import Diff
+from envlock.upgrade.diff import Diff, diff_documents
 
 # The notes that every solve repeats, and the part of the lock that each is about.
 _STANDING_NOTES = {
@@ -56,7 +51,7 @@ class Solved(NamedTuple):
     lock: Lock
     runs: tuple[GpuRun, ...]
     passed_over: tuple[PassedOver, ...]
-    diff: "Diff | None"
+    diff: Diff | None
     news: tuple[Finding, ...] | None = None
 
 
@@ -103,7 +98,8 @@ def solve_and_write(
     new, findings, passed_over = relock(project, options)
     assert new.lock
     if freed := set(map(canonical_name, options.upgrade)) - {"all", "torch"}:
-        from envlock.workflows.outdated import held_back
+        # Imported here, so that --stack-only loads no network code.
+        from envlock.workflows.outdated import held_back  # noqa: PLC0415
 
         solved = Project(project.path, new)
         findings += tuple(held_back(solved, freed, options.settings, offline=options.stack_only))
@@ -116,8 +112,6 @@ def solve_and_write(
     changed = new.text != on_disk
     diff = None
     if changed and old.lock:
-        from envlock.upgrade.diff import diff_documents
-
         diff = diff_documents(old, new, project.facts, bytes_to_fetch)
 
     written = not dry_run and verdict != "fails"

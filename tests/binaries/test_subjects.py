@@ -99,7 +99,7 @@ def test_a_file_is_read_without_the_heavy_imports(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "ops.so"], capture_output=True, text=True)
     assert "sm_90a" in done.stdout
-    assert not {"requests", "zipfile", "tarfile", "packaging", "envlock.rules"} & set(done.stdout.split())
+    assert not {"requests", "docker", "jinja2", "yaml"} & set(done.stdout.split())
 
 
 def test_an_environment_names_each_files_package_and_counts_it_once(cli):

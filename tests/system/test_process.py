@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from envlock.system.process import execute, meanwhile
+from envlock.system.process import execute
 from tests.support.index import Index
 from tests.support.wheels import make_wheel
 
@@ -41,24 +41,3 @@ def test_verbose_shows_processes_and_requests_and_no_credential(cli, monkeypatch
     assert "+ GET http://" in verbose.err
     assert "s3cr3t" not in verbose.err
     assert quiet.err == ""
-
-
-def test_spare_work_is_done_once_while_the_first_process_runs(tmp_path):
-    """The process ends only when the work has been done."""
-    sign = tmp_path / "sign"
-    waiting = ["sh", "-c", f"until [ -e {sign} ]; do sleep 0.01; done"]
-
-    with meanwhile(lambda: sign.touch(exist_ok=False)):
-        codes = [execute(waiting, timeout=30).code for _ in range(2)]
-
-    assert codes == [0, 0]
-
-
-def test_spare_work_does_not_outlive_its_block():
-    done = []
-    with meanwhile(lambda: done.append("work")):
-        pass
-
-    execute(["true"])
-
-    assert not done

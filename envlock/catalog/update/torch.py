@@ -27,7 +27,7 @@ from envlock.model.torch_builds import TorchBuild
 from envlock.model.versions import Dotted, suffix_of_cuda
 from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.pages import IndexFile
-from envlock.packages.index.releases import releases_of, wheel_for
+from envlock.packages.index.releases import wheel_for, wheels_by_release
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
@@ -74,7 +74,8 @@ def _with_known_pythons(cells: Row, known: Mapping[str, str]) -> Row:
 def offers(indexes: Indexes, suffix: str | None, wanted: SpecifierSet) -> Iterator[Offer]:
     """Yield final releases, newest first: PyPI's builds, or with `suffix` those on PyTorch's index."""
     files = indexes.for_suffix(suffix).files("torch", PYTORCH if suffix else PYPI)
-    for version, wheels in releases_of(file for file in files if not file.yanked).items():
+    for text, wheels in wheels_by_release(files).items():
+        version = Version(text)
         if version.local == suffix and version.public == version.base_version and version.public in wanted:
             for platform, machine in MACHINES.items():
                 if own := [w for w in wheels if "linux" in w.name and w.name.endswith(f"_{machine}.whl")]:
@@ -179,8 +180,8 @@ class TorchRefresh:
         """
         torch = Version(offer.version)
         accepting = ""
-        releases = releases_of(file for file in self._indexes.files(name) if not file.yanked)
-        for version, files in releases.items():
+        for text, files in wheels_by_release(self._indexes.files(name)).items():
+            version = Version(text)
             wheel = wheel_for(files, DEFAULT_PLATFORM)
             if not wheel or version.is_prerelease or version.local:
                 continue

@@ -1,11 +1,7 @@
 """Choose one base, torch build, arch list and set of packages for all pools, and write them to [lock]."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file
@@ -14,9 +10,7 @@ from envlock.cli.solving import Unsolved, add_solve_flags, run_solver, show_solu
 from envlock.model.errors import InputError
 from envlock.model.findings import strict_verdict, verdict_of
 from envlock.workflows.check_lock import Checked, check_lock
-
-if TYPE_CHECKING:
-    from envlock.workflows.solve import Solved
+from envlock.workflows.solve import Solved, solve
 
 EXAMPLE = """\
 envlock solve
@@ -35,13 +29,12 @@ def configure(parser: ArgumentParser) -> None:
     add_solve_flags(parser)
 
 
-def run(args: Namespace) -> "Solved | Unsolved | Checked":
+def run(args: Namespace) -> Solved | Unsolved | Checked:
     files = [*args.files, *args.others] or [args.file]
     if args.check:
         return _check(files, args)
     if len(files) > 1 or args.others:
         raise InputError("solve takes one file, named with -f", "only --check takes several")
-    from envlock.workflows.solve import solve
 
     return run_solver(solve, args)
 
@@ -62,7 +55,7 @@ def _check(files: list[Path], args: Namespace) -> Checked:
     return results[files[0]]._replace(verdict=verdict, findings=findings)
 
 
-def show(result: "Solved | Unsolved | Checked", out: Output) -> None:
+def show(result: Solved | Unsolved | Checked, out: Output) -> None:
     if isinstance(result, Checked):
         out.findings(finding for finding in result.findings if finding.severity != "note")
         out.verdict(result.verdict, "the lock is up to date" if result.verdict == "works" else "")

@@ -1,11 +1,10 @@
 """The simple repository API: reading a project's page (PEP 503 and 691), and writing one."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from html import escape
+from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -73,8 +72,6 @@ def _from_json(url: str, text: str) -> Iterator[IndexFile]:
 
 
 def _from_html(url: str, text: str) -> Iterator[IndexFile]:
-    from html.parser import HTMLParser
-
     links: list[dict[str, Any]] = []
 
     class Links(HTMLParser):
@@ -128,8 +125,6 @@ def write_index(folder: Path, pages: Mapping[str, Iterable[IndexFile]]) -> str:
 
 
 def _link_to(file: IndexFile) -> str:
-    from html import escape
-
     address = file.url if "://" in file.url else f"file://{quote(file.url)}"
     attributes = {
         "href": address + (f"#sha256={file.sha256}" if file.sha256 else ""),

@@ -4,15 +4,14 @@ uv builds an sdist to learn what it requires, unless its metadata is static. So 
 every build dies before it imports anything. envlock then reads that sdist's files, tells uv, and asks again.
 """
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import hashlib
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging.version import Version
 
 from envlock.lockfile.writer import toml_value
 from envlock.model.errors import InputError, SurroundingsError
@@ -130,8 +129,6 @@ def best_sdist(files: Iterable[IndexFile]) -> IndexFile | None:
 
 
 def _is_release(file: IndexFile, version: str) -> bool:
-    from packaging.version import Version
-
     try:
         return Version(file.version) == Version(version)
     except ValueError:

@@ -1,8 +1,5 @@
 """Getting the files of a source, wherever it is, and holding them against the lock."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import hashlib
 import os
 import tempfile
@@ -21,6 +18,8 @@ from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
+from envlock.packages.sources.archives import unpack
+from envlock.packages.sources.git import pack_commit
 from envlock.packages.sources.needs import BuildNeeds, build_needs
 from envlock.requirements.metadata import Metadata, read_metadata
 from envlock.system.cache import CacheFolder
@@ -42,8 +41,6 @@ def read_archive(archive: Path, sha256: str) -> SourceFacts:
     """Return the facts of an sdist, which are kept by its hash."""
 
     def read() -> SourceFacts:
-        from envlock.packages.sources.archives import unpack
-
         with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
             tree = Path(scratch, "source")
             return _facts(sha256, tree, unpack(archive, tree), archive.name)
@@ -127,8 +124,6 @@ class Sources:
             return self._saved / name
         if source.commit:
             if not (packed := CacheFolder.SOURCES.path / name).is_file():
-                from envlock.packages.sources.git import pack_commit
-
                 pack_commit(git_source(self.with_credentials(source.source)), source.commit, packed)
             return packed
         if source_kind(source.source) == "url":
@@ -169,7 +164,6 @@ class Sources:
         if path.is_dir():
             names = self._files.of_source(source.source).names
             return path, names, self._hash_folder(source.source, names)
-        from envlock.packages.sources.archives import unpack
 
         files = unpack(path, scratch)
         return scratch, files, tree_digest(scratch, files) if source.commit else hash_file(path)

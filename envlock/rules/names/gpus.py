@@ -1,10 +1,8 @@
 """From what people call a GPU to what it is."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from envlock.model.archs import Arch
@@ -125,8 +123,6 @@ def _of_instance(name: str, facts: Facts) -> Gpu | None:
 
 def unknown_gpu(text: str, facts: Facts) -> InputError:
     """Return the error for a name that says too little, with the nearest names that would do."""
-    from difflib import get_close_matches
-
     if spanned := {gpu.capability: gpu.name for gpu in reversed(candidates(text, facts))}:
         names = " or ".join(f'"{name}"' for name in list(spanned.values())[:3])
         return InputError(f"{text!r} names GPUs of several generations", f"write {names}, or a capability")

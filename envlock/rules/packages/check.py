@@ -1,8 +1,5 @@
 """Other packages against torch, the image and the GPUs."""
 
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
-
 from collections.abc import Iterable, Iterator
 
 from envlock.model.facts import Facts
@@ -10,13 +7,15 @@ from envlock.model.findings import Finding, note
 from envlock.model.packages import PackageFacts
 from envlock.model.stack import Stack
 from envlock.rules.marks import stack_rule
+from envlock.rules.packages.fit import check_package
+from envlock.rules.packages.installer import release_taken, torch_taken
+from envlock.rules.packages.known import describe
 
 
 @stack_rule
 def check_packages(stack: Stack, facts: Facts) -> Iterable[Finding]:
     if not stack.packages:
         return ()
-    from envlock.rules.packages.fit import check_package
 
     return [finding for package in stack.packages for finding in check_package(package, stack, facts)]
 
@@ -27,7 +26,6 @@ def installed(stack: Stack, facts: Facts) -> Stack:
     """
     if not (stack.takes_newest and stack.packages):
         return stack
-    from envlock.rules.packages.installer import release_taken, torch_taken
 
     stack = stack._replace(torch=torch_taken(stack, facts))
     return stack._replace(packages=tuple(release_taken(each, stack, facts) for each in stack.packages))
@@ -43,6 +41,4 @@ def check_choices(asked: Stack, taken: Stack) -> Iterator[Finding]:
 
 def describe_package(requirement: str, facts: Facts) -> PackageFacts:
     """Return what a requirement's own text and the catalog tell, with no index at hand."""
-    from envlock.rules.packages.known import describe
-
     return describe(requirement, facts)
