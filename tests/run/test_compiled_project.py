@@ -37,13 +37,14 @@ def test_from_inside_the_sources_a_compiled_package_is_still_the_installed_one(
 
 
 @pytest.mark.parametrize(("language", "live"), [("python", {"."}), ("c", set()), ("cuda", set())])
-def test_only_plain_python_is_taken_from_a_mount(cli, built, language, live):
+def test_only_plain_python_is_taken_from_a_mount(cli, built, monkeypatch, language, live):
     built('image.copy = [{ from = ".", to = "/app" }]')
     document = open_locked(cli.file).document
     spec = document.spec._replace(python=document.spec.python._replace(project="."))
     lock = document.lock._replace(extensions=Extensions(project=Extension("app", ".", language=language)))
+    monkeypatch.setattr(LockedProject, "lock", lock)
 
-    workspace = workspace_of(LockedProject(cli.file, document._replace(spec=spec, lock=lock)))
+    workspace = workspace_of(LockedProject(cli.file, document._replace(spec=spec)))
 
     assert workspace.live == live
     assert json.loads(workspace.env["ENVLOCK_SOURCES"]) == {"app": {"folder": "/app", "compiled": not live}}
