@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from envlock.cli.output import Output
 from envlock.model.wording import some_of
+from envlock.upgrade.changes import Change
 from envlock.upgrade.diff import Diff
-from envlock.upgrade.elements import Change, Move
+from envlock.upgrade.elements import Move
 
 _LONGEST = 60
 

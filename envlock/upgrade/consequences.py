@@ -15,7 +15,8 @@ from envlock.rules.capabilities.links import Case
 from envlock.rules.capabilities.table import all_capabilities
 from envlock.rules.code import how_it_runs
 from envlock.rules.judge import findings_of
-from envlock.upgrade.elements import LockedSpec, aligned
+from envlock.upgrade.changes import LockedSpec
+from envlock.upgrade.pool_changes import aligned
 
 Kind = Literal[
     "driver-floor",

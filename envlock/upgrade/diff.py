@@ -8,8 +8,9 @@ from envlock.model.findings import Finding, in_order, warning
 from envlock.model.identity import is_for
 from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import Consequence, SizeEstimate, consequences
-from envlock.upgrade.elements import LockedSpec, Move, moves
+from envlock.upgrade.elements import Move, moves
 
 
 class Diff(NamedTuple):

@@ -11,8 +11,8 @@ from envlock.model.wording import all_of
 from envlock.rules.arch_list import cmake_architectures, expand, gencode_flags
 from envlock.rules.code import how_it_runs
 from envlock.rules.framework import torch_run
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import capability_replies, library_versions
-from envlock.upgrade.elements import LockedSpec
 
 _RUNS = {
     "native": "has machine code for {gpu}",

@@ -12,8 +12,8 @@ from envlock.rules.names.torch import published_builds
 from envlock.solver.keeping import candidates
 from envlock.solver.passed_over import PassedOver, passed_over
 from envlock.solver.search import HeldElements
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import first_error
-from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.plan.steps import without_packages
 
 

@@ -22,7 +22,8 @@ from envlock.model.lock import Lock
 from envlock.model.packages import DIRECT, LINKS
 from envlock.model.rendered import OWN_FOLDER, Layout
 from envlock.packages.index.client import Indexes
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import open_locked
 from envlock.system.progress import Progress
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings
@@ -35,7 +36,7 @@ from envlock.workflows.render import rendered_files
 class BuildPlan(NamedTuple):
     """A project whose lock is pinned in full. `images` renames those that come from a mirror or a bundle."""
 
-    project: Project
+    project: LockedProject
     settings: Settings
     findings: tuple[Finding, ...]
     bundle: Path | None = None
@@ -56,9 +57,9 @@ class BuildPlan(NamedTuple):
         return site_secrets(urls, self.settings, build_env)
 
 
-def buildable(file: File) -> Project:
+def buildable(file: File) -> LockedProject:
     """Return the project, after the checks that need no engine or network."""
-    project = Project(file)
+    project = open_locked(file)
     if project.full_lock.has_local_files and (changed := changed_sources(project)):
         raise Refusal(*changed)
     for number, copy in enumerate(project.spec.image.copy):
@@ -69,7 +70,9 @@ def buildable(file: File) -> Project:
     return project
 
 
-def plan_build(project: Project, bundle: File | None, settings: Settings, progress: Progress) -> BuildPlan:
+def plan_build(
+    project: LockedProject, bundle: File | None, settings: Settings, progress: Progress
+) -> BuildPlan:
     """Pin what `solve` left open, and write that into the file."""
     left_out = tuple(describe_left_out(project))
     if bundle is not None:

@@ -17,7 +17,8 @@ from envlock.model.findings import Finding, Verdict, error, in_order, note, verd
 from envlock.model.lock import Lock
 from envlock.model.rendered import BUNDLE
 from envlock.model.wording import listed
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
+from envlock.project.judging import open_locked
 from envlock.system.downloads import copy_file
 from envlock.system.files import replacing_folder
 from envlock.system.progress import Progress, silent
@@ -59,7 +60,7 @@ def bundle(
     progress: Progress = silent,
 ) -> Bundled:
     """Write the bundle as the folder `out`. With `verify`, only check that one against the lock, offline."""
-    project = Project(file)
+    project = open_locked(file)
     folder = Path(out)
     findings: tuple[Finding, ...] = ()
     if not verify:
@@ -105,7 +106,7 @@ def _replaceable(folder: Path) -> bool:
     )
 
 
-def _fill(folder: Path, project: Project, settings: Settings, progress: Progress) -> None:
+def _fill(folder: Path, project: LockedProject, settings: Settings, progress: Progress) -> None:
     lock = project.full_lock
     for name, base in layout.images_of(lock).items():
         progress(f"saving {base.image}")

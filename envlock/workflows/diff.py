@@ -17,9 +17,10 @@ from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.identity import lock_id
 from envlock.model.wording import all_of
 from envlock.project import STATE_DIR, File, Project
+from envlock.upgrade.changes import Change
 from envlock.upgrade.consequences import Consequence
 from envlock.upgrade.diff import Diff, diff_documents
-from envlock.upgrade.elements import Change, Move
+from envlock.upgrade.elements import Move
 from envlock.workflows.own_files import changed_paths, hash_own_files
 
 

@@ -14,7 +14,7 @@ from envlock.project.judging import open_locked
 from envlock.project.stated import read_all_stated
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
-from envlock.upgrade.elements import LockedSpec
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.outdated import (
     Update,
     driver_updates,

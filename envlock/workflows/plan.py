@@ -18,8 +18,8 @@ from envlock.rules.policy import policy_findings
 from envlock.solver.conflicts import Conflict, NoSolution
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import consequences
-from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.migration import Migration, migrations
 from envlock.upgrade.plan.steps import Step, gpu_packages, legs, without_packages
 from envlock.workflows.diff import find_document

@@ -17,8 +17,8 @@ from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.wording import all_of
 from envlock.project import LockedProject, Project
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.diff import Diff, diff_documents
-from envlock.upgrade.elements import LockedSpec
 from envlock.upgrade.plan.steps import Leg
 from envlock.workflows.record import full_point, image_of, keep_image
 

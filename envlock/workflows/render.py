@@ -22,7 +22,8 @@ from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.rendered import HEADER, PYLOCK, REQUIREMENTS, Layout
 from envlock.model.wording import listed
-from envlock.project import File, Project
+from envlock.project import File, LockedProject
+from envlock.project.judging import open_locked
 from envlock.rules.secrets import secrets_in_image
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.selection.rule import TeamFiles
@@ -53,7 +54,7 @@ def render(
     settings: Settings | None = None,
 ) -> Rendered:
     """Write the files into `out`, by default beside the lock. With `check`, only say which are stale."""
-    project = Project(file)
+    project = open_locked(file)
     folder = project.folder if out is None else Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", "name a folder with --out", file=str(folder))
@@ -117,7 +118,7 @@ def _is_lock_file(path: Path) -> bool:
     )
 
 
-def layout_of(project: Project, folder: Path) -> Layout:
+def layout_of(project: LockedProject, folder: Path) -> Layout:
     """Return the names of the rendered files in `folder`, clear of the team's and of other locks'."""
     variant = variant_of(project.path)
     mark = f".{variant}" if variant else ""
@@ -128,7 +129,7 @@ def layout_of(project: Project, folder: Path) -> Layout:
         requirements = f"{own}/{REQUIREMENTS}"
 
     # A build that reads local files has the lock file's folder as its context.
-    within = Path(os.path.relpath(folder, project.folder)).as_posix() if project.local_paths else "."
+    within = Path(os.path.relpath(folder, project.folder)).as_posix() if _local_paths(project) else "."
     return Layout(
         dockerfile=f"Dockerfile{mark}",
         requirements=requirements,
@@ -137,14 +138,25 @@ def layout_of(project: Project, folder: Path) -> Layout:
     )
 
 
-def _out_of_reach(project: Project, layout: Layout) -> Iterator[Finding]:
-    if outside := [path for path in (*project.local_paths, layout.within) if path.startswith("..")]:
+def _local_paths(project: LockedProject) -> list[str]:
+    """Return the files and folders on this disk that go into the image, from the lock file's folder."""
+    copies = [copy.from_ for copy in project.spec.image.copy]
+    places = [source.source for source in project.lock.extensions.all]
+    places += [wheel.url for wheel in project.lock.wheels.values() if wheel.url]
+    return copies + [place for place in places if place.startswith(".")]
+
+
+def _out_of_reach(project: LockedProject, layout: Layout) -> Iterator[Finding]:
+    if outside := [path for path in (*_local_paths(project), layout.within) if path.startswith("..")]:
         message = f"{listed(outside)} is outside the lock file's folder, which a plain `docker build` needs"
         yield warning("render-out-of-reach", "image", message, "use `envlock build`, or `build --prepare`")
 
 
 def rendered_files(
-    project: Project, layout: Layout, images: Mapping[str, str] = EMPTY, own_files: Mapping[str, str] = EMPTY
+    project: LockedProject,
+    layout: Layout,
+    images: Mapping[str, str] = EMPTY,
+    own_files: Mapping[str, str] = EMPTY,
 ) -> dict[str, str]:
     """Return each file's text, by its path. It needs no network."""
     override = None
@@ -205,7 +217,7 @@ def _unpinned(lock: Lock) -> Iterator[Finding]:
         yield warning("inputs-unpinned", "image", "part of what the build installs is not pinned yet", fix)
 
 
-def _pylock(project: Project, folder: Path, settings: Settings) -> str:
+def _pylock(project: LockedProject, folder: Path, settings: Settings) -> str:
     from envlock.locking.extensions import sources_of
 
     lock = project.lock

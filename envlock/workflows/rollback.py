@@ -24,8 +24,8 @@ from envlock.rules.names.gpus import hosts_of
 from envlock.rules.policy import policy_findings
 from envlock.system.files import exclusive, read_bytes, write_atomically
 from envlock.system.settings import Settings, load_settings
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
-from envlock.upgrade.elements import LockedSpec
 from envlock.workflows.history import PointSummary, summary_of
 from envlock.workflows.rollback_files import missing_secrets, restore_texts, still_stale, texts_to_restore
 from envlock.workflows.rollback_image import Availability, find_image, restore_image

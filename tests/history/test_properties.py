@@ -12,7 +12,8 @@ from envlock.locking.relock import relock
 from envlock.project import Project
 from envlock.rules.judge import judge
 from envlock.system.settings import Settings
-from envlock.upgrade.elements import LockedSpec, moves
+from envlock.upgrade.changes import LockedSpec
+from envlock.upgrade.elements import moves
 from envlock.upgrade.plan.states import NEW, OLD, Route
 from envlock.upgrade.plan.steps import legs
 from tests.support.images import succeed

@@ -13,6 +13,7 @@ from packaging.pylock import Pylock
 
 from envlock.model.errors import InputError
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.workflows.build import built_image
 from tests.support.images import succeed
 
@@ -56,7 +57,7 @@ def test_the_dockerfile_follows_from_the_lock_alone(solved, index, monkeypatch):
 
     files = files_in(solved.folder / "first")
     assert files == files_in(solved.folder / "second")
-    lock, dockerfile = Project(solved.file).lock, files["Dockerfile"].decode()
+    lock, dockerfile = open_locked(solved.file).lock, files["Dockerfile"].decode()
     assert f" {INDEX_NAME}/{lock.base_image}@{DIGEST} AS base\n" in dockerfile
     assert f'TORCH_CUDA_ARCH_LIST="{lock.arch_list}"' in dockerfile
     layers = re.findall(r"COPY --from=(\S+) /out/ /", dockerfile)
@@ -76,7 +77,7 @@ def test_plain_pip_accepts_the_requirements(solved, index):
 
     subprocess.run([*command, "--require-hashes", "-r", "requirements.txt", "-d", "got"], check=True)
 
-    wanted = {package.file for package in Project(solved.file).lock.packages.values()}
+    wanted = {package.file for package in open_locked(solved.file).lock.packages.values()}
     assert {path.name for path in (solved.folder / "got").iterdir()} == wanted
 
 
@@ -85,7 +86,7 @@ def test_pylock_is_valid_and_holds_no_credentials(solved, index):
 
     text = (solved.folder / "pylock.toml").read_text()
     packages = {package.name: package for package in Pylock.from_dict(tomllib.loads(text)).packages}
-    locked = Project(solved.file).lock.packages
+    locked = open_locked(solved.file).lock.packages
     assert {name: package.wheels[0].hashes["sha256"] for name, package in packages.items()} == {
         name: package.sha256 for name, package in locked.items()
     }
@@ -219,7 +220,7 @@ def test_a_bad_template_is_named_with_its_line(solved, template, cause):
 
 
 def test_a_stored_record_of_a_build_opens_and_a_newer_one_is_refused(solved):
-    project = Project(solved.file)
+    project = open_locked(solved.file)
     sample = (Path(__file__).parent.parent / "formats" / "build-1.json").read_text()
     record = solved.write(sample, f".envlock/builds/{project.lock_id[7:]}.json")
 

@@ -10,7 +10,7 @@ from envlock.image.inputs.apt_files import archive_roots, fetch_debs
 from envlock.model.build_inputs import AptPackage, StandalonePython
 from envlock.model.errors import SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.settings import Settings
 from tests.support.apt import Archive
 from tests.support.bases import derive, push
@@ -65,7 +65,7 @@ def test_a_base_that_the_engine_lacks_is_downloaded_once(project, engine, regist
 
     assert cli("solve").code == 0
 
-    assert Project(cli.file).lock.base.distro == "debian12"
+    assert open_locked(cli.file).lock.base.distro == "debian12"
     assert engine.inspect(f"{registry}/team/far@{base.digest}")
 
 
@@ -88,7 +88,7 @@ def test_held_apt_packages_keep_their_version_unless_another_is_named(project, e
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(unread, lambda requests, _: set(requests))
                 ran = cli("solve")
-            return ran.err if ran.code else [package[:2] for package in Project(cli.file).lock.build.apt]
+            return ran.err if ran.code else [package[:2] for package in open_locked(cli.file).lock.build.apt]
 
         assert locked("libnccl2") == []
         assert locked("libnccl-dev") == [("libnccl-dev", "2.1")]

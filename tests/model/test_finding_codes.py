@@ -9,7 +9,6 @@ import envlock
 from envlock.catalog.tables import Catalog
 from scripts.finding_codes import SEVERITIES, TOPICS, read_codes
 
-RETIRED = ["extension-shadows-package"]
 MAKERS = {"error", "warning", "note", "gap", "Finding"}
 
 
@@ -58,7 +57,7 @@ def test_every_code_that_is_given_is_in_the_table():
 
 def test_every_code_in_the_table_is_spelt_out_in_the_product():
     spelt = {text for node in source_nodes() for text in texts_of(node)} | catalog_codes()
-    assert sorted({each.code for each in read_codes()} - spelt) == RETIRED
+    assert sorted({each.code for each in read_codes()} - spelt) == []
 
 
 def test_each_code_has_one_whole_row():

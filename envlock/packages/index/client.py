@@ -18,7 +18,8 @@ from envlock.model.secrets import redact
 from envlock.packages.cache import hash_of
 from envlock.packages.index.pages import ACCEPT, IndexFile, parse_page
 from envlock.packages.index.settings import PYPI, PYTORCH, extra_indexes, pypi_url, pytorch_url
-from envlock.system.settings import Settings, cache_dir
+from envlock.system.cache import CacheFolder
+from envlock.system.settings import Settings
 
 if TYPE_CHECKING:
     from envlock.system.http import Http
@@ -183,7 +184,7 @@ class Indexes:
         if known and (cached := _in_cache(file.name, known)):
             return file._replace(url=str(cached), sha256=known)
 
-        scratch = cache_dir() / "wheels" / f"{os.urandom(8).hex()}.part"
+        scratch = CacheFolder.WHEELS.path / f"{os.urandom(8).hex()}.part"
         sha256 = self._hashes[file.url] = self.http.download(file.url, scratch, file.sha256)
         target = _cache_path(file.name, sha256)
         target.parent.mkdir(exist_ok=True)
@@ -237,7 +238,7 @@ def _by_package(files: Iterable[IndexFile]) -> dict[str, list[IndexFile]]:
 
 
 def _cache_path(name: str, sha256: str) -> Path:
-    return cache_dir() / "wheels" / sha256 / Path(name).name
+    return CacheFolder.WHEELS.path / sha256 / Path(name).name
 
 
 def _in_cache(name: str, sha256: str) -> Path | None:

@@ -22,7 +22,10 @@ from envlock.rules.policy import policy_findings
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import builders_for
 from envlock.solver.search import distinct_hosts
-from envlock.upgrade.elements import STACK_ELEMENTS, LockedSpec, aligned, gpu_key, moves, requirements_of
+from envlock.upgrade.changes import LockedSpec
+from envlock.upgrade.elements import STACK_ELEMENTS, moves
+from envlock.upgrade.package_changes import requirements_of
+from envlock.upgrade.pool_changes import aligned, gpu_key
 
 OLD = "old"
 NEW = "new"

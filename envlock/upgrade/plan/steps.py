@@ -14,9 +14,10 @@ from envlock.model.spec import Spec
 from envlock.model.wording import all_of
 from envlock.rules.packages.base_needs import base_needs
 from envlock.rules.packages.known import describe, releases_of
+from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import SizeEstimate
 from envlock.upgrade.diff import Diff, diff_sides
-from envlock.upgrade.elements import STACK_ELEMENTS, LockedSpec, torch_label
+from envlock.upgrade.elements import STACK_ELEMENTS, torch_label
 from envlock.upgrade.plan.search import objections, order
 from envlock.upgrade.plan.states import NEW, Route, State
 
