@@ -42,11 +42,23 @@ def coverage_of(binaries: Sequence[Binary], hosts: Iterable[Host], facts: Facts)
     return Coverage(tuple(runs), in_order(findings))
 
 
+def is_optional(path: str, facts: Facts) -> bool:
+    """Say whether the catalog knows that a file is used only on the GPUs that it has code for."""
+    row = _row_for(path, facts.table(KernelDispatch))
+    return bool(row and row.optional)
+
+
 def _role_of(binary: Binary, rows: Sequence[KernelDispatch]) -> _Role:
-    for row in reversed(rows):
-        if fnmatchcase(f"/{binary.path}", f"*/{row.file}"):
-            return _Role(row.picks_kernels, row.optional)
+    if row := _row_for(binary.path, rows):
+        return _Role(row.picks_kernels, row.optional)
     return _Role(binary.embedded, optional=False)
+
+
+def _row_for(path: str, rows: Sequence[KernelDispatch]) -> KernelDispatch | None:
+    for row in reversed(rows):
+        if fnmatchcase(f"/{path}", f"*/{row.file}"):
+            return row
+    return None
 
 
 def _owner(binary: Binary) -> str:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING
+from zipfile import ZipInfo
 
 from envlock.binaries.archives import Wheel, open_wheel
 from envlock.binaries.contents import Binary
@@ -58,14 +59,18 @@ def scan_wheel(
 ) -> tuple[Binary, ...]:
     """Return every binary in a wheel, with GPU code or not. Of a remote wheel, only those are transferred."""
     with open_wheel(location, http) as wheel:
-        return binaries_in(wheel, progress)
+        return binaries_in(wheel, candidates_in(wheel), progress)
 
 
-def binaries_in(wheel: Wheel, progress: Progress = silent) -> tuple[Binary, ...]:
-    """Return every binary in an open wheel."""
+def candidates_in(wheel: Wheel) -> list[ZipInfo]:
+    """Return the members of a wheel that may be binaries, by their names."""
+    return [info for info in wheel.infolist() if info.file_size and is_candidate(info.filename)]
+
+
+def binaries_in(wheel: Wheel, members: list[ZipInfo], progress: Progress = silent) -> tuple[Binary, ...]:
+    """Return the binaries among some members of an open wheel."""
     folders = (name.partition("/")[0] for name in wheel.namelist())
     package = next((distribution_of(name) for name in folders if name.endswith(".dist-info")), None)
-    members = [info for info in wheel.infolist() if info.file_size and is_candidate(info.filename)]
     wheel.check_expansion(members)
 
     found = []

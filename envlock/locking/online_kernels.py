@@ -1,17 +1,19 @@
 """`check --online`: the kernels in the packages' wheels, judged on the GPUs as `inspect` judges them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from envlock.binaries.archives import Wheel
 from envlock.binaries.contents import Binary
-from envlock.binaries.coverage import judge_binaries
-from envlock.binaries.scan import binaries_in
+from envlock.binaries.coverage import is_optional, judge_binaries
+from envlock.binaries.scan import binaries_in, candidates_in
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.packages import PackageFacts
 from envlock.model.stack import Stack
+from envlock.model.tables.capabilities import KernelDispatch
 from envlock.packages.fit.contents import learn_from
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
@@ -31,21 +33,33 @@ def judge_kernels(
 ) -> Iterator[Finding]:
     """Read the wheels' kernels, and judge them on each host. `named` are those that the user asked for."""
 
+    # What is kept of a wheel depends on the record's fields, and on which files the catalog lets us skip.
+    how = Binary._fields, facts.table(KernelDispatch)
+
     def read(name: str) -> WheelKernels:
-        return learn_from(wheels[name].file, indexes, WheelKernels, _kernels_in, Binary._fields)
+        return learn_from(wheels[name].file, indexes, WheelKernels, partial(_kernels_in, facts=facts), how)
 
     hosts = [host._replace(driver=working_driver(stack, host, facts)) for host in stack.hosts]
     for name, kernels in in_parallel(read, list(wheels)).items():
         package = PackageFacts(name, wheels[name].locked.version)
+        binaries = list(kernels.binaries)
+        if name not in named:
+            # Such a file may be all that a dependency holds, and its parent knows when to do without it.
+            binaries = [binary for binary in binaries if not is_optional(binary.path, facts)]
+
         for host in hosts:
-            for finding in judge_binaries(kernels.binaries, [host], facts):
+            for finding in judge_binaries(binaries, [host], facts):
                 if verdict_of([finding]) != "works":
-                    about_package = _about_package(finding, package, kernels.binaries, host)
+                    about_package = _about_package(finding, package, binaries, host)
                     yield _weighed(about_package, package, name in named, facts)
 
 
-def _kernels_in(wheel: Wheel) -> WheelKernels:
-    return WheelKernels(tuple(binary for binary in binaries_in(wheel) if binary.concerns_cuda))
+def _kernels_in(wheel: Wheel, facts: Facts) -> WheelKernels:
+    """Read a wheel's binaries. An optional one among others decides nothing, so it is not fetched."""
+    members = candidates_in(wheel)
+    if len(members) > 1:
+        members = [member for member in members if not is_optional(member.filename, facts)]
+    return WheelKernels(tuple(binary for binary in binaries_in(wheel, members) if binary.concerns_cuda))
 
 
 def _about_package(

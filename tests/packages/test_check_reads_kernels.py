@@ -48,6 +48,15 @@ def test_a_dependency_that_lacks_the_gpu_leaves_the_verdict_open(cli, index):
     assert check(cli, "A100", "front").code == 0
 
 
+def test_a_backend_that_its_parent_can_do_without_counts_only_if_it_is_named(cli, index):
+    files = {"vllm_flash_attn_2_cuda.so": library(fatbin("sm_80"), needed=["libcudart.so.12"])}
+    make_wheel(index.pypi, "backend", "1.0", files=files, tag=LINUX)
+    make_wheel(index.pypi, "front", "1.0", requires=["backend"])
+
+    assert check(cli, "T4", "front").code == 0
+    assert check(cli, "T4", "backend").codes("error") == ["package-needs-newer-gpu"]
+
+
 def test_two_library_wheels_that_overwrite_each_other_fail_as_in_solve(cli, index):
     for major in (12, 13):
         make_library(index.pypi, f"nvidia-nvshmem-cu{major}", "3.0", "libnvshmem_host.so.3")

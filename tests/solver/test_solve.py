@@ -44,8 +44,8 @@ def label(lock):
             "7.0;10.0+PTX",
         ),
         (["a A100 470"], "2.7.1+cu118", "11.8.0-base-ubuntu22.04", "450.80.02", "8.0+PTX"),
-        (["a RTX4090 535"], "2.14.1+cu126", "12.2.2-base-ubuntu22.04", "525.60.13", "8.9+PTX"),
-        (["a K80 470"], "2.7.1+cu118", "11.4.3-base-ubuntu20.04", "450.80.02", "3.7+PTX"),
+        (["a RTX4090 535"], "2.14.1+cu126", "12.4.1-base-ubuntu22.04", "525.60.13", "8.9+PTX"),
+        (["a K80 470"], "2.7.1+cu118", "11.8.0-base-ubuntu22.04", "450.80.02", "3.7+PTX"),
         (["a H100"], "2.16.0+cu132", "13.2.1-base-ubuntu24.04", "580.65.06", "9.0+PTX"),
     ],
 )
@@ -138,7 +138,7 @@ def test_a_conflict_names_its_constraints_and_the_split(cli):
             'build.arch_list = "9.0+PTX"',
         ),
         ("a A100 535", '[torch]\nversion = "2.11.0+cu130"', "driver-too-old", "pin torch to 2.11.0+cu129"),
-        ("a RTX4090 535", '[image]\ncuda = "12.8"', "container-requirement", 'image.cuda = "12.2"'),
+        ("a RTX4090 535", '[image]\ncuda = "12.8"', "container-requirement", 'image.cuda = "12.4"'),
         ("a P100,B200", "", "gpu-dropped", "a's P100 gets torch 2.14.1+cu126, a's B200 gets"),
         ("a A100", '[torch]\nversion = "2.6.0+cu121"', "no-solution", "pin torch to 2.6.0+cu124"),
     ],
@@ -177,7 +177,7 @@ def test_only_what_no_longer_fits_gives_way(cli):
     edit(cli, "['A100']", "['A100', 'RTX 4090']")
     second = solve(cli)
     assert label(second) == label(first)
-    assert second["base_image"].startswith("nvidia/cuda:12.2")
+    assert second["base_image"].startswith("nvidia/cuda:12.4")
 
 
 def test_dry_run_and_strict_write_nothing(cli):
