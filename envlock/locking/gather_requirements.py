@@ -22,6 +22,7 @@ from envlock.packages.prebuilt import read_listings
 from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget
 from envlock.project import Project
+from envlock.project.stated import read_all_stated, read_stated
 from envlock.requirements.metadata import read_metadata
 from envlock.requirements.terms import hashes_by_name, latest_upload
 from envlock.rules.packages.bundled import bundled_library
@@ -44,7 +45,7 @@ class Gathered(NamedTuple):
 def gather_requirements(project: Project, previous: Lock | None, options: SolveOptions) -> Gathered:
     """Collect the requirements, and pin each one that names a path, a URL or a repository."""
     spec = options.applied_to(project.spec)
-    stated = project.all_stated
+    stated = read_all_stated(project)
     if unsupported := [remark for remark in stated.remarks if remark.severity == "error"]:
         raise Refusal(*unsupported)
 
@@ -113,7 +114,7 @@ def _name_requirements(
     extensions = [by_name(text, "build", "extensions", n) for n, text in enumerate(spec.build.extensions)]
     packages = [by_name(text, "python", "packages", n) for n, text in enumerate(spec.python.packages)]
     files_key = "requirements" if spec.python.requirements else "project"
-    packages += [by_name(text, "python", files_key) for text in project.stated.packages]
+    packages += [by_name(text, "python", files_key) for text in read_stated(project).packages]
 
     if "torch" in direct.pinned:
         fix = (

@@ -82,7 +82,7 @@ class StackSearch(NamedTuple):
 
         lock = Lock(
             inputs=inputs_digest(self.project.spec),
-            stated=self.project.stated.digest,
+            stated=read_stated(self.project).digest,
             driver_floor=floor,
             base_image=stack.base.image,
             platform=stack.platform,

@@ -1,8 +1,5 @@
 """One `env.lock.toml`: its paths, its document and the catalog that it is judged by."""
 
-# These modules import this one.
-# ruff: noqa: PLC0415
-
 from functools import cached_property
 from pathlib import Path
 
@@ -10,13 +7,12 @@ from envlock.catalog.tables import Catalog
 from envlock.lockfile.disk import DEFAULT_FILE, read_document
 from envlock.lockfile.document import Document
 from envlock.model.errors import Refusal
-from envlock.model.findings import Finding, error
+from envlock.model.findings import error
 from envlock.model.hardware import Host
 from envlock.model.identity import lock_id
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
-from envlock.requirements.stated import Stated
 from envlock.rules.names.gpus import hosts_of
 
 File = str | Path
@@ -59,53 +55,12 @@ class Project:
         parent: Document | None = self.document.parent
         return parent.lock if parent else None
 
-    @property
-    def staleness(self) -> Finding | None:
-        from envlock.project.judging import why_stale
 
-        return why_stale(self)
+class LockedProject(Project):
+    """A project whose lock is there and fresh. `judging.check_fresh` makes one."""
 
     @property
-    def tampering(self) -> Finding | None:
-        from envlock.project.judging import why_edited
-
-        return why_edited(self)
-
-    @property
-    def stated(self) -> Stated:
-        from envlock.project.stated import read_stated
-
-        return read_stated(self)
-
-    @property
-    def all_stated(self) -> Stated:
-        from envlock.project.stated import read_all_stated
-
-        return read_all_stated(self)
-
-    def judge(self, stack: Stack | None = None) -> tuple[Finding, ...]:
-        from envlock.project.judging import judge_lock
-
-        return judge_lock(self, stack or self.stack)
-
-    @property
-    def local_paths(self) -> list[str]:
-        """The files and folders on this disk that go into the image, from the lock file's folder."""
-        lock = self.lock
-        places = [
-            *(source.source for source in lock.extensions.all),
-            *(pin.url for pin in lock.wheels.values()),
-        ]
-        return [
-            *(copy.from_ for copy in self.spec.image.copy),
-            *(each for each in places if each and each.startswith(".")),
-        ]
-
-    @cached_property
     def lock(self) -> Lock:
-        """The lock, or `Refusal` if it is absent or stale."""
-        if problem := self.staleness:
-            raise Refusal(problem)
         assert self.document.lock
         return self.document.lock
 
@@ -130,6 +85,3 @@ class Project:
     def default_tag(self) -> str:
         """The name that `build` gives the image unless told otherwise."""
         return f"{self.spec.name}:{self.lock_id.removeprefix('sha256:')[:12]}"
-
-
-LockedProject = Project

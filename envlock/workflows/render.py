@@ -28,6 +28,7 @@ from envlock.rules.secrets import secrets_in_image
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings, load_settings
+from envlock.workflows.own_files import describe_left_out
 
 State = Literal["written", "unchanged", "removed", "stale"]
 
@@ -71,7 +72,7 @@ def render(
         for path in sorted((folder / layout.own).rglob(pattern)):
             texts.setdefault(path.relative_to(folder).as_posix(), None)
     changed = {name: text for name, text in texts.items() if _on_disk(folder / name) != text}
-    findings = [*_unpinned(project.lock), *_out_of_reach(project, layout)]
+    findings = [*_unpinned(project.lock), *_out_of_reach(project, layout), *describe_left_out(project)]
     if check:
         message = "{} is not what the lock renders"
         fix = "run `envlock render`"

@@ -14,7 +14,7 @@ from envlock.locking.relock import relock
 from envlock.model.findings import Finding, Verdict, note, strict_verdict, verdict_of
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
-from envlock.project import File, Project
+from envlock.project import File, LockedProject, Project
 from envlock.rules.judge import GpuRun, runs_of
 from envlock.solver.passed_over import PassedOver
 from envlock.system.progress import Progress, silent
@@ -101,7 +101,7 @@ def solve_and_write(
         # Imported here, so that --stack-only loads no network code.
         from envlock.workflows.outdated import held_back  # noqa: PLC0415
 
-        solved = Project(project.path, new)
+        solved = LockedProject(project.path, new)
         findings += tuple(held_back(solved, freed, options.settings, offline=options.stack_only))
     if options.frees("torch") and passed_over and old.lock and old.lock.torch == new.lock.torch:
         message = f"torch stays at {new.lock.torch}, because {passed_over[0].reason}"

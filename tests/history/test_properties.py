@@ -49,8 +49,7 @@ def documents(facts, tmp_path_factory):
 
     rng, found, path = random.Random(11), [], tmp_path_factory.mktemp("laws") / "env.lock.toml"
     while len(found) < 24:
-        project = Project(path, parse_document(random_top(rng)))
-        project.facts = facts
+        project = Project(path, parse_document(random_top(rng)), facts)
         if next(solutions(project.spec, project.hosts, facts, doubtful=False), None):
             found.append(relock(project, SolveOptions(Settings(), stack_only=True)).document)
     return found

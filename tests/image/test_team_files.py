@@ -55,7 +55,8 @@ def test_a_plain_build_takes_the_same_files_and_stops_at_a_new_one(cli, solve, t
     cli.write(KEY, "src/deploy")
     commit(cli.folder)
     solve('[image]\ncopy = [{ from = "src", to = "/app" }]')
-    succeed(cli, "render")
+    (line,) = (each for each in succeed(cli, "render")["findings"] if each["code"] == "files-left-out")
+    assert line["message"] == 'left out of "src": deploy (credentials)'
     for name in ("pkg/local_secrets.py", "out/1.txt", "pkg/cache/x", "a.log", "pkg/a.tmp", ".aws/config"):
         cli.write("made after the rendering", f"src/{name}")
     succeed(cli, "render", "--check")

@@ -99,8 +99,7 @@ files = st.builds(
 
 
 def relocked(text, facts):
-    project = Project(Path("env.lock.toml"), parse_document(text))
-    project.facts = facts
+    project = Project(Path("env.lock.toml"), parse_document(text), facts)
     return relock(project, SolveOptions(Settings(), stack_only=True))
 
 

@@ -3,11 +3,14 @@
 import os
 from pathlib import Path
 
-from envlock.system.settings import cache_dir, home
+from envlock.system.cache import CacheFolder
+from envlock.system.settings import home
 
 
 def contexts_folder(client: str) -> Path:
-    return (_snap_folder(client) or cache_dir()) / "contexts"
+    if folder := _snap_folder(client):
+        return folder / CacheFolder.CONTEXTS.value
+    return CacheFolder.CONTEXTS.path
 
 
 def scratch_folder(client: str) -> Path | None:

@@ -66,6 +66,8 @@ class Page(NamedTuple):
     """What the template is given. `general` are the findings that belong to no section."""
 
     project: Project
+    # None if the lock is stale.
+    lock_id: str | None
     general: tuple[Finding, ...]
     chains: tuple[Chain, ...]
     coverage: tuple[CoverageRow, ...]
@@ -120,7 +122,8 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
     assert lock
     stack = lock.stack(project.spec)._replace(hosts=project.hosts)
     rows, of_binaries = _by_the_binaries(read, stack, project) if read else ([], {})
-    records = () if stale else load_records(project.state_dir, lock_id(project.spec, lock))
+    identity = None if stale else lock_id(project.spec, lock)
+    records = load_records(project.state_dir, identity) if identity else ()
     validated = _by_validation(records)
     past = history(project.path)
     drifted = None
@@ -129,6 +132,7 @@ def _page(project: Project, hosts: Sequence[File], read: "Sequence[tuple[str, Se
 
     return Page(
         project=project,
+        lock_id=identity,
         general=(*filter(None, [stale]), *(past.findings if isinstance(past, DamagedHistory) else ())),
         chains=tuple(chains_of(project, stack, records, of_binaries)),
         coverage=(*_by_the_lock(stack, project), *validated, *rows),
