@@ -1,14 +1,9 @@
 """JSON Schemas from the model's annotations: for the file as people write it, and for what commands print."""
 
-import sys
 from collections.abc import Mapping
-from functools import cache
-from importlib import import_module
-from pkgutil import walk_packages
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
-import envlock
 from envlock.cli.main import load_command
 from envlock.cli.output import ErrorReport
 from envlock.model.codec import encode, is_record, is_union
@@ -20,25 +15,8 @@ _DRAFT = "https://json-schema.org/draft/2020-12/schema"
 _PLAIN = {bool: "boolean", int: "integer", float: "number", NoneType: "null"}
 
 
-@cache
-def _records() -> dict[str, type]:
-    """Every record by name, for annotations whose imports are deferred to keep start-up short."""
-    modules = [each.name for each in walk_packages(envlock.__path__, "envlock.")]
-    lazy = [
-        name
-        for name in modules
-        if name.startswith(("envlock.workflows", "envlock.solver", "envlock.upgrade"))
-    ]
-    return {
-        name: value
-        for module in map(import_module, lazy)
-        for name, value in vars(module).items()
-        if isinstance(value, type) and is_record(value) and value.__module__ == module.__name__
-    }
-
-
 def hints(owner: Any) -> dict[str, Any]:
-    return get_type_hints(owner, _records() | vars(sys.modules[owner.__module__]), include_extras=True)
+    return get_type_hints(owner, include_extras=True)
 
 
 def description(record: type) -> str | None:

@@ -10,16 +10,8 @@ T = TypeVar("T")
 _READERS = 10
 
 
-def at_hand_or_in_parallel(
-    at_hand: Callable[[K], T | None], read: Callable[[K], T], names: Sequence[K]
-) -> dict[K, T]:
-    """Read only what is not at hand, since threads slow down whatever needs no waiting."""
-    known = {name: value for name in names if (value := at_hand(name)) is not None}
-    known |= in_parallel(read, [name for name in names if name not in known])
-    return {name: known[name] for name in names}
-
-
 def in_parallel(read: Callable[[K], T], names: Sequence[K]) -> dict[K, T]:
+    """Call `read` for each name, several at a time, and return the results in the order of the names."""
     if not names:
         return {}
 

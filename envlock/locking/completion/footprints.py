@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 
 from envlock.model.packages import is_torch_binary
-from envlock.packages.fit.contents import learn_from, recall_from
+from envlock.packages.fit.contents import learn_from
 from envlock.packages.fit.footprint import Footprint, read_footprint
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
-from envlock.system.parallel import at_hand_or_in_parallel
+from envlock.system.parallel import in_parallel
 
 
 def footprints_of(files: Mapping[str, Chosen], indexes: Indexes) -> dict[str, Footprint]:
@@ -17,19 +17,15 @@ def footprints_of(files: Mapping[str, Chosen], indexes: Indexes) -> dict[str, Fo
     torch's and NVIDIA's own binaries are gigabytes, and are taken to need nothing that a base lacks.
     """
 
-    def follows(name: str) -> bool:
-        return not name.startswith("nvidia-")
-
-    def recalled(name: str) -> Footprint | None:
-        return recall_from(files[name].file, Footprint, follows(name))
-
     def read(name: str) -> Footprint:
-        reader = partial(read_footprint, sha256=files[name].file.sha256, follow=follows(name))
-        return learn_from(files[name].file, indexes, Footprint, reader, follows(name))
+        file = files[name].file
+        follow = not name.startswith("nvidia-")
+        reader = partial(read_footprint, sha256=file.sha256, follow=follow)
+        return learn_from(file, indexes, Footprint, reader, follow)
 
     names = [
         name
         for name, file in files.items()
         if file.locked.is_wheel and not is_torch_binary(name, file.locked)
     ]
-    return at_hand_or_in_parallel(recalled, read, names)
+    return in_parallel(read, names)

@@ -33,8 +33,10 @@ def complete_lock(
     pins: BasePins,
     options: SolveOptions,
 ) -> tuple[Lock, list[Finding]]:
+    """Return the unsealed lock of the chosen packages, with all else that their image needs."""
     project = search.project
     previous = search.previous
+
     options.progress("reading what the wheels need of the system")
     footprints = footprints_of(choice.files, gathered.sources.indexes)
     requested = set(map(requirement_name, gathered.wanted.requirements))
@@ -51,11 +53,14 @@ def complete_lock(
         audit=tuple(package for package in choice.stack.packages if package.name not in replaced),
         packages=_without(replaced, choice.packages),
     )
+
+    # If the base cannot be read, `lock_build_inputs` says so below.
     contents, _ = read_contents(
         lock.base_facts, lock, options.settings, options.progress, offline=options.no_registry
     )
     versions = gathered.wanted.in_image(lock.packages)
     lock, of_system = complete_system(project.spec, lock, versions, footprints, contents, search.facts)
+
     lock = lock._replace(extensions=lock_build_tools(sources, gathered, project, lock, previous, options))
     lock, of_inputs = lock_build_inputs(project, lock, previous, options)
 

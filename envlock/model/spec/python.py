@@ -4,6 +4,7 @@
 # ruff: noqa: PLC0415
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
 
 from envlock.model.codec import Key
@@ -29,8 +30,6 @@ def parse_links(text: str) -> str:
 
 def parse_instant(text: str) -> str:
     """Return a day, or a moment in UTC."""
-    from datetime import UTC, datetime
-
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

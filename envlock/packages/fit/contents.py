@@ -9,7 +9,7 @@ from envlock.binaries.host_code import is_cuda_library
 from envlock.model.archs import Arch, GpuCode
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.versions import Dotted
-from envlock.packages.cache import recall, recall_or_learn
+from envlock.packages.cache import recall_or_learn
 from envlock.packages.fit.links import Links, links_of
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
@@ -65,11 +65,6 @@ def learn_from(
             raise
 
     return recall_or_learn(kind, _key(file, how), learn) if file.sha256 else learn()
-
-
-def recall_from(file: IndexFile, kind: type[T], how: object) -> T | None:
-    """Return what `learn_from` has kept of a wheel, if anything."""
-    return recall(kind, _key(file, how)) if file.sha256 else None
 
 
 def _key(file: IndexFile, how: object) -> str:

@@ -1,10 +1,9 @@
 """From what a wheel holds to the facts that the rules judge."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import re
 from collections.abc import Iterable
+
+from packaging.markers import Marker
 
 from envlock.model.facts import Facts
 from envlock.model.packages import PackageFacts
@@ -76,7 +75,6 @@ def _torch_specifier(requires: Iterable[str], target: InstallTarget) -> str | No
 def _applies(marker: str, target: InstallTarget) -> bool:
     if re.fullmatch(r"\s*extra *== *\S+\s*", marker):
         return False
-    from packaging.markers import Marker
 
     try:
         return Marker(marker).evaluate(target.markers)

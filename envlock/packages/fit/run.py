@@ -9,7 +9,7 @@ from envlock.model.findings import Finding, error, note, warning
 from envlock.model.packages import LockedPackage, PackageFacts, required_by
 from envlock.model.requirement import requirement_name
 from envlock.model.stack import Stack
-from envlock.packages.fit.contents import WheelContents, contents_of, recall_from, soname_of
+from envlock.packages.fit.contents import WheelContents, contents_of, soname_of
 from envlock.packages.fit.facts import facts_of_wheel, measured
 from envlock.packages.index.client import Indexes
 from envlock.packages.resolvers.files import Chosen
@@ -20,7 +20,7 @@ from envlock.rules.packages.check import check_packages
 from envlock.rules.packages.fit import BETWEEN_PACKAGES, OLD_NUMPY
 from envlock.rules.packages.known import COMPANIONS, limits_of
 from envlock.rules.packages.labels import from_labels
-from envlock.system.parallel import at_hand_or_in_parallel
+from envlock.system.parallel import in_parallel
 
 _SHARED = ("libcudnn.so", "libnccl.so")
 
@@ -111,11 +111,7 @@ def _is_native(package: LockedPackage) -> bool:
 def _read(
     names: list[str], wheels: Mapping[str, Chosen], indexes: Indexes, *, binaries: bool
 ) -> dict[str, WheelContents]:
-    return at_hand_or_in_parallel(
-        lambda name: recall_from(wheels[name].file, WheelContents, binaries),
-        lambda name: contents_of(wheels[name].file, indexes, binaries=binaries),
-        names,
-    )
+    return in_parallel(lambda name: contents_of(wheels[name].file, indexes, binaries=binaries), names)
 
 
 def _stands_alone(library: PackageFacts, stack: Stack, facts: Facts) -> bool:

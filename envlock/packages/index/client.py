@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from envlock.model.errors import EnvlockError, InputError, Refusal, SurroundingsError
+from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
 from envlock.model.packages import LINKS, LockedPackage, canonical_name
 from envlock.model.secrets import redact
@@ -19,6 +19,7 @@ from envlock.packages.cache import hash_of
 from envlock.packages.index.pages import ACCEPT, IndexFile, parse_page
 from envlock.packages.index.settings import PYPI, PYTORCH, extra_indexes, pypi_url, pytorch_url
 from envlock.system.cache import CacheFolder
+from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
 
 if TYPE_CHECKING:
@@ -81,15 +82,6 @@ class Indexes:
                 "no such folder", "name a folder of wheels", file=self.settings.wheelhouse, key="wheelhouse"
             )
         return _by_package(_files_in(folder))
-
-    def find_default(self) -> None:
-        """Find out now where the default index is, which may mean asking uv.
-
-        A fault is left for whatever needs that index.
-        """
-        with suppress(EnvlockError):
-            if self.wheelhouse is None:
-                self.url_of(PYPI)
 
     def url_of(self, index: str) -> str:
         """Return an index's URL, without a last slash. It may hold credentials: `redact` it to show it."""
@@ -210,8 +202,6 @@ class Indexes:
             raise IndexUnreachable(index, f"{url}: the reply is not an index's page") from None
 
     def _ask(self, url: str, index: str) -> list[IndexFile]:
-        from envlock.system.replies import HttpError
-
         try:
             reply = self.http.request(url, {"Accept": ACCEPT})
             # PyTorch's index is a bucket, which answers 403 for a page that it does not have.

@@ -1,8 +1,5 @@
 """From requirements to one hashed file a package, for any target."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,6 +8,7 @@ from envlock.model.errors import InputError, suggest
 from envlock.model.packages import LockedPackage
 from envlock.packages.index.client import Indexes, changed_hash
 from envlock.packages.index.pages import IndexFile
+from envlock.packages.resolvers.pip_tools import resolve_with_pip_tools
 from envlock.packages.resolvers.resolution import Request, Resolution, Resolved, Unresolvable
 from envlock.packages.resolvers.sdists import best_sdist
 from envlock.packages.resolvers.uv import resolve_with_uv
@@ -34,8 +32,6 @@ def run(request: Request, indexes: Indexes, resolver: str = "uv") -> Resolution:
     if not request.requirements:
         return Resolution({})
     if resolver == "pip-tools":
-        from envlock.packages.resolvers.pip_tools import resolve_with_pip_tools
-
         return resolve_with_pip_tools(request, indexes)
     return resolve_with_uv(request, indexes)
 

@@ -1,13 +1,14 @@
 """Pinning the packages that come from a path, a URL or git, and whatever of that kind they require."""
 
-# Some imports are deferred, so that a solve starts its resolver sooner.
-# ruff: noqa: PLC0415
-
 import re
 from collections.abc import Mapping
+from email.parser import Parser
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import InvalidVersion, Version
+
+from envlock.binaries.archives import open_wheel
 from envlock.model.direct import Direct, file_name_in, git_source, source_kind
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
@@ -15,6 +16,7 @@ from envlock.model.packages import DIRECT, LockedPackage, canonical_name
 from envlock.model.secrets import without_credentials
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.resolvers.resolution import Stub
+from envlock.packages.sources.git import commit_of
 from envlock.packages.sources.store import SourceFacts, Sources, changed
 from envlock.system.downloads import hash_file
 
@@ -64,10 +66,6 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
     else:
         path = sources.folder / location
 
-    from email.parser import Parser
-
-    from envlock.binaries.archives import open_wheel
-
     with open_wheel(path) as wheel:
         headers = Parser().parsestr(wheel.metadata(), headersonly=True)
     stub = Stub(
@@ -91,8 +89,6 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
 def _pin_source(location: str, name: str | None, sources: Sources, earlier: LockedPackage | None) -> Pinned:
     commit = earlier.commit if earlier else None
     if source_kind(location) == "git" and not commit:
-        from envlock.packages.sources.git import commit_of
-
         commit = commit_of(git_source(sources.with_credentials(location)))
     expected = earlier.sha256 if earlier else ""
     facts = sources.read(Extension(name=name or "", source=location, sha256=expected, commit=commit))
@@ -126,8 +122,6 @@ def _version_in(location: str) -> str | None:
 
     A tag such as v1.2.0 is the version that setuptools-scm and its like would find.
     """
-    from packaging.version import InvalidVersion, Version
-
     ref = git_source(location).ref if source_kind(location) == "git" else None
     try:
         return str(Version(ref)) if ref and "." in ref else None
