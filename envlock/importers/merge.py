@@ -76,6 +76,7 @@ def _counts(reading: Reading, key: str, merged: Reading) -> bool:
 
 
 def _firmness(clue: Clue) -> tuple[int, bool]:
+    """Rank a package's clue: what is installed beats what is asked for, and a pin beats a range."""
     return clue.weight, "==" in (clue.value or "")
 
 
@@ -89,6 +90,7 @@ def _disagreements(key: str, chosen: Clue, clues: list[Clue]) -> Iterator[Findin
 
 
 def _keep_what_a_file_can_hold(merged: Reading) -> None:
+    """Take out what envlock installs by itself, and what the file's keys would refuse."""
     has_torch = "torch" in merged.clues
     for clues, parse in (
         (merged.packages, parse_package),
@@ -125,6 +127,7 @@ def _keep_what_a_file_can_hold(merged: Reading) -> None:
 
 
 def _open_questions(merged: Reading) -> Iterator[Finding]:
+    """Yield a finding for each value that stays unknown, and for what the user has still to do."""
     look = "add what is installed: --from IMAGE, a Python environment, or collect_env output"
     asked = set()
     for key, clue in merged.clues.items():

@@ -1,29 +1,28 @@
-"""Read a Python project: its pyproject.toml or setup.py, and the lock file of uv, Poetry or PDM."""
+"""Read a Python project: its pyproject.toml or setup.py, and the lock file of Poetry or PDM."""
 
-import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from envlock.importers.conda import python_clue
-from envlock.importers.installs import Index, InstallArgument, InstallCommand, install, require_index
-from envlock.importers.reading import INFERRED, SEEN, Clue, Reading, Scope, Text, untold
+from envlock.importers.installs import Index, InstallArgument, InstallCommand, require_index
+from envlock.importers.reading import INFERRED, Clue, Reading, Scope, Text, untold
 from envlock.importers.structured import load_toml, origin_of
 from envlock.model.direct import is_direct
 from envlock.model.errors import InputError
 from envlock.model.requirement import parse_requirement
 from envlock.model.secrets import without_credentials
-from envlock.requirements.indexes import NamedIndex
 from envlock.requirements.metadata import read_metadata
 from envlock.requirements.own_project import for_extras
 from envlock.requirements.places import place_in
 from envlock.requirements.poetry import required_by_poetry
 from envlock.requirements.project_tools import ProjectTools, settle_extras
 from envlock.requirements.stated import Stated
-from envlock.requirements.tables import items, table
+from envlock.requirements.tables import items, table, texts
+from envlock.requirements.tool_settings import SettingsFile, declared_index
 
 ONLY_IN_A_PROJECT = "it holds only in the project that python.project names"
 
@@ -39,28 +38,28 @@ def add_project(
     project = table(data, "project")
     poetry = table(data, "tool", "poetry")
     optional = table(project, "optional-dependencies")
-    texts = items(project.get("dependencies")) + [
-        text for name in extras for text in items(optional.get(name))
-    ]
-    request.wanted += [InstallArgument(str(text), origin_of(file, str(text))) for text in texts]
-    for name, value in table(poetry, "dependencies").items():
-        texts = [settle_extras(text, extras) for text in required_by_poetry(name, value)]
-        request.wanted += [InstallArgument(text, origin_of(file, name)) for text in texts]
 
+    for listed in (project.get("dependencies"), *map(optional.get, extras)):
+        request.wanted += [InstallArgument(text, origin_of(file, text)) for text in texts(listed)]
+    for name, value in table(poetry, "dependencies").items():
+        for text in required_by_poetry(name, value):
+            request.wanted.append(InstallArgument(settle_extras(text, extras), origin_of(file, name)))
     if "dependencies" in items(project.get("dynamic")) or not (project or poetry):
         add_built_project(request, Path(file.name), extras)
-    groups = [name for name, group in optional.items() if any(_is_torch(str(text)) for text in items(group))]
-    if groups and not any(_is_torch(each.text) for each in request.wanted):
-        scope.reading.clues.setdefault("torch", _only_in_extras(file, groups))
+
+    with_torch = [name for name, listed in optional.items() if any(map(_is_torch, texts(listed)))]
+    if with_torch and not any(_is_torch(each.text) for each in request.wanted):
+        scope.reading.clues.setdefault("torch", only_in_extras(file, with_torch))
+
     if not by_pip:
         _add_torch_source(scope, request, data, file, extras)
         _add_tool_tables(scope, request, file, extras)
 
+    # A range of Pythons is left to `solve`.
     pinned = re.fullmatch(r"(?:==|~=)\s*(3\.\d+)\.[\d*]+", str(project.get("requires-python", "")))
     if pinned and "python" not in scope.reading.clues:
-        scope.reading.clues.update(
-            python_clue(pinned[1], origin_of(file, "requires-python"), weight=INFERRED)
-        )
+        origin = origin_of(file, "requires-python")
+        scope.reading.clues.update(python_clue(pinned[1], origin, weight=INFERRED))
 
 
 def add_built_project(request: InstallCommand, file: Path, extras: Collection[str]) -> None:
@@ -79,7 +78,7 @@ def _is_torch(requirement: str) -> bool:
     return bool(re.match(r"(?i)torch(?![\w.-])", requirement))
 
 
-def _only_in_extras(file: Text, groups: list[str]) -> Clue:
+def only_in_extras(file: Text, groups: list[str]) -> Clue:
     return untold(file.name, f"it is only in the extras {', '.join(groups)}: choose one with --extra")
 
 
@@ -143,34 +142,38 @@ def _add_tool_tables(scope: Scope, request: InstallCommand, file: Text, extras: 
 def _add_torch_source(
     scope: Scope, request: InstallCommand, data: dict[str, Any], file: Text, extras: Collection[str]
 ) -> None:
+    """Add the place or the indexes that tell which build of torch uv or Poetry installs."""
     uv = table(data, "tool", "uv")
     poetry = table(data, "tool", "poetry")
-    declared = [table(index) for index in (*items(uv.get("index")), *items(poetry.get("source")))]
-    urls = {str(index.get("name")): str(index.get("url", "")) for index in declared}
-    beside = [
-        str(i.get("url", "")) for i in declared if not i.get("explicit") and i.get("priority") != "explicit"
-    ]
-    beside += map(str, (*items(uv.get("extra-index-url")), *items(uv.get("find-links"))))
+    settings = SettingsFile(file.name, Path(), Path())
+    entries = map(table, (*items(uv.get("index")), *items(poetry.get("source"))))
+    declared = [declared_index(entry, settings) for entry in entries]
+    urls = {index.name: index.url for index in declared}
+
+    # Unless torch has a source of its own, all the general indexes count.
+    beside_pypi = [index.url for index in declared if not index.explicit]
+    beside_pypi += texts(uv.get("extra-index-url")) + texts(uv.get("find-links"))
     sole = [uv.get("index-url"), uv.get("torch-backend"), table(uv, "pip").get("torch-backend")]
+
     choices = (*items(table(uv, "sources").get("torch")), *items(table(poetry, "dependencies").get("torch")))
     for source in map(table, choices):
-        applies = scope.applies(
-            settle_extras(str(source.get("marker") or source.get("markers") or ""), extras)
-        )
+        marker = str(source.get("marker") or source.get("markers") or "")
+        applies = scope.applies(settle_extras(marker, extras))
         if applies is False or source.get("extra", "") not in ("", *extras):
             continue
+
         if place := source.get("url") or source.get("path") or source.get("git"):
+            origin = origin_of(file, str(place))
             request.wanted[:] = [each for each in request.wanted if not _is_torch(each.text)]
-            request.wanted.append(
-                InstallArgument(f"torch @ {place}", origin_of(file, str(place)), bool(applies))
-            )
+            request.wanted.append(InstallArgument(f"torch @ {place}", origin, certain=bool(applies)))
         elif url := urls.get(str(source.get("index") or source.get("source"))):
-            beside = []
+            beside_pypi = []
+            # As with a variable, the $ shows that it is not known whether this index is used.
             sole = [url if applies else f"${{a marker}} {url}#"]
 
-    indexes = [Index(url, origin_of(file, url)) for url in beside if url]
-    indexes += [Index(str(url), origin_of(file, str(url)), sole=True) for url in sole if url]
-    request.indexes += [index._replace(tells_only_torch=True) for index in indexes]
+    for listed, is_sole in ((beside_pypi, False), (sole, True)):
+        for url in map(str, filter(None, listed)):
+            request.indexes.append(Index(url, origin_of(file, url), is_sole, tells_only_torch=True))
 
 
 def add_locked_versions(scope: Scope, request: InstallCommand, file: Text, extras: Collection[str]) -> None:
@@ -178,59 +181,19 @@ def add_locked_versions(scope: Scope, request: InstallCommand, file: Text, extra
     asked = {each.name for each in request.wanted} | {"torch"}
     for package in map(table, items(load_toml(file).get("package"))):
         name = str(package.get("name"))
-        marker = package.get("markers") or package.get("marker")
-        source = table(package, "source")
-        marker = marker.get("main") if isinstance(marker, dict) else marker
-        is_indexed = source.get("type", "legacy") == "legacy" and not place_in(package)
-        applies = scope.applies(settle_extras(str(marker or ""), extras))
-        if name in asked and is_indexed and applies is not False:
+        is_from_an_index = table(package, "source").get("type", "legacy") == "legacy" and not place_in(
+            package
+        )
+        if name not in asked or not is_from_an_index:
+            continue
+
+        # Poetry may give a marker for each group.
+        marker = package.get("markers") or package.get("marker") or ""
+        if isinstance(marker, dict):
+            marker = marker.get("main", "")
+        if scope.applies(settle_extras(str(marker), extras)) is not False:
             origin = origin_of(file, f'name = "{name}"')
             request.wanted.append(InstallArgument(f"{name}=={package.get('version')}", origin))
-
-
-def read_uv_lock(scope: Scope, file: Text, extras: Collection[str]) -> None:
-    """Read every package that the project needs on the image's platform, at its locked version."""
-    data = load_toml(file)
-    if data.get("version") != 1:
-        raise InputError(
-            "not a uv.lock of version 1", "export it: `uv export > requirements.txt`", file=file.name
-        )
-
-    packages = [table(package) for package in items(data.get("package"))]
-    request = InstallCommand(flags={"--force-reinstall"}, weight=SEEN)
-    needed = list(_needed(scope, packages, extras))
-    names = [package.get("name") for package, _ in needed]
-    for package, markers in needed:
-        name = str(package.get("name"))
-        source = table(package, "source")
-        origin = origin_of(file, f'name = "{name}"')
-        is_alone = names.count(name) == 1
-        if "registry" not in source:
-            places = [str(place) for place in source.values() if place != "."]
-            request.wanted += [InstallArgument(_from_uv_source(name, source), origin)] if places else []
-            continue
-        marker = " or ".join(f"({each})" for each in markers) if all(markers) and not is_alone else ""
-        request.wanted.append(
-            InstallArgument(f"{name}=={package.get('version')}" + (marker and f"; {marker}"), origin)
-        )
-        index = Index(str(source["registry"]), origin, sole=True)
-        if not index.flavour:
-            require_index(scope, NamedIndex(index.url, file.name))
-        elif name == "torch":
-            request.indexes.append(index)
-
-    install(scope, request)
-    if "torch" not in names and any(package.get("name") == "torch" for package in packages):
-        groups = [name for root in _roots(packages) for name in table(root, "optional-dependencies")]
-        scope.reading.clues.setdefault("torch", _only_in_extras(file, groups or ["or groups"]))
-
-
-def _from_uv_source(name: str, source: dict[str, Any]) -> str:
-    """Return the requirement for a package that uv.lock does not take from an index."""
-    if "git" in source:
-        return git_requirement(name, str(source["git"]))
-    place = str(next(iter(source.values())))
-    return f"{name} @ {place}" if "://" in place else f"./{place}"
 
 
 def git_requirement(name: str, locked: str) -> str:
@@ -241,43 +204,9 @@ def git_requirement(name: str, locked: str) -> str:
     return f"{name} @ {place_in({'git': repository, 'rev': url.fragment, 'subdirectory': folder})}"
 
 
-def _roots(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    local = [package for package in packages if {"editable", "virtual"} & set(table(package, "source"))]
-    return [package for package in local if "." in table(package, "source").values()] or local or packages
-
-
-def _needed(
-    scope: Scope, packages: list[dict[str, Any]], extras: Collection[str]
-) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    """Return the packages in reach of the project, each with the markers of the ways that lead to it."""
-    by_name: dict[str, list[int]] = {}
-    for number, package in enumerate(packages):
-        by_name.setdefault(str(package.get("name")), []).append(number)
-    todo = [{**root, "extra": list(extras)} for root in _roots(packages)]
-    markers: dict[int, list[str]] = {}
-    followed = set()
-    while todo:
-        edge = todo.pop()
-        marker = settle_extras(str(edge.get("marker", "")), extras)
-        for number in by_name.get(str(edge.get("name")), ()) if scope.applies(marker) is not False else ():
-            package = packages[number]
-            if any(key in edge and edge[key] != package.get(key) for key in ("version", "source")):
-                continue
-            markers.setdefault(number, []).append(marker)
-            for extra in {"", *map(str, items(edge.get("extra")))}:
-                if (number, extra) not in followed:
-                    followed.add((number, extra))
-                    edges = (
-                        table(package, "optional-dependencies").get(extra)
-                        if extra
-                        else package.get("dependencies")
-                    )
-                    todo += map(table, items(edges))
-    return ((packages[number], list(dict.fromkeys(markers[number]))) for number in sorted(markers))
-
-
-def read_python_version(scope: Scope, folder: str) -> None:
-    if "python" not in scope.reading.clues and (
-        file := scope.open(posixpath.join(folder, ".python-version"))
-    ):
+def read_python_version(scope: Scope) -> None:
+    """Take Python's version from `.python-version`, unless it is known already."""
+    if "python" in scope.reading.clues:
+        return
+    if file := scope.open(".python-version"):
         scope.reading.clues.update(python_clue(file.text.strip(), file.name))

@@ -22,9 +22,9 @@ from envlock.importers.projects import (
     add_project,
     own_project_in,
     read_python_version,
-    read_uv_lock,
 )
 from envlock.importers.reading import Reading, Scope, Text
+from envlock.importers.uv_lock import read_uv_lock
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.facts import Facts
@@ -143,7 +143,7 @@ def _declared(scope: Scope, file: Text, name: str, options: ImportOptions) -> Re
     if re.search(r"(?:docker|container)file", name) or _DOCKERFILE.match(file.text):
         return read_dockerfile(scope, file, options.build)
     if name == "uv.lock" or re.match(r"version = \d+\n(?:revision|requires-python)", file.text):
-        read_python_version(scope, "")
+        read_python_version(scope)
         read_uv_lock(scope, file, options.extras)
     elif name == "pixi.lock":
         if manifest := scope.open("pixi.toml") or scope.open("pyproject.toml"):
@@ -153,7 +153,7 @@ def _declared(scope: Scope, file: Text, name: str, options: ImportOptions) -> Re
         read_pixi(scope, file, options.extras)
         _note_project(scope, file, options)
     elif name == "pyproject.toml" or re.search(r"(?m)^\[(?:project|tool\.poetry)\]", file.text):
-        read_python_version(scope, "")
+        read_python_version(scope)
         request = InstallCommand()
         add_project(scope, request, file, options.extras)
         if lock := scope.open("poetry.lock") or scope.open("pdm.lock"):

@@ -1,7 +1,4 @@
-"""Others' TOML and YAML, whose values may be of any shape."""
-
-# Some imports are deferred, to keep the start of offline commands quick.
-# ruff: noqa: PLC0415
+"""Load other tools' TOML and YAML, and find the line on which a value stands."""
 
 import re
 import tomllib
@@ -11,6 +8,9 @@ from typing import Any
 from envlock.importers.reading import Text
 from envlock.model.errors import InputError
 from envlock.requirements.tables import table
+
+# Each alias can double the size of a document.
+_MOST_ALIASES = 12
 
 
 def load_toml(file: Text) -> dict[str, Any]:
@@ -25,10 +25,12 @@ def load_yaml(file: Text) -> dict[str, Any]:
 
     Every scalar stays text, so 3.10 is not 3.1, and no tag makes an object.
     """
-    import yaml
+    # Most sources are not YAML, and this library is slow to load.
+    import yaml  # noqa: PLC0415
 
     try:
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(file.text, yaml.BaseLoader)) > 12:
+        events = yaml.parse(file.text, yaml.BaseLoader)
+        if sum(isinstance(event, yaml.AliasEvent) for event in events) > _MOST_ALIASES:
             raise InputError("it has too many aliases to be expanded safely", file=file.name)
         return table(yaml.load(file.text, yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError) as problem:

@@ -21,6 +21,7 @@ from envlock.system.files import decode_pasted, read_bytes
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "Makefile", "meson.build")
 _VERSION_FILES = ("__init__.py", "version.py", "_version.py", "__version__.py", "__about__.py")
+_VERSION_LINE = re.compile(r"""(?m)^__version__\b.*?=\s*['"]([^'"]+)['"]\s*$""")
 # An extra's name, or "" for what is always required, with its requirements.
 Sections = Mapping[str, Iterable[str]]
 
@@ -96,15 +97,16 @@ class _Tree:
         name = self._stated("Name", "name")
         requires, is_certain = self._requirements()
         extras = re.findall(r"""extra\s*==\s*['"]([^'"]+)""", "\n".join(requires))
-        extras += self._info.get_all("Provides-Extra", []) + list(
-            self._project.get("optional-dependencies", ())
-        )
+        extras += self._info.get_all("Provides-Extra", [])
+        extras += self._project.get("optional-dependencies", ())
+
         build = [*self._pyproject.get("build-system", {}).get("requires", ["setuptools"])]
         build += self._lines(self._setup.get("setup_requires"))
+        version = _normalised(self._stated("Version", "version")) or _normalised(self._version_in_code(name))
+
         return Metadata(
             name=canonical_name(name) if name else None,
-            version=_normalised(self._stated("Version", "version"))
-            or _normalised(self._version_in_code(name)),
+            version=version,
             requires=tuple(sorted(set(_readable(requires)))),
             extras=tuple(sorted(set(map(canonical_name, extras)))),
             requires_python=self._requires_python(),
@@ -143,13 +145,13 @@ class _Tree:
         module = canonical_name(name or "").replace("-", "_")
         for root in (self._folder / module, self._folder / "src" / module):
             for file in _VERSION_FILES:
-                if found := re.search(
-                    r"""(?m)^__version__\b.*?=\s*['"]([^'"]+)['"]\s*$""", _text(root / file)
-                ):
+                if found := _VERSION_LINE.search(_text(root / file)):
                     return found[1]
-        return next(
-            filter(None, (_text(self._folder / file).strip() for file in ("VERSION", "version.txt"))), None
-        )
+
+        for file in ("VERSION", "version.txt"):
+            if version := _text(self._folder / file).strip():
+                return version
+        return None
 
     def _requirements(self) -> tuple[list[str], bool]:
         """Return the requirements from the surest file that states them, and whether that is certain."""

@@ -11,9 +11,9 @@ from envlock.importers.projects import (
     add_project,
     own_project_in,
     read_python_version,
-    read_uv_lock,
 )
 from envlock.importers.reading import Text
+from envlock.importers.uv_lock import read_uv_lock
 
 MANAGERS = ("poetry", "pdm", "pipenv", "pixi", "mim")
 _WITHOUT_THE_PROJECT = {"--no-install-project", "--no-install-workspace", "--no-root", "--no-self"}
@@ -41,7 +41,7 @@ def sync_project(call: Call, extras: list[str], lock_name: str) -> None:
     scope = call.scope
     lock = scope.open(lock_name)
     project = scope.open("pyproject.toml")
-    read_python_version(scope, "")
+    read_python_version(scope)
 
     if not call.command.certain or "--all-extras" in call.command.words or "$" in "".join(extras):
         call.cannot_read("which extras it installs, if any, is not known")
