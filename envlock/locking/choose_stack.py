@@ -34,8 +34,7 @@ from envlock.packages.resolvers.resolution import Unresolvable
 from envlock.packages.single_release import read_package
 from envlock.packages.targets import target_of
 from envlock.rules.packages.alone import errors_of
-from envlock.rules.packages.check import describe_package
-from envlock.rules.packages.known import is_exact
+from envlock.rules.packages.known import describe_package, is_exact
 
 
 class PackageChoice(NamedTuple):

@@ -8,9 +8,8 @@ from envlock.model.errors import Refusal
 from envlock.model.packages import PackageFacts, admits, release_of
 from envlock.model.stack import Stack
 from envlock.rules.packages.alone import errors_of
-from envlock.rules.packages.check import describe_package
 from envlock.rules.packages.fit import sorted_releases
-from envlock.rules.packages.known import is_exact, library_ranges
+from envlock.rules.packages.known import describe_package, is_exact, library_ranges
 
 MOST_ATTEMPTS = 12
 

@@ -46,7 +46,8 @@ class _Lookup:
 
         gathered = gather_requirements(project, self._lock, SolveOptions(settings))
         wanted = gathered.wanted
-        added = wheels_to_add(project.spec, self._stack, wanted.in_image(self._lock.packages), project.facts)
+        needed = wheels_to_add(project.spec, self._stack, wanted.in_image(self._lock.packages), project.facts)
+        added = [text for text in needed if requirement_name(text) in self._lock.packages]
         self._job = PackageJob(
             spec=project.spec,
             wanted=wanted._replace(requirements=(*wanted.requirements, *added)),

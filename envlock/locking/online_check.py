@@ -16,7 +16,7 @@ from envlock.packages.index.client import Indexes
 from envlock.packages.index.releases import by_release
 from envlock.packages.single_release import read_package
 from envlock.rules.judge import findings_of
-from envlock.rules.packages.check import describe_package
+from envlock.rules.packages.known import describe_package
 from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
 

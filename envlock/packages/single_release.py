@@ -14,8 +14,7 @@ from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.releases import any_wheel, by_release
 from envlock.packages.targets import target_of
 from envlock.rules.packages.bundled import bundled_library
-from envlock.rules.packages.check import describe_package
-from envlock.rules.packages.known import COMPANIONS, is_exact, release_rows
+from envlock.rules.packages.known import COMPANIONS, describe_package, is_exact, release_rows
 from envlock.rules.packages.libraries import lent_by_torch
 from envlock.rules.packages.wheels import obstacle
 

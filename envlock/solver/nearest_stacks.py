@@ -21,7 +21,8 @@ from envlock.rules.arch_list import expand, rejected, torch_arch_list
 from envlock.rules.judge import findings_of
 from envlock.rules.names.images import image_of_cuda
 from envlock.rules.names.torch import published_builds
-from envlock.rules.packages.check import describe_package, installed
+from envlock.rules.packages.check import installed
+from envlock.rules.packages.known import describe_package
 from envlock.rules.toolkit import gcc_of, nvcc_of
 from envlock.solver.arch_choice import choose_arch_list
 from envlock.solver.bases import bases_for, wanted_cuda

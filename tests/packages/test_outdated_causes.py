@@ -43,3 +43,11 @@ def test_a_constraint_a_dependent_and_the_python_are_each_named(cli, index, solv
     assert found["capped"] == ("1.0", "2.0", "app")
     assert found["limited"] == ("1.0", "2.0", '"limited<2"')
     assert "do not support Python 3.12" in found["modern"][2]
+
+
+def test_a_wheel_that_solve_could_not_add_does_not_stop_the_list(cli, index, solve):
+    make_wheel(index.pypi, "gsplat", "1.0")
+    assert solve("gsplat", torch=False, gpu="H100", driver="580").code == 4
+    assert "nvidia-cuda-nvcc" in solve.lock.runtime.lacking
+
+    assert rows(cli)["gsplat"] == ("1.0", "1.0", None)

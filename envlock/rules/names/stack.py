@@ -14,7 +14,7 @@ from envlock.model.versions import Dotted, parse_cuda, parse_driver, parse_pytho
 from envlock.rules.names.gpus import find_gpu
 from envlock.rules.names.images import describe_image, image_of_cuda, torch_of_image
 from envlock.rules.names.torch import find_build
-from envlock.rules.packages.check import describe_package
+from envlock.rules.packages.known import describe_package
 
 T = TypeVar("T")
 _TORCH = r"(?:torch)?(?:==)?v?([0-9]+(?:\.[0-9]+){0,2})(?:\.\*)?(\.?(?:dev|a|b|rc)[0-9]+)?(?:\+(.+))?"

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, note
-from envlock.model.packages import PackageFacts
 from envlock.model.stack import Stack
 from envlock.rules.marks import stack_rule
 from envlock.rules.packages.fit import check_package
 from envlock.rules.packages.installer import release_taken, torch_taken
-from envlock.rules.packages.known import describe
 
 
 @stack_rule
@@ -37,8 +35,3 @@ def check_choices(asked: Stack, taken: Stack) -> Iterator[Finding]:
     choices += [f"torch {taken.torch.label}"] if taken.torch and taken.torch != asked.torch else []
     if choices:
         yield note("installer-choice", "python", f"judged with what an installer takes: {', '.join(choices)}")
-
-
-def describe_package(requirement: str, facts: Facts) -> PackageFacts:
-    """Return what a requirement's own text and the catalog tell, with no index at hand."""
-    return describe(requirement, facts)

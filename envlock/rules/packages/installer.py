@@ -11,7 +11,7 @@ from envlock.model.versions import Dotted
 from envlock.rules.names.torch import find_build
 from envlock.rules.packages.bundled import bundled_library
 from envlock.rules.packages.known import (
-    describe,
+    describe_package,
     is_exact,
     release_rows,
     releases_of,
@@ -42,7 +42,9 @@ def release_taken(package: PackageFacts, stack: Stack, facts: Facts) -> PackageF
         return package
     if not (rows := wheel_rows_of(package, facts)):
         limits = [since for since in thresholds(package.name, facts) if admits(package.version or "", since)]
-        return describe(f"{package.name}>={max(limits, key=release_of)}", facts) if limits else package
+        return (
+            describe_package(f"{package.name}>={max(limits, key=release_of)}", facts) if limits else package
+        )
 
     asks = {row.version: row.torch for row in release_rows(PackageFacts(package.name), facts)}
 
@@ -56,7 +58,7 @@ def release_taken(package: PackageFacts, stack: Stack, facts: Facts) -> PackageF
     version = max(rows, key=rank).version
     # What its extras said of it must stay.
     return (
-        describe(f"{package.name}=={version}", facts)
+        describe_package(f"{package.name}=={version}", facts)
         if asks
         else with_limits(package._replace(version=version), facts)
     )

@@ -28,7 +28,7 @@ _OPEN_RANGE = re.compile(r">=(?P<version>[0-9.]+)")
 
 
 @lru_cache(maxsize=1024)
-def describe(requirement: str, facts: Facts) -> PackageFacts:
+def describe_package(requirement: str, facts: Facts) -> PackageFacts:
     """Return what a requirement, or a wheel's file name, and the catalog tell of a package."""
     name, extras, version = _split_requirement(requirement)
     package = from_labels(PackageFacts(name, version))

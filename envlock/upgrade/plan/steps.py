@@ -13,7 +13,7 @@ from envlock.model.packages import PackageFacts
 from envlock.model.spec import Spec
 from envlock.model.wording import all_of
 from envlock.rules.packages.base_needs import base_needs
-from envlock.rules.packages.known import describe, releases_of
+from envlock.rules.packages.known import describe_package, releases_of
 from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.consequences import SizeEstimate
 from envlock.upgrade.diff import Diff, diff_sides
@@ -48,7 +48,9 @@ def gpu_packages(spec: Spec, facts: Facts) -> tuple[PackageFacts, ...]:
     if not spec.python.packages:
         return ()
     described = (
-        describe(requirement, facts) for requirement in spec.python.packages if not is_direct(requirement)
+        describe_package(requirement, facts)
+        for requirement in spec.python.packages
+        if not is_direct(requirement)
     )
     return tuple(each for each in described if any(r.torch or r.cuda for r in releases_of(each, facts)))
 
