@@ -8,6 +8,7 @@ from envlock.project import File, LockedProject, Project
 from envlock.project.stated import read_stated
 from envlock.requirements.terms import broken_term
 from envlock.rules.policy import policy_findings
+from envlock.rules.secrets import credential_in, secrets_in_image
 from envlock.rules.unsealed_locks import contradictions
 
 
@@ -29,6 +30,10 @@ def why_stale(project: Project) -> Finding | None:
     lock = project.document.lock
     if lock is None:
         return error("lock-missing", "image", f"{name} has no [lock] yet", "run `envlock solve`")
+    if holder := credential_in(lock):
+        message = f"the [lock] in {name} holds a credential, in the URL of {holder}"
+        fix = "run `envlock solve`, which removes it and moves no package; then replace the credential"
+        return error("lock-stale", "python", message, fix)
     if not is_for(lock, project.spec):
         message = f"{name} has changed since it was solved"
         return error("lock-stale", "image", message, "run `envlock solve`")
@@ -57,4 +62,5 @@ def why_edited(project: Project) -> Finding | None:
 
 def judge_lock(project: Project, stack: Stack) -> tuple[Finding, ...]:
     """Judge the lock's stack, or a variant of it, by the rules and the file's policy."""
-    return in_order(policy_findings(project.spec, stack, project.facts, project.document.lock))
+    of_stack = policy_findings(project.spec, stack, project.facts, project.document.lock)
+    return in_order([*of_stack, *secrets_in_image(project.spec.image)])

@@ -1,10 +1,11 @@
-"""Refuse the keys of `[image]` that would put a secret into the image, where all who pull it can read it."""
+"""Find the secrets in a file that would reach its image, where all who pull it can read them."""
 
 import shlex
 from collections.abc import Iterator
 
 from envlock.model.findings import Finding, error
-from envlock.model.secrets import is_named_secret, shows_secret
+from envlock.model.lock import Lock
+from envlock.model.secrets import is_named_secret, shows_secret, without_credentials
 from envlock.model.spec.image import ImageSpec
 
 _AT_RUN_TIME = "remove it, and pass the variable when the container starts, as with `docker run -e NAME`"
@@ -31,6 +32,14 @@ def secrets_in_image(image: ImageSpec, template: str = "") -> Iterator[Finding]:
             yield _exposed(f"step {number} of image.steps", _IN_A_STEP)
     if shows_secret(template):
         yield _exposed("build.template", _IN_A_STEP)
+
+
+def credential_in(lock: Lock) -> str | None:
+    """Return what is locked with a secret in its URL, if anything is. Older locks kept a URL's query."""
+    urls = [(name, package.url) for name, package in lock.packages.items() if package.url]
+    urls += [(source.name, source.source) for source in lock.extensions.sources]
+    urls += [("a find_links page", page) for page in lock.find_links]
+    return next((name for name, url in urls if url != without_credentials(url)), None)
 
 
 def _exposed(place: str, fix: str) -> Finding:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envlock.containers.engine import Engine, ImageNotFound
 from envlock.image.base.fetch import engine_name, vanished
-from envlock.image.build.context import place_file, write_files
+from envlock.image.build.context import mask_recipes, place_file, write_files
 from envlock.image.build.secrets import Secrets, site_secrets
 from envlock.image.render.environment import DRIVER_FOLDERS
 from envlock.image.render.files import copy_path, pinned_name
@@ -16,6 +16,7 @@ from envlock.locking.inputs import fetch_build_inputs, pinned_project
 from envlock.model.bases import Base
 from envlock.model.build_inputs import UV_PATH
 from envlock.model.codec import EMPTY
+from envlock.model.direct import source_kind
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.lock import Lock
@@ -156,7 +157,10 @@ def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> dict[str,
                 place_file(Path(sources.indexes.locate(name, wheel)), own / step.name / wheel.file)
 
     for source in lock.extensions.all:
-        sources.place(source, own / source_step(source) / "source")
+        target = own / source_step(source) / "source"
+        sources.place(source, target)
+        if source_kind(source.source) == "path":
+            mask_recipes(target)
 
     for number, copy in enumerate(project.spec.image.copy, 1):
         path = project.folder / copy.from_

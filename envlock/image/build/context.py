@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from envlock.image.build.folders import contexts_folder
+from envlock.lockfile.masking import mask
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
 from envlock.model.rendered import RENDERED
 from envlock.system.files import exclusive, replacing_folder
+from envlock.system.selection.credentials import is_recipe_with_secret
 from envlock.system.trees import make_folder
 
 
@@ -49,6 +51,17 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
         make_folder((folder / name).parent)
         (folder / name).write_bytes(text.encode())
         (folder / name).chmod(0o644)
+
+
+def mask_recipes(source: Path) -> None:
+    """Take the secrets out of the pyproject.toml, requirements files and the like in a copy of a source.
+
+    Its requirements are installed already, so its build needs none of their logins.
+    """
+    for path in source.rglob("*"):
+        if path.is_file() and not path.is_symlink() and is_recipe_with_secret(path):
+            text = path.read_text(encoding="utf-8", errors="surrogateescape")
+            path.write_text(mask(text), encoding="utf-8", errors="surrogateescape")
 
 
 def place_file(source: Path, target: Path) -> None:

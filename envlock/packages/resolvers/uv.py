@@ -17,6 +17,7 @@ from envlock.packages.resolvers.sdists import Sdists, guarded_python
 from envlock.packages.resolvers.stubs import write_stub
 from envlock.packages.resolvers.uv_command import compile_with_uv
 from envlock.packages.resolvers.uv_errors import bare_url, failure_in
+from envlock.packages.resolvers.uv_logins import logins_for, without_login
 from envlock.system.parallel import in_parallel
 from envlock.system.process import Ran
 
@@ -37,9 +38,10 @@ class _Session:
         self._sdists = Sdists(request.target, indexes)
         self._variables: dict[str, str] = {}
         self._undated: set[str] = set()
+        self._logins = logins_for(file for files in request.pages.values() for file in files)
 
     def resolve(self) -> Resolution:
-        self._variables = self._index_variables()
+        self._variables = self._index_variables() | dict(self._logins.variables)
         while True:
             done = self._choose_versions()
             packages = self._with_files(parse_pins(done.out))
@@ -158,7 +160,7 @@ class _Session:
         request = self._request
         options = [
             "--config-file",
-            self._write("uv.toml", self._sdists.as_settings()),
+            self._write("uv.toml", [*self._sdists.as_settings(), *self._logins.settings]),
             "--no-build-isolation",
         ]
         options += ["--python-version", str(request.target.python)]
@@ -172,6 +174,9 @@ class _Session:
             options += [f"--exclude-newer-package={name}=false" for name in sorted(self._undated)]
         if self._indexes.wheelhouse is not None:
             options += ["--offline", "--no-cache"]
+        elif self._logins.signed:
+            # uv's cache would keep the links, secrets and all.
+            options.append("--no-cache")
 
         settings = self._indexes.settings
         python = str(guarded_python())
@@ -188,9 +193,8 @@ class _Session:
         indexes = self._indexes
         stubs = {stub.name: [write_stub(stub, self._folder)] for stub in request.stubs}
         pages = {**(indexes.wheelhouse or {}), **request.pages, **stubs}
-        own = write_index(
-            self._folder / "index", {name: map(_stamped, files) for name, files in pages.items()}
-        )
+        links = {name: [_stamped(without_login(file)) for file in files] for name, files in pages.items()}
+        own = write_index(self._folder / "index", links)
         if indexes.wheelhouse is not None:
             return {"UV_DEFAULT_INDEX": own}
         others = [own, *indexes.extras.values()] if pages else list(indexes.extras.values())
