@@ -72,10 +72,13 @@ def _judge_set(requirements: Sequence[str], stack: Stack, facts: Facts, indexes:
     if not stack.hosts:
         return ResolvedSet(brought, tuple(findings))
 
-    scanned = {name: file for name, file in wheels.items() if _is_scanned(name, file)}
-    readable = {
-        name: file for name, file in scanned.items() if name in job.requested or _links_cuda(file, indexes)
-    }
+    # Of the dependencies, only those with a sign of CUDA are worth fetching.
+    of_interest = {*job.requested, *(each.name for each in others)}
+    readable = {}
+    for name, file in wheels.items():
+        if _is_scanned(name, file) and (name in of_interest or _links_cuda(file, indexes)):
+            readable[name] = file
+
     findings += judge_kernels(readable, job.requested, stack, facts, indexes)
     return ResolvedSet(brought, tuple(findings), tuple(readable))
 

@@ -57,6 +57,12 @@ def test_a_backend_that_its_parent_can_do_without_counts_only_if_it_is_named(cli
     assert check(cli, "T4", "backend").codes("error") == ["package-needs-newer-gpu"]
 
 
+def test_a_dependency_that_only_its_name_ties_to_cuda_is_read_too(cli, index):
+    make_wheel(index.pypi, "helper-cu12", "1.0")
+    make_wheel(index.pypi, "front", "1.0", requires=["helper-cu12"])
+    assert check(cli, "T4", "front").json["verdict"] == "works"
+
+
 def test_two_library_wheels_that_overwrite_each_other_fail_as_in_solve(cli, index):
     for major in (12, 13):
         make_library(index.pypi, f"nvidia-nvshmem-cu{major}", "3.0", "libnvshmem_host.so.3")

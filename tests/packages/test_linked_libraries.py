@@ -49,6 +49,15 @@ def test_a_very_large_binary_gets_its_libgomp_and_is_fetched_once_in_few_request
     assert index.sent[f"/simple/{wheel.name}"] < 50 * MIB
 
 
+def test_a_library_in_the_wheel_is_followed_though_its_version_holds_a_letter(solve, index):
+    own = "libcrypto-bdaed0ea.so.1.1.1k"
+    files = {"av/_core.abi3.so": shared_object(own), f"av.libs/{own}": shared_object("libgomp.so.1")}
+    make_wheel(index.pypi, "av", "1.0", files=files, tag=LINUX)
+
+    assert solve("av", **NO_TORCH).codes("warning") == []
+    assert list(solve.lock.system) == ["libgomp1"]
+
+
 def test_what_an_earlier_envlock_guessed_is_not_recalled(solve, index):
     wheel = native(index, "booster", shared_object("libgomp.so.1"))
     remember(Footprint, f"{hash_file(wheel)} True", Footprint(links=("libsndfile.so.1.0",)))

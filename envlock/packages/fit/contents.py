@@ -20,7 +20,7 @@ _GPU_WORD = re.compile(r"(?i)cuda|gpu|nvidia|torch|cu1[0-9]")
 _VENDORED = re.compile(r"[.-][0-9a-f]{8}(?=\.so)")
 _MOST_BINARIES = 12
 # Raise this when a wheel is read in another way, so that what the old way found is not recalled.
-_READER_VERSION = 2
+_READER_VERSION = 3
 
 
 class WheelContents(NamedTuple):

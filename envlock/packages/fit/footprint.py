@@ -8,7 +8,8 @@ from envlock.binaries.archives import Wheel
 from envlock.model.codec import EMPTY
 from envlock.packages.fit.links import links_of
 
-_BINARY = re.compile(r"\.so(?:\.[0-9.]+)?$")
+# A library's version may hold letters, as in libcrypto.so.1.1.1k.
+_BINARY = re.compile(r"\.so(?:\.[0-9][\w.-]*)?$")
 _MODULE = re.compile(r"\.(?:cpython-[\w-]+|abi3)\.so$")
 _PLUGINS = re.compile(r"(?:^|/)(?:plugins?|qml|tests?)/")
 # Many wheels ship these by mistake, and nothing imports them.
