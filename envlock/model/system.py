@@ -29,3 +29,4 @@ class Runtime(NamedTuple):
     lacking: Annotated[
         tuple[str, ...], Key("What the packages need, and `solve` did not add to the image.", parse_line)
     ] = ()
+    cuda_headers: Annotated[bool, Key("CUDA_HOME holds the headers that AOTInductor compiles with.")] = False

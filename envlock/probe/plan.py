@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Mapping, NamedTuple, Sequence
 
 MARKER = "ENVLOCK-REPORT "
-TRIALS = ("tf32", "fp16", "bf16", "fp8", "fp4", "sparsity", "flash-attention", "torch.compile")
+TRIALS = ("tf32", "fp16", "bf16", "fp8", "fp4", "sparsity", "flash-attention", "torch.compile", "aotinductor")
 
 
 class ProbePlan(NamedTuple):

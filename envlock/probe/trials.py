@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from typing import Any, Callable
 
 import torch
@@ -83,14 +84,16 @@ def flash_attention(device: str) -> Data:
         return {"detail": f"no other backend allowed; {attention(device)['detail']}"}
 
 
-def compiled(device: str) -> Data:
-    """Check a function under torch.compile.
-
-    The caches start empty, so the compiler really runs.
-    """
+def _use_empty_caches() -> None:
+    """Point Inductor and Triton at empty caches, so that the compilers really run."""
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     if scratch := os.environ.get("ENVLOCK_PROBE_SCRATCH"):
         os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{scratch}/inductor", TRITON_CACHE_DIR=f"{scratch}/triton")
+
+
+def compiled(device: str) -> Data:
+    """Check a function under torch.compile."""
+    _use_empty_caches()
     from torch._dynamo import config
     from torch._inductor import metrics
 
@@ -105,6 +108,21 @@ def compiled(device: str) -> Data:
     return agreed(compare("a compiled function", got, function(values.double())), note="a generated kernel")
 
 
+def ahead_of_time(device: str) -> Data:
+    """Check a model that AOTInductor compiles into a package, and that is loaded from it."""
+    _use_empty_caches()
+    from torch._inductor import aoti_compile_and_package, aoti_load_package
+
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU()).eval()
+    values = randoms(32, 64)
+    with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+        expected = model(values).double()
+        program = torch.export.export(model.to(device), (values.to(device),))
+        package = aoti_compile_and_package(program, package_path=f"{folder}/model.pt2")
+        got = aoti_load_package(package)(values.to(device))
+    return agreed(compare("a packaged model", got, expected), note="a package, compiled and loaded")
+
+
 TRIALS: dict[str, Callable[[str], Data]] = {
     "tf32": tf32,
     "fp16": lambda device: agreed(product(device, torch.float16), note="a matmul"),
@@ -114,4 +132,5 @@ TRIALS: dict[str, Callable[[str], Data]] = {
     "sparsity": sparsity,
     "flash-attention": flash_attention,
     "torch.compile": compiled,
+    "aotinductor": ahead_of_time,
 }

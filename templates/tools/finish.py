@@ -1,6 +1,6 @@
 """The last step as root, which needs all layers together. Standard library only; Python 3.7 and later.
 
-finish.py [--root=FOLDER] [compat=keep] [nvcc=wheels|toolkit] [writable=FOLDER]...
+finish.py [--root=FOLDER] [compat=keep] [nvcc=wheels|toolkit|none] [writable=FOLDER]...
 """
 
 from __future__ import annotations
@@ -33,15 +33,19 @@ def register_libraries(folders: Folders) -> None:
 
 
 def join_toolkit(folders: Folders, nvcc: str) -> None:
-    """Lay out a CUDA_HOME as builds expect it, from nvcc and the headers and libraries of torch's wheels."""
+    """Lay out a CUDA_HOME as builds expect it, from the headers and libraries in wheels, and any nvcc."""
     home = folders.root / "opt/cuda"
     toolkit = folders.root / "usr/local/cuda"
     if nvcc == "wheels":
         toolkit = next(folders.site.glob("nvidia/*/bin/nvcc")).parent.parent
 
+    holders = sorted(folders.site.glob("nvidia/*"))
+    if nvcc != "none":
+        holders.append(toolkit)
+
     for part, pattern in (("include", "include/*"), ("lib64", "lib*/*")):
         (home / part).mkdir(parents=True)
-        for path in [*sorted(folders.site.glob(f"nvidia/*/{pattern}")), *sorted(toolkit.glob(pattern))]:
+        for path in [path for holder in holders for path in sorted(holder.glob(pattern))]:
             names = {path.name}
             if ".so." in path.name:
                 # The linker looks for libcudart.so, and a wheel has only libcudart.so.12.
@@ -49,6 +53,16 @@ def join_toolkit(folders: Folders, nvcc: str) -> None:
             for name in names:
                 if not (home / part / name).exists():
                     (home / part / name).symlink_to(path)
+
+    # A host may give a container only libcuda.so.1. This linker script lets -lcuda find that.
+    (home / "stubs").mkdir()
+    (home / "stubs/libcuda.so").write_text("INPUT(libcuda.so.1)\n")
+
+    if nvcc != "none":
+        link_nvcc(home, toolkit)
+
+
+def link_nvcc(home: Path, toolkit: Path) -> None:
     (home / "nvvm").symlink_to(toolkit / "nvvm")
 
     # nvcc finds its own parts by the path that it is started with.

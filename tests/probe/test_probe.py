@@ -159,7 +159,7 @@ def real_torch():
 
 @pytest.mark.pypi
 def test_the_checks_and_the_built_in_workload_pass_with_real_torch_on_the_cpu(real_torch):
-    trials = [name for name in TRIALS if name != "torch.compile"]
+    trials = [name for name in TRIALS if name not in ("torch.compile", "aotinductor")]
 
     report = run(ProbePlan("cpu", trials=trials, repeats=2), real_torch)
 

@@ -18,7 +18,7 @@ envlock can bf16 --gpu T4 --driver 535 --torch 2.8.0"""
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "capability",
-        help="tf32, fp16, bf16, fp8, fp4, sparsity, flash-attention, torch.compile, or one of the file's own",
+        help="such as bf16, fp8 or torch.compile; `envlock matrix` lists them all",
     )
     add_subject(parser)
 

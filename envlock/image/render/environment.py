@@ -18,7 +18,9 @@ def quoted(text: str) -> str:
 def image_variables(lock: Lock, *, has_compiler: bool) -> dict[str, str]:
     """Return each value as the Dockerfile has it."""
     joins_toolkit = needs_joined_toolkit(lock)
-    path = [f"{labels.VENV}/bin", *([f"{_CUDA_HOME}/bin"] if joins_toolkit else []), "$PATH"]
+    path = [f"{labels.VENV}/bin", "$PATH"]
+    if joins_toolkit and lock.runtime.nvcc:
+        path.insert(1, f"{_CUDA_HOME}/bin")
     variables = {
         "VIRTUAL_ENV": labels.VENV,
         "PATH": ":".join(path),
@@ -31,8 +33,11 @@ def image_variables(lock: Lock, *, has_compiler: bool) -> dict[str, str]:
         variables["LD_LIBRARY_PATH"] = ":".join(DRIVER_FOLDERS)
     if has_compiler:
         # Triton's helper links to the driver, which GKE mounts where the linker does not look.
-        variables["LIBRARY_PATH"] = DRIVER_FOLDERS[-1] + "${LIBRARY_PATH:+:$LIBRARY_PATH}"
-    if lock.runtime.nvcc:
+        folders = [DRIVER_FOLDERS[-1]]
+        if joins_toolkit:
+            folders.append(f"{_CUDA_HOME}/stubs")
+        variables["LIBRARY_PATH"] = ":".join(folders) + "${LIBRARY_PATH:+:$LIBRARY_PATH}"
+    if lock.runtime.nvcc or lock.runtime.cuda_headers:
         variables["CUDA_HOME"] = _CUDA_HOME if joins_toolkit else "${CUDA_HOME:-/usr/local/cuda}"
     if lock.arch_list:
         variables["TORCH_CUDA_ARCH_LIST"] = quoted(lock.arch_list)
@@ -42,9 +47,10 @@ def image_variables(lock: Lock, *, has_compiler: bool) -> dict[str, str]:
 def needs_joined_toolkit(lock: Lock) -> bool:
     """Say whether the image needs a CUDA_HOME that envlock lays out.
 
-    A devel image has a whole toolkit. Elsewhere nvcc is joined with the headers in torch's wheels.
+    A devel image has a whole toolkit. Elsewhere the headers in NVIDIA's wheels are joined, with any nvcc.
     """
-    return lock.runtime.nvcc is not None and lock.base.variant != "devel"
+    has_cuda_home = lock.runtime.nvcc is not None or lock.runtime.cuda_headers
+    return has_cuda_home and lock.base.variant != "devel"
 
 
 def user_variables(spec: Spec) -> list[str]:

@@ -161,7 +161,7 @@ def finish_arguments(spec: Spec, lock: Lock) -> list[str]:
     if spec.policy.compat == "forward":
         words.append("compat=keep")
     if needs_joined_toolkit(lock):
-        words.append(f"nvcc={lock.runtime.nvcc}")
+        words.append(f"nvcc={lock.runtime.nvcc or 'none'}")
     return [*words, *(f"writable={folder}" for folder in lock.runtime.writable)]
 
 

@@ -13,6 +13,7 @@ from envlock.locking.completion.wheels import (
     NVCC_WHEELS,
     Versions,
     cuda_of,
+    header_wheels,
     known_needs,
     needing_nvcc,
 )
@@ -25,7 +26,7 @@ from envlock.model.system import Addition, Runtime
 from envlock.model.tables.image import SystemLibrary
 from envlock.model.wording import listed
 from envlock.packages.fit.footprint import Footprint
-from envlock.rules.capabilities.check import needs_compiler
+from envlock.rules.capabilities.check import needing_cuda_headers, required_capabilities
 
 # The C library and what apt itself links; what comes with the driver, with torch or with Python; CUDA's own.
 _PROVIDED = re.compile(
@@ -58,6 +59,7 @@ def complete_system(
     needs.add_known()
     needs.add_rdma()
     nvcc = needs.add_nvcc()
+    has_cuda_headers = needs.add_cuda_headers()
     has_compiler = needs.add_compiler(for_nvcc=nvcc is not None)
 
     lacking = needs.lacking()
@@ -81,6 +83,7 @@ def complete_system(
         writable=tuple(needs.writable),
         libraries={soname: tuple(sorted(users)) for soname, users in sorted(needs.libraries.items())},
         lacking=(*lock.runtime.lacking, *needs.left_out),
+        cuda_headers=has_cuda_headers,
     )
     system = {**lock.system, **{name: Addition(users) for name, users in lacking.items()}}
     return Completed(lock._replace(system=dict(sorted(system.items())), runtime=runtime), needs.findings)
@@ -103,7 +106,10 @@ class _Needs:
         self.env: dict[str, str] = {}
         self.writable: list[str] = []
         self.findings: list[Finding] = []
-        self.compiler_is_asked_for = bool(spec.build.torch_compile) or needs_compiler(spec, facts)
+        self._compiling = {each.name for each in required_capabilities(spec, facts) if each.needs_compiler}
+        if spec.build.torch_compile:
+            self._compiling.add("torch.compile")
+        self.compiler_is_asked_for = bool(self._compiling)
 
     def _need(self, packages: Iterable[str], users: Iterable[str], *, essential: bool = True) -> None:
         """Note that some apt packages are needed. Without one that is not `essential`, all still runs."""
@@ -196,13 +202,24 @@ class _Needs:
         self.left_out.append("nvcc")
         return None
 
+    def add_cuda_headers(self) -> bool:
+        """Return whether the image is to have a CUDA_HOME with headers, for a required capability."""
+        lock = self._lock
+        users = needing_cuda_headers(self._spec, self._facts)
+        cuda = cuda_of(lock.stack(self._spec))
+        if not (users and cuda):
+            return False
+
+        # From 2.8 on, torch hashes its precompiled header by running this program.
+        self._need(["openssl"], users)
+        return lock.base.variant == "devel" or lock.packages.keys() >= set(header_wheels(cuda))
+
     def add_compiler(self, *, for_nvcc: bool) -> bool:
         """Return whether the image is to have a compiler."""
         users = ["nvcc"] if for_nvcc else []
         if "triton" in self._lock.packages and self._spec.build.torch_compile is None:
             users.append("triton")
-        if self.compiler_is_asked_for:
-            users.append("torch.compile")
+        users += self._compiling
         if users:
             absent = [package for mark, package in COMPILER.items() if mark not in self._contents.marks]
             self._need(absent, users, essential=for_nvcc or self.compiler_is_asked_for)

@@ -1,4 +1,4 @@
-"""The wheels that packages need at run time and do not require: nvcc, and CUDA libraries opened by name."""
+"""The wheels that packages need at run time and do not require: nvcc, headers and CUDA libraries."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,6 +8,7 @@ from envlock.model.spec import Spec
 from envlock.model.stack import Stack
 from envlock.model.tables.image import PackageNeed
 from envlock.model.versions import Dotted
+from envlock.rules.capabilities.check import needing_cuda_headers
 
 # From CUDA 13 on, these are a whole nvcc with its headers. Earlier wheels hold only ptxas.
 NVCC_WHEELS = ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "nvidia-nvvm", "nvidia-cuda-cccl")
@@ -38,6 +39,16 @@ def needing_nvcc(spec: Spec, packages: Versions, facts: Facts) -> tuple[str, ...
     return names or (("build.runtime_nvcc",) if spec.build.runtime_nvcc else ())
 
 
+def header_wheels(cuda: Dotted) -> tuple[str, ...]:
+    """Return the wheels without which cuda_runtime.h and cuda_fp16.h do not compile.
+
+    Those two include crt/host_config.h and nv/target, which torch's own wheels lack.
+    """
+    if cuda.major >= FIRST_WITH_NVCC_WHEELS:
+        return ("nvidia-cuda-runtime", "nvidia-cuda-crt", "nvidia-cuda-cccl")
+    return tuple(f"nvidia-cuda-{part}-cu{cuda.major}" for part in ("runtime", "nvcc", "cccl"))
+
+
 def wheels_to_add(spec: Spec, stack: Stack, packages: Versions, facts: Facts) -> dict[str, tuple[str, ...]]:
     """Return requirements, each with who needs it. The compiler's parts are held to torch's CUDA."""
     cuda = cuda_of(stack)
@@ -46,9 +57,21 @@ def wheels_to_add(spec: Spec, stack: Stack, packages: Versions, facts: Facts) ->
         if not row.wheels_cuda or (cuda and admits(row.wheels_cuda, str(cuda.major))):
             needs |= {name: (*needs.get(name, ()), row.package) for name in row.wheels}
 
+    compiling = needing_cuda_headers(spec, facts)
+    if compiling:
+        # torch.utils.cpp_extension imports it, and torch before 2.11 requires it only from Python 3.12 on.
+        needs["setuptools"] = (*needs.get("setuptools", ()), *compiling)
+
     has_toolkit = stack.base and stack.base.variant == "devel"
-    if cuda and cuda.major >= FIRST_WITH_NVCC_WHEELS and not has_toolkit:
+    if cuda is None or has_toolkit:
+        return needs
+
+    held: set[str] = set()
+    if cuda.major >= FIRST_WITH_NVCC_WHEELS:
+        held.update(NVCC_WHEELS)
         if users := needing_nvcc(spec, packages, facts):
             needs |= {name: (*needs.get(name, ()), *users) for name in NVCC_WHEELS}
-        return {f"{name}=={cuda}.*" if name in NVCC_WHEELS else name: users for name, users in needs.items()}
-    return needs
+    if compiling:
+        held.update(header_wheels(cuda))
+        needs |= {name: (*needs.get(name, ()), *compiling) for name in header_wheels(cuda)}
+    return {f"{name}=={cuda}.*" if name in held else name: users for name, users in needs.items()}

@@ -23,12 +23,16 @@ class PrecisionDefault(NamedTuple):
 
 @row_of("capabilities")
 class BuiltInCapability(NamedTuple):
+    """`builds_on` names another capability, whose limits hold for this one too."""
+
     capability: str
     aliases: Words
     description: str
     min_gpu: Arch | None
     kernel_target: str
     needs_compiler: bool
+    needs_cuda_headers: bool
+    builds_on: str
     use: str
 
 

@@ -61,6 +61,11 @@ def needs_compiler(spec: Spec, facts: Facts) -> bool:
     return any(capability.needs_compiler for capability in required_capabilities(spec, facts))
 
 
+def needing_cuda_headers(spec: Spec, facts: Facts) -> tuple[str, ...]:
+    """Return the required capabilities that compile against the headers in CUDA_HOME."""
+    return tuple(each.name for each in required_capabilities(spec, facts) if each.needs_cuda_headers)
+
+
 def has_compiler(spec: Spec, lock: Lock, facts: Facts) -> bool:
     """Say whether the image gets a C compiler and Python's headers."""
     return lock.runtime.compiler or bool(spec.build.torch_compile) or needs_compiler(spec, facts)
@@ -77,7 +82,18 @@ def contents_of(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None = None
     if not compiler and (stack.base is None or spec.image.base):
         compiler = None
     locked = {name: p.version for name, p in lock.packages.items()} if lock and not lock.stack_only else None
-    return ImageExtras(compiler, locked, spec.torch is False)
+    return ImageExtras(compiler, locked, spec.torch is False, _gets_cuda_headers(spec, stack, facts, lock))
+
+
+def _gets_cuda_headers(spec: Spec, stack: Stack, facts: Facts, lock: Lock | None) -> bool | None:
+    """Say whether the image has CUDA's headers. None if that depends on a base that is not known."""
+    if needing_cuda_headers(spec, facts) or (lock and lock.runtime.nvcc):
+        return True
+    if stack.base and stack.base.variant == "devel":
+        return True
+    if stack.base is None or spec.image.base:
+        return None
+    return False
 
 
 def _gets_compiler(spec: Spec, lock: Lock | None) -> bool:

@@ -11,7 +11,7 @@ from envlock.model.packages import canonical_name
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.rules.arch_list import expand
-from envlock.rules.capabilities.table import Capability, last_python, library_paths
+from envlock.rules.capabilities.table import Capability, find_capability, last_python, library_paths
 from envlock.rules.code import how_it_runs
 from envlock.rules.driver_reach import max_cuda
 from envlock.rules.forward import working_driver
@@ -36,6 +36,7 @@ class ImageExtras(NamedTuple):
     compiler: bool | None = None
     packages: Mapping[str, str] | None = None
     without_torch: bool = False
+    cuda_headers: bool | None = None
 
 
 class Case(NamedTuple):
@@ -56,8 +57,15 @@ class Case(NamedTuple):
 
 def links_of(case: Case) -> tuple[Link, ...]:
     """Return each question's gravest reply."""
-    asked = (_hardware(case), _driver(case), _libraries(case), _build(case))
-    return tuple(min(replies, key=lambda link: GRAVITY.index(link.reply)) for replies in asked)
+    cases = [case]
+    if name := case.capability.builds_on:
+        cases.append(case._replace(capability=find_capability(name, case.facts, {})))
+
+    links = []
+    for question in (_hardware, _driver, _libraries, _build):
+        replies = [link for each in cases for link in question(each)]
+        links.append(min(replies, key=lambda link: GRAVITY.index(link.reply)))
+    return tuple(links)
 
 
 def _hardware(case: Case) -> Iterator[Link]:
@@ -217,6 +225,8 @@ def _at_least(what: str, version: Dotted | None, floor: Dotted | None) -> Iterat
 
 
 def _build(case: Case) -> Iterator[Link]:
+    if case.capability.needs_cuda_headers:
+        yield from _cuda_headers(case)
     if case.capability.needs_compiler and not case.contents.compiler:
         reason = "Triton compiles a helper at run time, with a C compiler and Python's headers"
         fix = f'set build.torch_compile = true, or add "{case.capability.name}" to policy.capabilities'
@@ -232,6 +242,15 @@ def _build(case: Case) -> Iterator[Link]:
         yield Link("build", "yes", "nothing in the build turns it off")
     else:
         yield Link("build", "unchecked", "no build is given")
+
+
+def _cuda_headers(case: Case) -> Iterator[Link]:
+    reason = "it compiles C++ against CUDA's headers"
+    if case.contents.cuda_headers is None:
+        yield Link("build", "unchecked", f"{reason}; the image's contents are not given")
+    elif not case.contents.cuda_headers:
+        fix = f'add "{case.capability.name}" to policy.capabilities'
+        yield Link(question="build", reply="no", reason=f"{reason}, and the image has none", fix=fix)
 
 
 def _extension(case: Case, arch_list: str, gpu: Arch) -> Iterator[Link]:

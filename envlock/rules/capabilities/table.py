@@ -25,6 +25,8 @@ class Capability(NamedTuple):
     use: str = ""
     built_in: bool = False
     own: CapabilitySpec = CapabilitySpec()
+    needs_cuda_headers: bool = False
+    builds_on: str = ""
 
 
 def spelling(name: str) -> str:
@@ -47,6 +49,8 @@ def all_capabilities(facts: Facts, own: Own) -> dict[str, Capability]:
             use=row.use,
             built_in=True,
             own=extra,
+            needs_cuda_headers=row.needs_cuda_headers,
+            builds_on=row.builds_on,
         )
         found |= dict.fromkeys(map(spelling, (capability.name, *row.aliases)), capability)
 
