@@ -1,6 +1,5 @@
 """The team's own files, from the folder to the build context and to a plain `docker build`. No engine."""
 
-import shutil
 import subprocess
 import sys
 
@@ -41,7 +40,8 @@ def names_in(folder):
 
 def plain_copy(cli, tmp_path_factory, location, step):
     """Do what the rendered Dockerfile does: copy a folder whole, and tidy it."""
-    target = shutil.copytree(cli.folder / location, tmp_path_factory.mktemp("plain") / "copy", symlinks=True)
+    target = tmp_path_factory.mktemp("plain") / "copy"
+    subprocess.run(["cp", "-a", cli.folder / location, target], check=True)
     listing = cli.folder / "envlock.d" / "files" / step / "files.json"
     command = [sys.executable, "-B", shipped("templates") / "tools" / "tidy.py", target, listing]
     return target, subprocess.run(command, capture_output=True, text=True)
@@ -71,6 +71,16 @@ def test_a_plain_build_takes_the_same_files_and_stops_at_a_new_one(cli, solve, t
     assert ran.returncode == 1
     assert "new since `envlock render`: new/b.py." in ran.stderr
     assert cli("render", "--check", "--json").codes("error") == ["render-stale"]
+
+
+def test_a_plain_build_takes_a_credential_that_is_named(cli, solve, tmp_path_factory):
+    cli.write("machine example.com", ".netrc").chmod(0o600)
+    solve('[image]\ncopy = [{ from = ".netrc", to = "/app/" }]')
+    succeed(cli, "render")
+
+    copy, ran = plain_copy(cli, tmp_path_factory, ".netrc", "copy-1")
+
+    assert (ran.stderr, copy.stat().st_mode & 0o777) == ("", 0o644)
 
 
 @pytest.mark.parametrize("listed", ["", 'requirements = ["requirements.txt"]'])

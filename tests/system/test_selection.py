@@ -59,25 +59,43 @@ def test_the_root_dockerignore_holds_in_a_subfolder_beside_its_own(home, select)
     assert selection.left_out == {"run.log": "dockerignore", "secret.key": "dockerignore"}
 
 
-@pytest.mark.parametrize(
-    ("patterns", "kept"),
-    [
-        ("*.md", "a/b/c.py a/b/d.md a/e.py"),
-        ("**/*.md\n!a/b", "a/b/c.py a/b/d.md a/e.py"),
-        ("**.md", "a/b/c.py a/e.py"),
-        ("a\n!a/b/c.py", "a/b/c.py top.md"),
-        ("!a/b/c.py\n/a/", "top.md"),
-        ("*\n!**/*.py", "a/b/c.py a/e.py"),
-        ("*\n!a/*/c.py", "a/b/c.py"),
-        ("\ufeff# a\r\n  ./a/**  \r\n", "top.md"),
-        ("**/b\nTOP.md", "a/e.py top.md"),
-        ("a/b/[^c].*\n?op\\.md", "a/b/c.py a/e.py"),
-    ],
-)
+PATTERNS = [
+    ("*.md", "a/b/c.py a/b/d.md a/e.py"),
+    ("**/*.md\n!a/b", "a/b/c.py a/b/d.md a/e.py"),
+    ("a\n!a/b/c.py", "a/b/c.py top.md"),
+    ("!a/b/c.py\n/a/", "top.md"),
+    ("\ufeff# a\r\n  ./a/**  \r\n", "top.md"),
+    ("**/b\nTOP.md", "a/e.py top.md"),
+    ("a/b/[^c].*\n?op\\.md", "a/b/c.py a/e.py"),
+]
+# These follow moby/patternmatcher. The BuildKit in Docker 20.10 does not read all of them so.
+NEWER_PATTERNS = [
+    ("**.md", "a/b/c.py a/e.py"),
+    ("*\n!**/*.py", "a/b/c.py a/e.py"),
+    ("*\n!a/*/c.py", "a/b/c.py"),
+]
+
+
+@pytest.mark.parametrize(("patterns", "kept"), PATTERNS + NEWER_PATTERNS)
 def test_dockerignore_patterns_mean_what_they_mean_to_docker(home, patterns, kept):
     write(home, "top.md", "a/e.py", "a/b/c.py", "a/b/d.md")
     write(home, ".dockerignore", text=patterns)
     assert copied(home) - {".dockerignore", "main.py"} == set(kept.split())
+
+
+@pytest.mark.engine
+def test_docker_itself_reads_those_patterns_so(engine, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_BUILDKIT", "1")
+    write(tmp_path, "Dockerfile", text="FROM scratch\nCOPY . /\n")
+    write(home, "top.md", "a/e.py", "a/b/c.py", "a/b/d.md")
+
+    for number, (patterns, kept) in enumerate(PATTERNS):
+        write(home, ".dockerignore", text=patterns)
+        out = tmp_path / str(number)
+        engine("build", f"--file={tmp_path / 'Dockerfile'}", f"--output={out}", home)
+
+        names = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
+        assert names - {".dockerignore", "main.py"} == set(kept.split()), patterns
 
 
 def test_a_broken_dockerignore_pattern_is_refused(home):
