@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from envlock.workflows.promote import promote as promote
     from envlock.workflows.record import record as record
     from envlock.workflows.render import render as render
+    from envlock.workflows.repair.run import repair as repair
     from envlock.workflows.report.page import report as report
     from envlock.workflows.rollback import rollback as rollback
     from envlock.workflows.run.local import run as run
@@ -65,6 +66,7 @@ else:
         "workflows.promote": "promote",
         "workflows.record": "record",
         "workflows.render": "render",
+        "workflows.repair.run": "repair",
         "workflows.report.page": "report",
         "workflows.rollback": "rollback",
         "workflows.sbom": "sbom",

@@ -27,6 +27,7 @@ GROUPS = {
         "solve": "choose the base, torch build, arch list and packages, and lock them",
         "build": "build the image",
         "validate": "prove the image, inside a container, on a GPU",
+        "repair": "find the limits on packages that make your code run, and write them",
         "render": "write the Dockerfile and hashed requirements",
     },
     "every day": {

@@ -1,5 +1,6 @@
 """The little that envlock asks of git."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from envlock.model.errors import SurroundingsError
@@ -22,6 +23,11 @@ def commit_of(folder: Path, revision: str = "HEAD") -> str | None:
     if revision.startswith("-"):
         return None
     return _line(folder, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+
+
+def last_commit_day(folder: Path, paths: Sequence[str]) -> str | None:
+    """Return the day on which any of the paths last changed, as 2026-01-31."""
+    return _line(folder, "log", "-1", "--format=%cs", "--", *paths)
 
 
 def user_name(folder: Path) -> str | None:

@@ -149,18 +149,8 @@ def with_packages(document: Document, added: Sequence[str], removed: Collection[
 
     The list gets a line for each package and, if it is in order, stays so. Two branches then seldom conflict.
     """
-    newline = "\r\n" if "\r\n" in document.text else "\n"
-    mark = "\ufeff" if document.text.startswith("\ufeff") else ""
-    top_text = replace_table(document.text, "lock", "").removeprefix(mark).replace(newline, "\n")
-    top = tomlkit.parse(top_text.rstrip("\n") + "\n")
-    table = top.setdefault(_spelling(top, "python"), tomlkit.table())
-    key = _spelling(table, "packages")
-    if not isinstance(table.get(key), Array):
-        table[key] = [table[key]] if key in table else []
-
-    items = table[key]
-    if "\n" not in items.as_string() and not isinstance(table, InlineTable):
-        items.multiline(True)
+    top = _parsed_top(document)
+    items = _list_in(top, "python", "packages")
 
     def entries() -> list[str]:
         return [parse_package(str(item).strip()) for item in items]
@@ -179,6 +169,55 @@ def with_packages(document: Document, added: Sequence[str], removed: Collection[
             in_order = names == sorted(names)
             items.insert(bisect(names, requirement_name(text)) if in_order else len(names), text)
 
+    return _with_top(document, top)
+
+
+def with_commented_items(document: Document, added: Sequence[tuple[str, str, str]]) -> Document:
+    """Return the file with more items in its lists, each given as a key, the item and a comment.
+
+    A key is written as `python.constraints`. The lock stays, though it is stale now.
+    """
+    top = _parsed_top(document)
+    for path, item, comment in added:
+        name, key = path.split(".")
+        table = top.get(_spelling(top, name), {})
+        is_new = _spelling(table, key) not in table
+        items = _list_in(top, name, key)
+        if is_new and key == "constraints":
+            # The new list hides the one that the file inherits.
+            items.extend(getattr(getattr(document.spec, name), key))
+
+        if isinstance(top[_spelling(top, name)], InlineTable):
+            items.append(item)
+        else:
+            items.multiline(True)
+            items.add_line(item, comment=comment)
+    return _with_top(document, top)
+
+
+def _parsed_top(document: Document) -> tomlkit.TOMLDocument:
+    """Return all of the file but its lock, with plain line endings."""
+    text = replace_table(document.text, "lock", "").removeprefix("\ufeff").replace("\r\n", "\n")
+    return tomlkit.parse(text.rstrip("\n") + "\n")
+
+
+def _list_in(top: Table, name: str, key: str) -> Array:
+    """Return one of the file's lists, with a line for each item. It is made if the file lacks it."""
+    table = top.setdefault(_spelling(top, name), tomlkit.table())
+    key = _spelling(table, key)
+    if not isinstance(table.get(key), Array):
+        table[key] = [table[key]] if key in table else []
+
+    items: Array = table[key]
+    if "\n" not in items.as_string() and not isinstance(table, InlineTable):
+        items.multiline(True)
+    return items
+
+
+def _with_top(document: Document, top: tomlkit.TOMLDocument) -> Document:
+    """Return the file with another top, and with its lock, its line endings and its byte order mark."""
+    newline = "\r\n" if "\r\n" in document.text else "\n"
+    mark = "\ufeff" if document.text.startswith("\ufeff") else ""
     text = mark + tomlkit.dumps(top).replace("\n", newline)
     edited = parse_document(text, document.name, lambda _: document.parent)
     return edited.with_lock(document.lock, reseal=False) if document.lock else edited

@@ -34,6 +34,9 @@ TORCH_LANES = (
 def main(request: Data) -> None:
     plan = ProbePlan(**request)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # a container's first process has no default
+    if plan.until_failure:
+        _module("rehearsal").main(plan)
+
     started = time.monotonic()
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
@@ -94,7 +97,7 @@ def _lanes(plan: ProbePlan) -> list[list[ProbeStep]]:
             ),
         ]
 
-    imports = _import_lanes(plan, with_torch=False)
+    imports = [*_import_lanes(plan, with_torch=False), _code_lane(plan)]
     # One at a time, and after torch, since the GPU may take one process only.
     others: list[list[ProbeStep]] = []
     for step in _framework_steps(plan, with_torch=False):
@@ -123,6 +126,25 @@ def _import_lanes(plan: ProbePlan, *, with_torch: bool) -> list[list[ProbeStep]]
     return [
         [each._replace(after=[steps[n - cores].name] if n >= cores else [])] for n, each in enumerate(steps)
     ]
+
+
+def _code_lane(plan: ProbePlan) -> list[ProbeStep]:
+    """Return the steps that try the team's import lines, one for each package. They share a process."""
+    if not plan.code:
+        return []
+
+    def step(package: str) -> ProbeStep:
+        lines = {module: names for module, names in plan.code.items() if module.partition(".")[0] == package}
+        return ProbeStep(
+            f"code {package}",
+            lambda known: _module("code").try_lines(lines, known["code"]["data"]["provided"]),
+            plan.timeout,
+            needs=["code"],
+        )
+
+    sorting = ProbeStep("code", lambda _: _module("code").sort_modules(plan), plan.timeout)
+    packages = dict.fromkeys(module.partition(".")[0] for module in plan.code if plan.checks)
+    return [sorting, *map(step, packages)]
 
 
 def _framework_steps(plan: ProbePlan, *, with_torch: bool) -> list[ProbeStep]:

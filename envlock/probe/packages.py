@@ -36,7 +36,7 @@ def libraries(sonames: Sequence[str]) -> Data:
 
 def import_package(name: str, plan: ProbePlan) -> Data:
     """Import the modules that the plan gives for a package, or else its top level, and return their names."""
-    modules, any_will_do = _modules_to_import(name, plan)
+    modules, any_will_do = modules_to_import(name, plan)
     if len(modules) == 1:
         import_module(modules[0])
         return {"modules": modules}
@@ -54,7 +54,7 @@ def import_package(name: str, plan: ProbePlan) -> Data:
     return {"modules": modules}
 
 
-def _modules_to_import(name: str, plan: ProbePlan) -> TopLevel:
+def modules_to_import(name: str, plan: ProbePlan) -> TopLevel:
     chosen = plan.imports[name]
     if chosen is not None:
         return TopLevel(list(chosen))

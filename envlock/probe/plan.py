@@ -6,6 +6,12 @@ from typing import Mapping, NamedTuple, Sequence
 
 MARKER = "ENVLOCK-REPORT "
 TRIALS = ("tf32", "fp16", "bf16", "fp8", "fp4", "sparsity", "flash-attention", "torch.compile", "aotinductor")
+STAGE_MARKER = "ENVLOCK-CHECK "
+# An import that fails with one of these shows nothing where there is no GPU.
+NEEDS_THE_DRIVER = (
+    r"(?i)libcuda\.so|libnvidia-|NVML|no NVIDIA driver|0 active drivers|No CUDA GPUs"
+    r"|cudaErrorInsufficientDriver|CUDA driver|cuInit|no CUDA-capable device"
+)
 
 
 class ProbePlan(NamedTuple):
@@ -14,6 +20,8 @@ class ProbePlan(NamedTuple):
     `commands` are pairs of a step's name and a shell command. A `workload` of None is the built-in one.
     `imports` gives each package's modules, or None for its own; those `with_torch` share one import of torch.
     `teams_own` are the packages that come from the team's folders.
+    `code` gives the names that the team's code imports from each module. An empty name is the module itself.
+    With `until_failure` there is no report: the imports and commands run in turn, until one fails.
     `program` is what the image starts by default. It is looked for, and not run.
     `ranks` is the size of the all-reduce where no driver tells it.
     """
@@ -32,6 +40,8 @@ class ProbePlan(NamedTuple):
     imports: Mapping[str, Sequence[str] | None] = {}
     with_torch: Sequence[str] = ()
     teams_own: Sequence[str] = ()
+    code: Mapping[str, Sequence[str]] = {}
+    until_failure: bool = False
     libraries: Sequence[str] = ()
     frameworks: Sequence[str] = ()
     program: str | None = None
@@ -42,7 +52,8 @@ class ProbePlan(NamedTuple):
     def time_limit(self) -> float:
         """The most seconds that a run can take, even if every step hangs."""
         own = self.command_timeout * (1 + len(self.trials) + len(self.commands) + len(self.frameworks))
-        return self.timeout * (20 + len(self.imports)) + own + self.workload_timeout * self.repeats
+        imports = len(self.imports) + len({module.partition(".")[0] for module in self.code})
+        return self.timeout * (20 + imports) + own + self.workload_timeout * self.repeats
 
 
 def command_for(plan: ProbePlan, python: str) -> list[str]:

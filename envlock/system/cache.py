@@ -19,6 +19,8 @@ class CacheFolder(Enum):
     GUARDS = "guards"
     # The build context of each lock file, which is there only during a build.
     CONTEXTS = "contexts"
+    # The unpacked wheels that the trials of `repair` use, and their bytecode.
+    TRIALS = "trials"
 
     @property
     def path(self) -> Path:

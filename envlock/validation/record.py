@@ -12,8 +12,9 @@ from envlock.model.spec import Spec
 from envlock.model.validation import FORMAT, ValidationRecord, Versions
 from envlock.model.versions import Dotted
 from envlock.probe.plan import ProbePlan
-from envlock.validation.checks import host, image, packages, torch
+from envlock.validation.checks import code, host, image, packages, torch
 from envlock.validation.checks import user as own
+from envlock.validation.code import ImportLine
 from envlock.validation.report import Outcome, ProbeReport, of_step
 
 
@@ -30,6 +31,7 @@ class Subject(NamedTuple):
     as_built: bool
     capabilities: tuple[str, ...] = ()
     pool: str | None = None
+    import_lines: Sequence[ImportLine] = ()
 
 
 def bare_record(
@@ -87,6 +89,8 @@ def record_of(
         ]
 
     rows.append(packages.check_imports(report, plan))
+    if plan.code:
+        rows.append(code.check_code(report, plan, subject.import_lines))
     rows += packages.check_frameworks(
         report, plan, lock, gpu and gpu.compute_capability, subject.capabilities
     )

@@ -51,7 +51,7 @@ class Prepared(NamedTuple):
 
 
 def build(
-    file: File = DEFAULT_FILE,
+    file: File | LockedProject = DEFAULT_FILE,
     *,
     tag: str | None = None,
     network: str | None = None,

@@ -58,9 +58,9 @@ class BuildPlan(NamedTuple):
         return site_secrets(urls, self.settings, build_env)
 
 
-def buildable(file: File) -> LockedProject:
-    """Return the project, after the checks that need no engine or network."""
-    project = open_locked(file)
+def buildable(file: File | LockedProject) -> LockedProject:
+    """Return the project, after the checks that need no engine or network. Its text may be in memory only."""
+    project = file if isinstance(file, LockedProject) else open_locked(file)
     if project.full_lock.has_local_files and (changed := changed_sources(project)):
         raise Refusal(*changed)
     for number, copy in enumerate(project.spec.image.copy):

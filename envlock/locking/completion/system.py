@@ -155,18 +155,11 @@ class _Needs:
         return [name, *required, *(packages[name].via if name in packages else ())]
 
     def _add_library(self, soname: str, user: str) -> bool:
-        row = next((row for row in self._facts.table(SystemLibrary) if row.soname == soname), None)
-        package = row and (row.since_t64 if self._has_t64 else row.package)
+        package = apt_package_of(soname, self._contents.distro or self._lock.base.distro, self._facts)
         if package:
             self._need([package], [user])
             self.libraries.setdefault(soname, set()).add(user)
         return bool(package)
-
-    @property
-    def _has_t64(self) -> bool:
-        found = re.fullmatch(r"([a-z]+)([0-9.]+)", self._contents.distro or self._lock.base.distro or "")
-        first = found and _FIRST_WITH_T64.get(found[1])
-        return bool(found and first and tuple(map(int, found[2].split("."))) >= first)
 
     def add_known(self) -> None:
         for row in self._known:
@@ -232,6 +225,22 @@ class _Needs:
         return {
             name: tuple(sorted(users)) for name, users in sorted(self._apt.items()) if name not in present
         }
+
+
+def apt_package_of(soname: str, distro: str | None, facts: Facts) -> str | None:
+    """Return the package that holds a library, as a distro such as ubuntu24.04 names it."""
+    row = next((row for row in facts.table(SystemLibrary) if row.soname == soname), None)
+    if row is None:
+        return None
+    if _has_t64(distro):
+        return row.since_t64 or None
+    return row.package or None
+
+
+def _has_t64(distro: str | None) -> bool:
+    found = re.fullmatch(r"([a-z]+)([0-9.]+)", distro or "")
+    first = found and _FIRST_WITH_T64.get(found[1])
+    return bool(found and first and tuple(map(int, found[2].split("."))) >= first)
 
 
 def _is_provided(soname: str) -> bool:

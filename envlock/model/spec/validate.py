@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
+from envlock.model.paths import parse_relative_path
 
 
 def parse_command(text: str) -> str:
@@ -43,6 +44,14 @@ class ValidateSpec(NamedTuple):
         Mapping[str, tuple[str, ...]],
         Key("The modules to import for a package; an empty list skips it.", parse_module),
     ] = EMPTY
+    code: Annotated[
+        tuple[str, ...],
+        Key(
+            "The files and folders whose import lines are tried. "
+            "Unset: the project and copied code, less tests, docs and examples.",
+            parse_relative_path,
+        ),
+    ] = ()
     timeout: Annotated[Seconds, Key("How long one built-in check may take.")] = Seconds(120)
     smoke_timeout: Annotated[Seconds, Key("How long one smoke command or capability may take.")] = Seconds(
         600

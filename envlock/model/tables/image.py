@@ -53,6 +53,22 @@ class SystemLibrary(NamedTuple):
     since_t64: str
 
 
+@row_of("system_programs")
+class SystemProgram(NamedTuple):
+    """The apt package of a program."""
+
+    program: str
+    package: str
+
+
+@row_of("module_homes")
+class ModuleHome(NamedTuple):
+    """The requirement that brings a module, as read from that package's own files."""
+
+    module: str
+    requirement: str
+
+
 @row_of("pythons")
 class PythonBuild(NamedTuple):
     version: Dotted

@@ -16,15 +16,10 @@ from envlock.model.versions import Dotted
 from envlock.model.wording import listed
 from envlock.packages.targets import InstallTarget
 from envlock.probe.frameworks import FRAMEWORKS
-from envlock.probe.plan import ProbePlan
+from envlock.probe.plan import NEEDS_THE_DRIVER, ProbePlan
 from envlock.validation.checks.image import installed_packages
 from envlock.validation.report import Outcome, ProbeReport, of_step, outcome, skipped
 
-_NEEDS_THE_DRIVER = re.compile(
-    r"libcuda\.so|libnvidia-|NVML|no NVIDIA driver|0 active drivers|No CUDA GPUs|cudaErrorInsufficientDriver"
-    r"|CUDA driver|cuInit|no CUDA-capable device",
-    re.IGNORECASE,
-)
 _FIRST_FOR_TRITON = Arch(8, 0)
 
 
@@ -155,7 +150,9 @@ def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
             imported.append(name)
         elif step.ok:
             empty.append(name)
-        elif not step.ran or (plan.device == "none" and _NEEDS_THE_DRIVER.search(step.error + step.output)):
+        elif not step.ran or (
+            plan.device == "none" and re.search(NEEDS_THE_DRIVER, step.error + step.output)
+        ):
             left.append(name)
         else:
             fix = f'pass this to `envlock explain -`; to import another module, set validate.imports."{name}"'

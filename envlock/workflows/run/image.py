@@ -33,7 +33,7 @@ def current_image(
     # A build needs an index whatever the command may reach.
     if network == "none":
         network = None
-    result = build(project.path, network=network, settings=settings, progress=progress)
+    result = build(project, network=network, settings=settings, progress=progress)
     if result.tag is None:
         raise Refusal(*result.findings)
     return result.tag, engine.require(result.tag)

@@ -20,6 +20,7 @@ from envlock.validation.checks import user as user_checks
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import check_driver, seen_in
 from envlock.validation.checks.packages import with_package_checks
+from envlock.validation.code import by_module, import_lines
 from envlock.validation.local import run_probe
 from envlock.validation.record import bare_record
 from envlock.validation.report import outcome
@@ -178,6 +179,7 @@ def _plan(
     plan = user_checks.plan_for(spec, project.full_lock, wanted)
     plan = with_package_checks(plan, spec, project.lock)
     plan = plan._replace(device="none" if no_gpu else "cuda", deep=deep)
+    plan = plan._replace(code=by_module(import_lines(project)))
     if workload:
         plan = _with_workload(project, plan, spec.promote.workload, spec.promote.repeats)
     return plan, tuple(capability.name for capability in wanted)

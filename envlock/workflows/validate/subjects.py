@@ -14,6 +14,7 @@ from envlock.project import LockedProject
 from envlock.system.progress import Progress
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import Seen, seen_in
+from envlock.validation.code import import_lines
 from envlock.validation.record import Subject, record_of
 from envlock.validation.report import ProbeReport
 
@@ -57,6 +58,7 @@ def subject_for(
         image_id=image_id,
         as_built=as_built,
         capabilities=capabilities,
+        import_lines=import_lines(project),
     )
 
 

@@ -1,0 +1,1 @@
+"""Finding the limits on packages under which a command passes."""

@@ -1,0 +1,90 @@
+"""What a failure suggests: which packages to suspect, and how far back to look."""
+
+import re
+from datetime import date, timedelta
+
+from envlock.repair.attempts import Attempt
+from envlock.repair.lab import Lab
+from envlock.repair.releases import Age, public
+
+# No other release of a package mends these.
+OWN_KINDS = ("network", "missing-file", "no-gpu", "out-of-memory", "usage")
+# These come from what is installed, so a second run would end in the same way.
+STEADY_KINDS = ("missing-name", "missing-module", "missing-library", "missing-program", "numpy", "protobuf")
+# A changed library can raise these in its caller's own line, with no frame of its own.
+_OF_A_CHANGED_API = ("TypeError", "AttributeError", "RuntimeError", "ImportError", "ModuleNotFoundError")
+# Days before the lock's newest release, and the minor releases that stand for them where there are no dates.
+_LOOKING_BACK = ((180, 1), (2 * 365, 4), (4 * 365, 16))
+
+
+def packages_in_traceback(attempt: Attempt) -> list[str]:
+    """Return the locked packages that the traceback passes through, the innermost first."""
+    outcome = attempt.outcome
+    traceback = outcome.breakage.traceback
+    if traceback is None:
+        return []
+    owners = (outcome.owner_of(frame.module) for frame in reversed(traceback.frames))
+    return [name for name in dict.fromkeys(owners) if name and name in attempt.packages.versions]
+
+
+def named_package(attempt: Attempt) -> str | None:
+    """Return the locked package whose module the error is about."""
+    owner = attempt.outcome.owner_of(attempt.outcome.breakage.module)
+    if owner in attempt.packages.versions:
+        return owner
+    return None
+
+
+def suspects(attempt: Attempt) -> list[str]:
+    """Return the locked packages that a failure points at, the likeliest first."""
+    outcome = attempt.outcome
+    words = re.findall(r"[a-z_]\w+", outcome.error.lower())
+    mentioned = [outcome.modules[word] for word in words if word in outcome.modules]
+    names = [named_package(attempt), *packages_in_traceback(attempt)[:1], *mentioned]
+    return [name for name in dict.fromkeys(names) if name and name in attempt.packages.versions]
+
+
+def is_surely_own(attempt: Attempt) -> bool:
+    """Say whether the command fails for a reason that no release of any package mends."""
+    kind = attempt.outcome.breakage.kind
+    in_a_package = bool(packages_in_traceback(attempt))
+    if kind == "syntax":
+        return not in_a_package
+    if kind == "missing-file":
+        # A package may have stopped shipping one of its files.
+        return "site-packages/" not in attempt.outcome.error
+    return kind in OWN_KINDS
+
+
+def is_likely_own(attempt: Attempt) -> bool:
+    """Say whether the failure has nothing of a package about it, so that only a short search is due."""
+    breakage = attempt.outcome.breakage
+    if breakage.kind in ("missing-program", "missing-module"):
+        return named_package(attempt) is None and not packages_in_traceback(attempt)
+    if breakage.traceback is None or breakage.kind != "other" or packages_in_traceback(attempt):
+        return False
+    return breakage.traceback.type not in _OF_A_CHANGED_API
+
+
+def ages_to_try(attempt: Attempt, lab: Lab) -> list[Age]:
+    """Return the times at which the command may have passed, the likeliest first.
+
+    Code ran with the packages of the day on which it was released or committed.
+    """
+    days = {name: _day_of(name, attempt, lab) for name in attempt.packages.versions}
+    newest = max(filter(None, days.values()), default=None)
+    if newest is None:
+        return [Age(None, series) for _, series in _LOOKING_BACK]
+
+    def before(number: int) -> str:
+        return (date.fromisoformat(newest) - timedelta(days=number)).isoformat()
+
+    callers = [name for name in packages_in_traceback(attempt) if name != named_package(attempt)]
+    written = [*(days[name] for name in callers), lab.code_day]
+    hints = [Age(day, 1) for day in dict.fromkeys(written) if day and day < before(30)]
+    return [*hints[:2], *(Age(before(number), series) for number, series in _LOOKING_BACK)]
+
+
+def _day_of(name: str, attempt: Attempt, lab: Lab) -> str | None:
+    version = public(attempt.packages.versions[name])
+    return next((each.day for each in lab.releases(name) if each.version == version), None)
