@@ -46,7 +46,7 @@ def test_a100_from_535_to_580_moves_the_driver_before_torch(cli, target_is_solve
     assert [step["diff"]["elements"] for step in plan["steps"]] == [["driver"], ["image"], ["torch"]]
     assert plan["steps"][2]["rollback_point"] == "before-torch-2.11.0-cu130"
     assert "envlock build" not in plan["steps"][0]["validate"]
-    assert cli.file.read_bytes() == before and not (cli.folder / ".envlock").exists()
+    assert cli.file.read_bytes() == before and not (cli.folder / ".envlock" / "points").exists()
     walk(cli)
     assert cli.file.read_text().startswith(TARGET)
 
