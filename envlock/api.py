@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from envlock.workflows.repair.run import repair as repair
     from envlock.workflows.report.page import report as report
     from envlock.workflows.rollback import rollback as rollback
-    from envlock.workflows.run.local import run as run
+    from envlock.workflows.run.start import run as run
     from envlock.workflows.sbom import sbom as sbom
     from envlock.workflows.snapshot import snapshot as snapshot
     from envlock.workflows.solve import solve as solve
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "workflows.add": "add remove",
-        "workflows.run.local": "run",
+        "workflows.run.start": "run",
         "workflows.why": "why",
         "workflows.build": "build prepare",
         "workflows.bundle": "bundle",

@@ -26,6 +26,9 @@ def _own_settings(homes, monkeypatch):
     home.mkdir()
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"ENVLOCK_{name}_DIR", str(home / name.lower()))
+    # `run` would mount these from the user's home.
+    for name in ("HF_HOME", "TORCH_HOME", "TRITON_CACHE_DIR"):
+        monkeypatch.setenv(name, str(home / name.lower()))
 
 
 @pytest.fixture

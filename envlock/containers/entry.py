@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envlock.containers.engine import Engine
 from envlock.containers.labels import VENV
+from envlock.containers.mounts import Mount
 
 PYTHON = f"{VENV}/bin/python"
 PROJECT = "/run/envlock/project"
@@ -13,13 +14,13 @@ _NO_RELABEL = "--security-opt=label=disable"
 _INFINIBAND = Path("/dev/infiniband")
 
 
-def host_options() -> list[str]:
+def host_options(*, gpus_are_chosen: bool = False) -> list[str]:
     """Return what every job gets of the host: shared memory, InfiniBand, and the choice of visible GPUs."""
     # Half of the memory, as on the host itself. Only what is used takes any.
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     options = [_NO_RELABEL, f"--shm-size={memory // 2 // 2**20}m"]
 
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
+    if "CUDA_VISIBLE_DEVICES" in os.environ and not gpus_are_chosen:
         options.append("--env=CUDA_VISIBLE_DEVICES")
 
     adapters = sorted(path for path in _INFINIBAND.glob("*") if path.is_char_device())
@@ -42,15 +43,5 @@ def callers_ids(engine: Engine) -> str:
 
 
 def bind(source: Path, target: str, *, writable: bool = False) -> str:
-    """Return the engine's option for a bind mount."""
-    fields = ["type=bind", _csv_field(f"source={source}"), _csv_field(f"target={target}")]
-    if not writable:
-        fields.append("readonly")
-    return f"--mount={','.join(fields)}"
-
-
-def _csv_field(text: str) -> str:
-    if "," not in text and '"' not in text:
-        return text
-    doubled = text.replace('"', '""')
-    return f'"{doubled}"'
+    """Return the engine's option that mounts a path of the host."""
+    return Mount(source.absolute(), target, writable).option

@@ -24,6 +24,7 @@ _TOOLKIT = ("nvidia-ctk", "nvidia-container-runtime-hook", "nvidia-container-too
 _COMPUTE_LIBRARY = re.compile(
     r"lib(?:cuda|nvidia-(?:ml|ptxjitcompiler|nvvm\d*|gpucomp|fatbinaryloader))\.so.*"
 )
+_ONE_GPU = re.compile(r"[0-9]+(?::[0-9]+)?|(?:GPU|MIG)-[0-9a-fA-F-]+")
 # 100 is CUDA_ERROR_NO_DEVICE. Any other error is of a GPU that is there, and the job will report it.
 _FINDS_A_GPU = """
 import ctypes, sys
@@ -102,14 +103,15 @@ def first_working_route(candidates: Iterable[GpuRoute], start: Callable[[GpuRout
     raise NoGpu(obstacles, tried)
 
 
-def find_gpu(engine: Engine, image: ImageInfo, settings: Settings) -> WorkingRoute:
+def find_gpu(engine: Engine, image: ImageInfo, settings: Settings, gpus: Sequence[str] = ()) -> WorkingRoute:
     """Return the first route by which the image's Python finds a driver with a GPU."""
 
     def start(route: GpuRoute) -> Attempt:
-        ran = engine.run(image.id, [PYTHON, "-c", _FINDS_A_GPU], options=[*route.options, *host_options()])
+        options = [*route.options, *host_options(gpus_are_chosen=bool(gpus))]
+        ran = engine.run(image.id, [PYTHON, "-c", _FINDS_A_GPU], options=options)
         return Attempt(ran, ran.complaint if ran.code else None)
 
-    return first_working_route(routes(engine.kind, settings, image.env), start)
+    return first_working_route(routes(engine.kind, settings, image.env, gpus), start)
 
 
 def toolkits_refusal(output: str) -> Finding | None:
@@ -128,17 +130,32 @@ def _broken_route(route: GpuRoute, ran: Ran) -> Finding:
     return warning("gpu-route-broken", "driver", message, "mend it if your jobs are started that way")
 
 
-def routes(kind: str, settings: Settings, image_env: Mapping[str, str]) -> Iterator[GpuRoute]:
-    """Yield the ways to give a container the GPU, in the order to try them."""
+def parse_gpus(text: str) -> list[str]:
+    """Return the numbers or UUIDs in a text such as "0,1". For "all" there are none."""
+    if text == "all":
+        return []
+    gpus = [word.strip() for word in text.removeprefix("device=").split(",")]
+    if not all(map(_ONE_GPU.fullmatch, gpus)):
+        fix = "give their numbers as nvidia-smi lists them, such as 0,1, or their UUIDs"
+        raise InputError(f"{text!r} is not a list of GPUs", fix, key="--gpus")
+    return list(dict.fromkeys(gpus))
+
+
+def routes(
+    kind: str, settings: Settings, image_env: Mapping[str, str], gpus: Sequence[str] = ()
+) -> Iterator[GpuRoute]:
+    """Yield the ways to give a container these GPUs, or else all of them, in the order to try them."""
+    chosen = ",".join(gpus)
     for name in _route_names(kind, settings):
         if name == "gpus":
-            yield GpuRoute(name, ("--gpus=all",))
+            # Docker reads the value as a CSV record, so a list needs quotes of its own.
+            yield GpuRoute(name, (f'--gpus="device={chosen}"' if gpus else "--gpus=all",))
         elif name == "runtime":
-            yield GpuRoute(name, ("--runtime=nvidia", f"{VISIBLE_GPUS}=all"))
+            yield GpuRoute(name, ("--runtime=nvidia", f"{VISIBLE_GPUS}={chosen or 'all'}"))
         elif name == "cdi":
-            yield GpuRoute(name, ("--device=nvidia.com/gpu=all",))
+            yield GpuRoute(name, tuple(f"--device=nvidia.com/gpu={gpu}" for gpu in gpus or ["all"]))
         else:
-            yield _by_hand(settings.driver_dir, image_env)
+            yield _by_hand(settings.driver_dir, image_env, chosen)
 
 
 def _route_names(kind: str, settings: Settings) -> list[str]:
@@ -171,7 +188,7 @@ def device_options(dev: Path = Path("/dev")) -> list[str]:
     return [*(f"--device={path}" for path in nodes), *(f"--group-add={gid}" for gid in sorted(groups))]
 
 
-def _by_hand(driver_dir: str | None, image_env: Mapping[str, str]) -> GpuRoute:
+def _by_hand(driver_dir: str | None, image_env: Mapping[str, str], chosen: str) -> GpuRoute:
     devices = device_options()
     if not devices and not driver_dir:
         return GpuRoute("devices", obstacle="this machine has no /dev/nvidia* devices")
@@ -179,7 +196,11 @@ def _by_hand(driver_dir: str | None, image_env: Mapping[str, str]) -> GpuRoute:
         return GpuRoute("devices", obstacle="libcuda.so.1 was not found; name its folder with --driver-dir")
     search = [folder for folder in image_env.get("LD_LIBRARY_PATH", "").split(":") if folder]
     path = ":".join(dict.fromkeys([*search, f"{MOUNT}/lib64"]))
-    return GpuRoute("devices", (*devices, *mounts, f"--env=LD_LIBRARY_PATH={path}"))
+    options = [*devices, *mounts, f"--env=LD_LIBRARY_PATH={path}"]
+    if chosen:
+        # By default CUDA numbers the GPUs by their speed, and nvidia-smi by their place on the bus.
+        options += ["--env=CUDA_DEVICE_ORDER=PCI_BUS_ID", f"--env=CUDA_VISIBLE_DEVICES={chosen}"]
+    return GpuRoute("devices", tuple(options))
 
 
 def _driver_mounts(driver_dir: str | None) -> list[str]:

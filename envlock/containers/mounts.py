@@ -9,9 +9,31 @@ from typing import NamedTuple
 
 
 class Mount(NamedTuple):
+    """As for `docker -v`, a `source` that is no absolute path is the name of a volume."""
+
     source: Path
     target: str
     writable: bool = True
+
+    @property
+    def is_volume(self) -> bool:
+        return not self.source.is_absolute()
+
+    @property
+    def option(self) -> str:
+        """The engine's option, which is a CSV record."""
+        kind = "volume" if self.is_volume else "bind"
+        fields = [f"type={kind}", _csv_field(f"source={self.source}"), _csv_field(f"target={self.target}")]
+        if not self.writable:
+            fields.append("readonly")
+        return f"--mount={','.join(fields)}"
+
+
+def _csv_field(text: str) -> str:
+    if "," not in text and '"' not in text:
+        return text
+    doubled = text.replace('"', '""')
+    return f'"{doubled}"'
 
 
 def on_host(mounts: Mapping[str, Path], target: str) -> Path | None:
@@ -32,8 +54,10 @@ def mount_points(mounts: Sequence[Mount]) -> Iterator[None]:
     with ExitStack() as stack:
         for mount in mounts:
             others = {other.target: other.source for other in mounts if other is not mount}
-            if point := on_host(others, mount.target):
-                stack.enter_context(_mount_point(point, is_folder=mount.source.is_dir()))
+            point = on_host(others, mount.target)
+            if point and point.is_absolute():
+                is_folder = mount.is_volume or not mount.source.is_file()
+                stack.enter_context(_mount_point(point, is_folder=is_folder))
         yield
 
 

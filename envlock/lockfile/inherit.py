@@ -6,6 +6,7 @@ from typing import Any
 
 from envlock.model.direct import is_direct, parse_direct
 from envlock.model.spec import Spec
+from envlock.model.spec.run import MountText
 
 _ADDING_UP = ("packages", "apt")
 
@@ -51,6 +52,12 @@ def _moved(spec: Spec, folder: str) -> Spec:
             return text
         return str(direct._replace(location=parse_direct(f"./{path(direct.location)}").location))
 
+    def mount(text: str) -> str:
+        if not MountText.parse(text).is_relative:
+            return text
+        source, _, rest = text.partition(":")
+        return f"./{path(source)}:{rest}"
+
     python = spec.python
     image = spec.image
     build = spec.build
@@ -62,6 +69,7 @@ def _moved(spec: Spec, folder: str) -> Spec:
             find_links=tuple(each if "://" in each else f"./{path(each)}" for each in python.find_links),
         ),
         image=image._replace(copy=tuple(copy._replace(from_=path(copy.from_)) for copy in image.copy)),
+        run=spec.run._replace(mounts=tuple(map(mount, spec.run.mounts))),
         build=build._replace(
             extensions=tuple(map(place, build.extensions)), template=build.template and path(build.template)
         ),

@@ -1,27 +1,42 @@
 """What every scheduler is asked, and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from envlock.containers.mounts import Mount
 from envlock.model.spec.pools import Pool
 from envlock.system.progress import Progress
+
+
+class Work(NamedTuple):
+    """What makes an order a user's own job: it has a network, and these. No text may show the `secrets`."""
+
+    mounts: Sequence[Mount]
+    env: Mapping[str, str]
+    secrets: Mapping[str, str]
+    workdir: str | None
+    ports: Sequence[str]
+    nodes: int
+    gpus_per_node: int | None
 
 
 class Order(NamedTuple):
     """A command to run in an image. `run` names all of its jobs, so that they can be cleaned up.
 
-    `folder` is mounted read-only at $ENVLOCK_PROJECT on the nodes that have it.
+    `folder` is mounted read-only at $ENVLOCK_PROJECT on the nodes that have it. With no `seconds`, only the
+    cluster limits the time.
     """
 
     run: str
     image: str
     command: Sequence[str]
     on_gpu: bool
-    seconds: float
+    seconds: float | None
     folder: Path | None = None
     driver_dir: str | None = None
     non_root: bool = True
+    work: Work | None = None
 
 
 class Job(NamedTuple):
@@ -54,3 +69,9 @@ class Scheduler(Protocol):
 
     def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
         """Submit, wait until the order's deadline, and leave no job behind however this ends."""
+
+    def follow(self, job: Job, progress: Progress) -> int:
+        """Submit a job, pass its log to this process's output, and return its exit code.
+
+        An interrupt cancels it.
+        """

@@ -7,22 +7,27 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from datetime import UTC, datetime
 
 from envlock.model.errors import SurroundingsError
 from envlock.model.spec.pools import Pool
+from envlock.model.wording import listed
 from envlock.schedulers.jobs import Job, JobReply, Order
-from envlock.system.process import execute
+from envlock.schedulers.manifests import (
+    CONTAINER,
+    JOB_LABEL,
+    RUN_LABEL,
+    Object,
+    job_manifest,
+    secret_manifest,
+)
+from envlock.system.process import execute, spawn
 from envlock.system.progress import Progress
 
-RUN_LABEL = "envlock/run"
-JOB_LABEL = "envlock/job"
-_CONTAINER = "main"
+_LOOKS_AFTER_A_STREAM = 10
 _HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
-_KEPT_SECONDS = 600  # how long a finished Job stays if envlock was killed before it could delete it
-Object = dict[str, Any]
 
 
 class Kubernetes:
@@ -52,68 +57,144 @@ class Kubernetes:
     def specs(self, jobs: Sequence[Job]) -> str:
         import yaml
 
-        manifests = [self._manifest(job, number) for number, job in enumerate(jobs)]
-        return yaml.safe_dump_all(json.loads(json.dumps(manifests)), sort_keys=False).rstrip()
+        manifests = [job_manifest(self._order, job, number) for number, job in enumerate(jobs)]
+        text = yaml.safe_dump_all(json.loads(json.dumps(manifests)), sort_keys=False).rstrip()
 
-    def _manifest(self, job: Job, number: int) -> Object:
-        order = self._order
-        target = job.pool.kubernetes
-        labels = {"app.kubernetes.io/managed-by": "envlock", RUN_LABEL: order.run, JOB_LABEL: str(number)}
-        container = _present(
-            name=_CONTAINER,
-            image=order.image,
-            imagePullPolicy="IfNotPresent" if "@" in order.image else "Always",
-            resources={"limits": {target.resource: 1}} if order.on_gpu else None,
-            env=None if order.on_gpu else [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
-            securityContext={
-                "allowPrivilegeEscalation": False,
-                "capabilities": {"drop": ["ALL"]},
-                "runAsNonRoot": order.non_root,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
-            command=list(order.command),
-        )
-        pod = _present(
-            restartPolicy="Never",
-            automountServiceAccountToken=False,
-            serviceAccountName=target.service_account,
-            runtimeClassName=target.runtime_class,
-            imagePullSecrets=[{"name": name} for name in target.pull_secrets] or None,
-            nodeSelector=dict(target.node_selector) or None,
-            affinity=_on_node(job.node) if job.node else None,
-            tolerations=[{"key": key, "operator": "Exists"} for key in (target.resource, *target.tolerate)],
-            volumes=[{"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}}],
-            containers=[container],
-        )
-        metadata = _present(
-            name=f"{order.run}-{number}",
-            namespace=target.namespace,
-            labels=labels,
-            annotations={"envlock/pool": job.pool.name},
-        )
-        spec = {
-            "backoffLimit": 0,
-            "activeDeadlineSeconds": math.ceil(order.seconds) + 60,
-            "ttlSecondsAfterFinished": _KEPT_SECONDS,
-            "template": {"metadata": {"labels": labels}, "spec": pod},
-        }
-        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+        work = self._order.work
+        if work and work.secrets:
+            return (
+                f"# create the Secret {self._order.run} first, with the keys {' '.join(work.secrets)}\n{text}"
+            )
+        return text
 
     def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
-        deadline = time.monotonic() + self._order.seconds
-        manifests = [self._manifest(job, number) for number, job in enumerate(jobs)]
+        deadline = time.monotonic() + (self._order.seconds or math.inf)
+        manifests = [job_manifest(self._order, job, number) for number, job in enumerate(jobs)]
         namespaces = list(dict.fromkeys(job.pool.kubernetes.namespace for job in jobs))
         self._pods(namespaces)  # so that a cluster that cannot be read gets no Job
         try:
-            listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
-            self._kubectl(None, "create", "--filename=-", stdin=listed.encode(), extra_seconds=len(jobs))
+            together = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+            self._kubectl(None, "create", "--filename=-", stdin=together.encode(), extra_seconds=len(jobs))
             return self._wait(jobs, namespaces, deadline, progress)
         finally:
             for namespace in namespaces:
                 with suppress(SurroundingsError):  # the Jobs' own deadline and TTL then remove them
-                    delete = ("delete", "jobs", self._selector, "--cascade=background", "--wait=false")
-                    self._kubectl(namespace, *delete, extra_seconds=len(jobs))
+                    self._delete_jobs(namespace, len(jobs))
+
+    def _delete_jobs(self, namespace: str | None, count: int) -> None:
+        delete = ("delete", "jobs", self._selector, "--cascade=background", "--wait=false")
+        self._kubectl(namespace, *delete, extra_seconds=count)
+
+    def follow(self, job: Job, progress: Progress) -> int:
+        work = self._order.work
+        assert work
+        namespace = job.pool.kubernetes.namespace
+        self._pods([namespace])  # so that a cluster that cannot be read gets no Job
+        if not any(mount.writable for mount in work.mounts):
+            progress("the pod has no writable mount, so the files that it writes end with it; -v adds one")
+
+        try:
+            self._submit(job, work.secrets)
+            pod = self._await_pod(namespace, progress)
+            if work.ports:
+                name = f"--namespace={pod['metadata']['namespace']} {pod['metadata']['name']}"
+                progress(
+                    f"to reach port {listed(work.ports)}: kubectl port-forward {name} {' '.join(work.ports)}"
+                )
+            return self._stream_log(pod, progress)
+        finally:
+            self._withdraw(namespace, bool(work.secrets), progress)
+
+    def _submit(self, job: Job, secrets: Mapping[str, str]) -> None:
+        """Create the Job and its Secret. Values go in on standard input, and so are in no command line."""
+        namespace = job.pool.kubernetes.namespace
+
+        def create(manifest: Object) -> Object:
+            text = self._kubectl(
+                None, "create", "--filename=-", "--output=json", stdin=json.dumps(manifest).encode()
+            )
+            return dict(json.loads(text))
+
+        if not secrets:
+            create(job_manifest(self._order, job, 0))
+            return
+
+        create(secret_manifest(self._order, job))
+        created = create(job_manifest(self._order, job, 0))["metadata"]
+        # If envlock is killed, the Secret then goes when the Job does.
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": created["name"], "uid": created["uid"]}
+        patch = json.dumps({"metadata": {"ownerReferences": [owner]}})
+        self._kubectl(namespace, "patch", "secret", self._order.run, f"--patch={patch}")
+
+    def _withdraw(self, namespace: str | None, has_secret: bool, progress: Progress) -> None:
+        try:
+            self._delete_jobs(namespace, 1)
+            if has_secret:
+                self._kubectl(namespace, "delete", "secret", self._order.run, "--ignore-not-found")
+        except SurroundingsError as problem:
+            progress(
+                f"{problem.message}; remove what is left with `kubectl delete jobs,secrets {self._selector}`"
+            )
+
+    def _await_pod(self, namespace: str | None, progress: Progress) -> Object:
+        """Return the job's pod once its container has started, however long it has to queue."""
+        submitted = time.monotonic()
+        told = ""
+        pause = 0.2
+        while True:
+            time.sleep(pause)
+            pause = min(pause * 1.5, 5)
+            pod = self._own_pod(namespace, progress)
+            state = _container_status(pod).get("state", {}) if pod else {}
+            if pod and ("running" in state or "terminated" in state):
+                return pod
+
+            if pod:
+                is_hopeless = state.get("waiting", {}).get("reason") in _HOPELESS or _has_ended(pod)
+            else:
+                is_hopeless = time.monotonic() - submitted > self._patience
+            if is_hopeless:
+                raise SurroundingsError(f"the job did not start: {_state(pod)}")
+
+            if pod and _state(pod) != told:
+                told = _state(pod)
+                progress(f"waiting for the job: {told} (`kubectl describe pod {pod['metadata']['name']}`)")
+
+    def _stream_log(self, pod: Object, progress: Progress) -> int:
+        """Pass the log on until the container ends, and return its exit code."""
+        namespace = pod["metadata"]["namespace"]
+        logs = ["kubectl", "logs", "--follow", pod["metadata"]["name"], f"--namespace={namespace}"]
+        logs.append(f"--container={CONTAINER}")
+        since: list[str] = []
+        while True:
+            with spawn([*logs, *since], stdout=None, stderr=None, own_session=True) as process:
+                try:
+                    process.wait()
+                finally:
+                    process.kill()
+
+            # The stream also ends when a connection drops, and a little before the pod's status says so.
+            since = [f"--since-time={datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"]
+            for _ in range(_LOOKS_AFTER_A_STREAM):
+                pod = self._own_pod(namespace, progress)
+                if not pod:
+                    raise SurroundingsError("the job's pod was deleted before it ended")
+                if terminated := _container_status(pod).get("state", {}).get("terminated"):
+                    if terminated.get("reason") not in (None, "Completed", "Error"):
+                        progress(f"the job ended as {terminated['reason']} {terminated.get('message', '')}")
+                    return int(terminated["exitCode"])
+                if _has_ended(pod):
+                    raise SurroundingsError(f"the job was stopped: {_state(pod)}")
+                time.sleep(0.5)
+
+    def _own_pod(self, namespace: str | None, progress: Progress) -> Object:
+        """Return the job's pod, or an empty object. An outage of the API server must not cost a long job."""
+        while True:
+            try:
+                return self._pods([namespace]).get(0, {})
+            except SurroundingsError as problem:
+                progress(f"{problem.message}; trying again")
+                time.sleep(10)
 
     def _wait(
         self, jobs: Sequence[Job], namespaces: list[str | None], deadline: float, progress: Progress
@@ -161,14 +242,14 @@ class Kubernetes:
         reply = JobReply(job, node=pod["spec"].get("nodeName"))
         if state.get("waiting", {}).get("reason") in _HOPELESS:
             return reply._replace(silence=_state(pod))
-        if pod["status"].get("phase") not in ("Succeeded", "Failed"):
+        if not _has_ended(pod):
             return None
         if "terminated" not in state:
             return reply._replace(silence=_state(pod))
 
         try:
             log = self._kubectl(
-                pod["metadata"]["namespace"], "logs", pod["metadata"]["name"], f"--container={_CONTAINER}"
+                pod["metadata"]["namespace"], "logs", pod["metadata"]["name"], f"--container={CONTAINER}"
             )
         except SurroundingsError as problem:
             return reply._replace(silence=problem.message)
@@ -192,19 +273,6 @@ class Kubernetes:
         return ran.out
 
 
-def _present(**fields: object) -> Object:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-def _on_node(name: str) -> Object:
-    """Return the affinity that puts a pod on one node.
-
-    Through the scheduler, which waits for a free GPU; `nodeName` would have the kubelet reject the pod.
-    """
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
-    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
-
-
 def _unavailable(node: Object) -> str | None:
     conditions = {
         condition["type"]: condition["status"] for condition in node["status"].get("conditions", ())
@@ -214,9 +282,13 @@ def _unavailable(node: Object) -> str | None:
     return "the node is cordoned" if node["spec"].get("unschedulable") else None
 
 
+def _has_ended(pod: Object) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
 def _container_status(pod: Object) -> Object:
     return next(
-        (status for status in pod["status"].get("containerStatuses", ()) if status["name"] == _CONTAINER), {}
+        (status for status in pod["status"].get("containerStatuses", ()) if status["name"] == CONTAINER), {}
     )
 
 

@@ -12,13 +12,11 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from envlock.containers.entry import PROJECT
-from envlock.containers.registry.hosts import hub_host, with_host
-from envlock.model.bases import Reference
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.spec.pools import Pool
+from envlock.model.wording import listed
 from envlock.schedulers.jobs import Job, JobReply, Order
-from envlock.system.files import shipped
+from envlock.schedulers.srun import flags, srun_options, under_node_script, under_pyxis
 from envlock.system.process import Process, execute, spawn
 from envlock.system.progress import Progress
 
@@ -36,7 +34,7 @@ class Slurm:
 
     def nodes(self, pool: Pool) -> list[Job]:
         target = pool.slurm
-        narrowing = _flags(partition=target.partition, nodes=target.nodes)
+        narrowing = flags(partition=target.partition, nodes=target.nodes)
         listing = self._call("sinfo", "--noheader", "--Node", "--format=%N|%T|%f", *narrowing)
         rows = {row[0]: row for line in listing.splitlines() if len(row := line.strip().split("|", 2)) == 3}
         return [
@@ -46,63 +44,31 @@ class Slurm:
         ]
 
     def specs(self, jobs: Sequence[Job]) -> str:
-        commands = (" \\\n  ".join(map(shlex.quote, self._command(job, n))) for n, job in enumerate(jobs))
-        return "\n\n".join(
-            f"# pool {job.pool.name}\n{text}" for job, text in zip(jobs, commands, strict=True)
-        )
+        work = self._order.work
+        texts = []
+        for number, job in enumerate(jobs):
+            lines = [f"# pool {job.pool.name}"]
+            if work and work.secrets:
+                lines.append(f"# export these first: {' '.join(work.secrets)}")
+            lines.append(" \\\n  ".join(map(shlex.quote, self._command(job, number))))
+            texts.append("\n".join(lines))
+        return "\n\n".join(texts)
 
     def _command(self, job: Job, number: int) -> list[str]:
         order = self._order
         target = job.pool.slurm
-        srun = ["srun", "--nodes=1", "--ntasks=1", "--chdir=/tmp", "--input=none"]
-        srun += _flags(
-            job_name=order.run,
-            time=math.ceil(order.seconds / 60),
-            partition=target.partition,
-            constraint=target.constraint,
-            nodelist=job.node,
-            gres=target.gres if order.on_gpu and target.gres != "none" else None,
-            account=target.account,
-            qos=target.qos,
-            cpus_per_task=target.cpus,
-            mem=target.memory,
-        )
-        folder = str(order.folder or "")
-        # No runtime can mount a path that holds its separators.
-        if re.search(r"[:,]", folder):
-            folder = ""
-        if target.runtime == "pyxis" or (target.runtime is None and self._has_pyxis):
-            srun += [f"--container-image={_for_enroot(order.image)}", "--no-container-mount-home"]
-            if not order.on_gpu:
-                # Otherwise the image's own variable makes Enroot look for a driver.
-                srun += ["--export=ALL,NVIDIA_VISIBLE_DEVICES=void", "--container-env=NVIDIA_VISIBLE_DEVICES"]
-            if folder:
-                srun += [
-                    f"--container-mounts={folder}:{PROJECT}:ro",
-                    f"--export=ALL,ENVLOCK_PROJECT={PROJECT}",
-                ]
-            return [
-                *srun,
-                "/bin/sh",
-                "-c",
-                'echo "ENVLOCK-NODE $SLURMD_NODENAME"; exec "$@"',
-                order.run,
-                *order.command,
-            ]
+        srun = ["srun", *srun_options(order, job)]
+        if target.nodes and not job.node and (others := self._nodes_outside(job.pool)):
+            # --nodelist would ask for every one of the pool's nodes.
+            srun.append(f"--exclude={','.join(others)}")
 
-        script = (shipped("templates") / "slurm-node.sh").read_text()
-        full_name = order.image
-        if not order.image.startswith("/"):
-            full_name = with_host(order.image, hub_host())
-        settings = [
-            target.runtime or "",
-            order.image,
-            full_name,
-            "gpu" if order.on_gpu else "",
-            order.driver_dir or "",
-            folder,
-        ]
-        return [*srun, "/bin/sh", "-c", script, f"{order.run}-{number}", *settings, *order.command]
+        if target.runtime == "pyxis" or (target.runtime is None and self._has_pyxis):
+            return [*srun, *under_pyxis(order)]
+        return [*srun, *under_node_script(order, target, f"{order.run}-{number}")]
+
+    def _nodes_outside(self, pool: Pool) -> list[str]:
+        every = self._call("sinfo", "--noheader", "--Node", "--format=%N").split()
+        return sorted(set(every) - {job.node for job in self.nodes(pool)})
 
     @cached_property
     def _has_pyxis(self) -> bool:
@@ -113,7 +79,7 @@ class Slurm:
 
     def run(self, jobs: Sequence[Job], progress: Progress) -> list[JobReply]:
         self._call("sinfo", "--noheader", "--summarize")
-        deadline = time.monotonic() + self._order.seconds
+        deadline = time.monotonic() + (self._order.seconds or math.inf)
         waiting = list(enumerate(jobs))
         running: dict[int, subprocess.Popen[bytes]] = {}
         replies: dict[int, JobReply] = {}
@@ -138,6 +104,21 @@ class Slurm:
             replies.get(n, JobReply(job, silence="time ran out before its turn"))
             for n, job in enumerate(jobs)
         ]
+
+    def follow(self, job: Job, progress: Progress) -> int:
+        work = self._order.work
+        assert work
+        self._call("sinfo", "--noheader", "--summarize")
+        if work.ports:
+            progress(f"the job has its node's network, so it serves on that node's port {listed(work.ports)}")
+
+        # In a session of its own, so that Ctrl-C reaches envlock, which cancels, and not srun.
+        srun = spawn(self._command(job, 0), stdout=None, stderr=None, env=work.secrets, own_session=True)
+        try:
+            code = srun.wait()
+        finally:
+            self._cancel({0: srun})
+        return code if code >= 0 else 128 - code
 
     def _cancel(self, running: dict[int, Process]) -> None:
         """Cancel the jobs that still run.
@@ -166,10 +147,6 @@ class Slurm:
         return ran.out
 
 
-def _flags(**values: object) -> list[str]:
-    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value is not None]
-
-
 def _satisfies(features: set[str], constraint: str | None) -> bool:
     if constraint is None:
         return True
@@ -177,16 +154,6 @@ def _satisfies(features: set[str], constraint: str | None) -> bool:
         message = f"hosts cannot be listed by the constraint {constraint!r}"
         raise InputError(message, "join features by only & or only |, or list the hosts in `nodes`")
     return any(set(re.split("[&,]", choice)) <= features for choice in constraint.split("|"))
-
-
-def _for_enroot(image: str) -> str:
-    """Name an image as REGISTRY#IMAGE:TAG.
-
-    Enroot 3 knows no @, and takes a digest in the place of the tag.
-    """
-    if image.startswith("/"):
-        return image
-    return (image.replace("/", "#", 1) if Reference.parse(image).registry else image).replace("@", ":")
 
 
 def _start(command: list[str], log: Path) -> Process:

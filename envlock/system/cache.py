@@ -21,6 +21,8 @@ class CacheFolder(Enum):
     CONTEXTS = "contexts"
     # The unpacked wheels that the trials of `repair` use, and their bytecode.
     TRIALS = "trials"
+    # The models and kernels of commands under `run`, for tools that have no cache of their own on this host.
+    RUN = "run"
 
     @property
     def path(self) -> Path:

@@ -40,7 +40,10 @@ def run_probe(
     """Run the probe by the first route that gives the container a GPU, or raise `NoGpu`."""
     options = ["--uts=host", *host_options()]
     if plan.device == "cuda" and (plan.commands or plan.workload) and not engine_is_remote():
-        options += [bind(folder.resolve(), PROJECT), f"--env=ENVLOCK_PROJECT={PROJECT}"]
+        options += [
+            bind(folder.resolve(), PROJECT),
+            f"--env=ENVLOCK_PROJECT={PROJECT}",
+        ]
 
     def start(*gpu_options: str) -> Ran:
         return engine.run(

@@ -15,7 +15,8 @@ def printed(cli):
     for word in words:
         if word.startswith("--mount="):
             fields = dict(field.split("=") for field in word.split(",")[1:3])
-            mounts[fields["target"]] = os.path.relpath(fields["source"], cli.folder)
+            if not fields["target"].startswith("/run/envlock/cache/"):
+                mounts[fields["target"]] = os.path.relpath(fields["source"], cli.folder)
     (workdir,) = (word.removeprefix("--workdir=") for word in words if word.startswith("--workdir="))
     return mounts, workdir
 

@@ -3,7 +3,9 @@
 There is no kubelet. A stand-in registers the nodes, runs each pod's command with Docker, and serves its log.
 """
 
+import base64
 import json
+import re
 import ssl
 import subprocess
 import threading
@@ -143,9 +145,12 @@ def _write_credentials(cluster, folder):
 def _kubelet(cluster, engine):
     class Logs(BaseHTTPRequestHandler):
         def do_GET(self):
+            pod = self.path.split("/")[3]
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(cluster.logs[self.path.split("/")[3]].encode())
+            while cluster.logs[pod] is None:
+                stop.wait(0.05)
+            self.wfile.write(cluster.logs[pod].encode())
 
         def log_message(self, *args):
             pass
@@ -173,6 +178,30 @@ def _kubelet(cluster, engine):
                 thread.join()
 
 
+def _expanded(text, env):
+    """As the kubelet does: $$ is one $, and $(NAME) is the value of a variable that is set."""
+    return re.sub(r"\$\$|\$\((\w+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", text)
+
+
+def _value_of(variable, cluster, pod):
+    if "valueFrom" not in variable:
+        return _expanded(variable.get("value", ""), {})
+    wanted = variable["valueFrom"]["secretKeyRef"]
+    secret = cluster("GET", f"/api/v1/namespaces/{pod['metadata']['namespace']}/secrets/{wanted['name']}")
+    return base64.b64decode(secret.json()["data"][wanted["key"]]).decode()
+
+
+def _host_paths(pod, container):
+    sources = {
+        each["name"]: each["hostPath"]["path"] for each in pod["spec"]["volumes"] if "hostPath" in each
+    }
+    return [
+        f"--volume={sources[each['name']]}:{each['mountPath']}:{'ro' if each.get('readOnly') else 'rw'}"
+        for each in container["volumeMounts"]
+        if each["name"] in sources
+    ]
+
+
 def _tend(cluster, engine, pod):
     name, (container,) = pod["metadata"]["name"], pod["spec"]["containers"]
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name}"
@@ -194,7 +223,14 @@ def _tend(cluster, engine, pod):
             "--cap-drop=ALL",
             *[f"--volume={driver}:/usr/local/nvidia:ro"] * gpu,
         ]
-        program, *arguments = container["command"]
+        env = {each["name"]: _value_of(each, cluster, pod) for each in container.get("env", ())}
+        options += [f"--env={variable}={value}" for variable, value in env.items()]
+        options += _host_paths(pod, container)
+        program, *arguments = (_expanded(word, env) for word in container["command"])
+
+        cluster.logs[name] = None
+        running = status | {"state": {"running": {}}}
+        cluster("PATCH", f"{path}/status", {"status": {"phase": "Running", "containerStatuses": [running]}})
         done = engine.run("run", *options, f"--entrypoint={program}", container["image"], *arguments)
         cluster.logs[name] = done.stdout + done.stderr
         phase = "Failed" if done.returncode else "Succeeded"

@@ -27,6 +27,8 @@ elif words[:2] == ["image", "inspect"]:
         sys.exit(f"Error response from daemon: No such image: {words[2]}")
     print(json.dumps([state["images"][words[2]]]))
 elif words[0] == "run":
+    with open(f"{folder}/environment.json", "w") as stream:
+        json.dump(dict(os.environ), stream)
     for option, code, said in state["failures"]:
         if option in words:
             print(said, file=sys.stderr)
@@ -68,6 +70,11 @@ class StandinEngine:
         """The arguments of each `run` so far."""
         calls = map(json.loads, (self._folder / "calls.jsonl").read_text().splitlines())
         return [words for words in calls if words[0] == "run"]
+
+    @property
+    def environment(self):
+        """The variables of the client in its last `run`."""
+        return json.loads((self._folder / "environment.json").read_text())
 
     def _save(self):
         (self._folder / "state.json").write_text(json.dumps(self._state))

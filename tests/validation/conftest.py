@@ -98,19 +98,30 @@ def without_torch(cli, engine, _without_torch):
 
 
 @pytest.fixture
-def interrupted(engine):
-    """Runs `validate`, and presses Ctrl-C once its container is up. Returns the exit code and the message."""
+def job():
+    """Runs `envlock run` as a process of its own, since a job's log goes straight to its output."""
 
-    def run(*flags):
+    def run(*flags, **env):
+        command = [sys.executable, "-m", "envlock", "run", *map(str, flags)]
+        return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=600)
+
+    return run
+
+
+@pytest.fixture
+def interrupted(engine):
+    """Runs a command, and presses Ctrl-C once its container is up. Returns the exit code and the message."""
+
+    def run(*flags, command="validate", is_up=lambda: engine("ps", "--quiet")):
         with subprocess.Popen(
-            [sys.executable, "-m", "envlock", "validate", *flags],
+            [sys.executable, "-m", "envlock", command, *flags],
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
             # A shell that starts the tests in the background has them ignore the signal.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process:
-            while process.poll() is None and not engine("ps", "--quiet"):
+            while process.poll() is None and not is_up():
                 time.sleep(0.05)
             os.killpg(process.pid, signal.SIGINT)
             said = process.communicate()[1]

@@ -1,4 +1,4 @@
-"""`validate --on kubernetes` against a real control plane, with a stand-in for the kubelet."""
+"""`validate` and `run` on a real Kubernetes control plane, with a stand-in for the kubelet."""
 
 import os
 import subprocess
@@ -111,3 +111,44 @@ def test_a_refusal_by_the_server_is_exit_3(cli, cluster, without_torch):
 
     assert ran.code == 3 and '"absent" not found' in ran.err
     assert not cluster.items(JOBS)
+
+
+def test_a_users_job_gets_its_mount_and_secret_and_gives_its_log_and_code(cli, cluster, without_torch, job):
+    select(without_torch, ampere='node_selector.gpu = "ampere"')
+    cli.write("three rows", "data/rows.txt")
+    script = 'echo "$(cat /data/rows.txt), ${#API_TOKEN} characters, $NOTE"; exit 7'
+    extras = ("-v", "./data:/data:ro", "-e", "API_TOKEN", "-e", "NOTE=$$5")
+
+    ran = job(
+        "--on=kubernetes", "--pool=ampere", *extras, "--verbose", "--", "sh", "-c", script, API_TOKEN="s3cr3t"
+    )
+
+    assert (ran.returncode, ran.stdout) == (7, "three rows, 6 characters, $$5\n"), ran.stderr
+    assert "s3cr3t" not in ran.stderr
+    assert not cluster.items(JOBS) and not cluster.items("/api/v1/secrets")
+
+
+def test_a_users_printed_job_is_accepted_under_the_restricted_policy(
+    cli, cluster, without_torch, monkeypatch
+):
+    select(without_torch, hopper='node_selector.gpu = "hopper", namespace = "strict"')
+    monkeypatch.setenv("API_TOKEN", "s3cr3t")
+    extras = ("-v", "results:/out", "-e", "API_TOKEN", "--gpus-per-node=8")
+
+    printed = cli("run", "--on=kubernetes", "--pool=hopper", *extras, "--print", "--", "train").out
+
+    check = ["kubectl", "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-"]
+    accepted = subprocess.run(check, input=printed, capture_output=True, text=True)
+    assert accepted.returncode == 0, accepted.stderr
+    assert "claimName: results" in printed and "nvidia.com/gpu: 8" in printed and "s3cr3t" not in printed
+    assert f"@{without_torch.build['pushed'].partition('@')[2]}" in printed
+
+
+def test_ctrl_c_removes_a_users_job_and_its_secret(cluster, without_torch, interrupted):
+    select(without_torch, hopper='node_selector.gpu = "mute"')
+    flags = ("--on=kubernetes", "--pool=hopper", "-e", "API_TOKEN=s3cr3t", "--", "train")
+
+    code, _ = interrupted(*flags, command="run", is_up=lambda: cluster.items(JOBS))
+
+    assert code == 130
+    assert not cluster.items(JOBS) and not cluster.items("/api/v1/secrets")

@@ -1,14 +1,17 @@
-"""`validate --on slurm` against a real Slurm on loopback, whose nodes run the image with Docker."""
+"""`validate` and `run` on a real Slurm on loopback, whose nodes run the image with Docker."""
 
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from envlock.history.records import load_records
-from tests.support.tools import free_port, need_tool, serving
+from tests.support.cli import lacking
+from tests.support.tools import TOOLS, free_port, need_tool, serving
 
 pytestmark = pytest.mark.engine
 
@@ -158,3 +161,88 @@ def test_a_name_cannot_become_an_option(cli, keys):
     ran = cli("validate", "--on=slurm")
 
     assert ran.code == 2 and "env.lock.toml:3" in ran.err
+
+
+ALL_REDUCE = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.tensor(dist.get_rank() + 1)
+dist.all_reduce(total)
+print(f"rank {dist.get_rank()} of {dist.get_world_size()} has {int(total)}")
+open(f"rank{dist.get_rank()}.txt", "w").write(os.environ["API_TOKEN"])
+dist.destroy_process_group()
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.fixture
+def two_nodes(without_torch):
+    without_torch.add_to_pool("hopper", 'slurm = { nodes = "h1,a1", runtime = "docker" }')
+    return "--on=slurm", "--pool=hopper", "--nodes=2", "--no-gpu"
+
+
+@pytest.mark.pypi
+def test_torchrun_on_two_nodes_completes_an_all_reduce(cli, engine, slurm, two_nodes, job):
+    site = TOOLS / "torch" / "venv" / "lib" / "python3.11" / "site-packages"
+    if not site.exists():
+        lacking("torch, from .ci/install.d/torch.sh")
+    cli.write(ALL_REDUCE, "train.py")
+    real_torch = ("-v", f"{site}:/torch:ro", "-e", "PYTHONPATH=/torch", "-e", "GLOO_SOCKET_IFNAME=lo")
+    torchrun = ("python", "-m", "torch.distributed.run", "train.py")
+    secret = "s3cr3t $(value) 'x"
+
+    ran = job(*two_nodes, *real_torch, "-e", "API_TOKEN", "--verbose", "--", *torchrun, API_TOKEN=secret)
+
+    assert ran.returncode == 0, ran.stderr[-3000:]
+    assert sorted(ran.stdout.splitlines()) == ["rank 0 of 2 has 3", "rank 1 of 2 has 3"]
+    assert [(cli.folder / f"rank{rank}.txt").read_text() for rank in (0, 1)] == [secret] * 2
+    assert "s3cr3t" not in ran.stderr
+    assert nothing_is_left(engine)
+
+
+def test_a_failing_rank_gives_its_exit_code_and_ends_the_others(engine, slurm, two_nodes, job):
+    waits = "[ $PET_NODE_RANK = 0 ] && touch started && exec sleep 600"
+    fails = "until [ -e started ]; do sleep 0.1; done; exit 7"
+
+    ran = job(*two_nodes, "--", "sh", "-c", f"{waits}; {fails}")
+
+    assert ran.returncode == 7, ran.stderr
+    wait_until(lambda: nothing_is_left(engine))
+
+
+def test_a_job_that_slurm_kills_outright_leaves_no_container(cli, engine, slurm, project, job):
+    flags = ("--on=slurm", "--pool=hopper", "--no-gpu", "--", "sh", "-c", "touch started; exec sleep 600")
+
+    with ThreadPoolExecutor() as background:
+        ran = background.submit(job, *flags)
+        wait_until((cli.folder / "started").exists)
+        (step,) = ask("squeue", "--noheader", "--steps", "--format=%i")
+        ask("scancel", "--signal=KILL", step)
+
+    assert ran.result().returncode != 0
+    wait_until(lambda: nothing_is_left(engine))
+
+
+def test_ctrl_c_lets_a_users_job_save_its_work_and_leaves_nothing(cli, engine, slurm, two_nodes, interrupted):
+    script = "trap 'touch saved$PET_NODE_RANK; exit' TERM; touch up$PET_NODE_RANK; sleep 600 & wait"
+
+    code, _ = interrupted(
+        *two_nodes, "--", "sh", "-c", script, command="run", is_up=lambda: len([*cli.folder.glob("up?")]) == 2
+    )
+
+    assert code == 130
+    assert nothing_is_left(engine)
+    assert sorted(path.name for path in cli.folder.glob("saved?")) == ["saved0", "saved1"]
+
+
+def test_a_mount_that_the_node_lacks_stops_the_job(slurm, project, job):
+    ran = job("--on=slurm", "--pool=hopper", "--no-gpu", "-v", "/absent/data:/data", "--", "true")
+
+    assert ran.returncode == 125
+    assert "the node h1 has no /absent/data" in ran.stderr

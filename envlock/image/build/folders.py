@@ -8,14 +8,14 @@ from envlock.system.settings import home
 
 
 def contexts_folder(client: str) -> Path:
-    if folder := _snap_folder(client):
+    if folder := snap_folder(client):
         return folder / CacheFolder.CONTEXTS.value
     return CacheFolder.CONTEXTS.path
 
 
 def scratch_folder(client: str) -> Path | None:
     """Return a folder with room for whole layers; None for the usual temporary one."""
-    if folder := _snap_folder(client):
+    if folder := snap_folder(client):
         return folder
     # /tmp is often held in memory.
     if not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK):
@@ -23,7 +23,7 @@ def scratch_folder(client: str) -> Path | None:
     return None
 
 
-def _snap_folder(client: str) -> Path | None:
+def snap_folder(client: str) -> Path | None:
     """Return a folder that Snap's Docker can use; None for any other client.
 
     A snap has its own /tmp, and sees no hidden folder of the home. Its commands are links to `snap`.

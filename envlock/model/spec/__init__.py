@@ -13,6 +13,7 @@ from envlock.model.spec.image import ImageSpec
 from envlock.model.spec.pools import Pool
 from envlock.model.spec.promote import PromoteSpec
 from envlock.model.spec.python import PythonSpec, TorchSpec
+from envlock.model.spec.run import RunSpec
 from envlock.model.spec.validate import ValidateSpec
 from envlock.model.stack import Compat
 
@@ -49,6 +50,7 @@ class Spec(NamedTuple):
     )
     validate: ValidateSpec = ValidateSpec()
     promote: PromoteSpec = PromoteSpec()
+    run: RunSpec = RunSpec()
     extends: Annotated[
         str | None, Key("Another file of the same team, which this one starts from.", parse_relative_path)
     ] = None

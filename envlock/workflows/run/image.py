@@ -21,7 +21,7 @@ def current_image(
     progress: Progress,
 ) -> tuple[str, ImageInfo]:
     """Return an image in which, with the workspace mounted, a command sees today's code."""
-    refuse_changed_packages(project)
+    refuse_changed_packages(project, workspace)
 
     if found := _existing_image(project, engine, progress):
         name, image = found
@@ -30,8 +30,8 @@ def current_image(
             return name, image
         progress(f"building, since {problem.message}")
 
-    # A build needs an index whatever the command may reach.
-    if network == "none":
+    # A build needs an index whatever the command may reach, and BuildKit joins no network of the user's.
+    if network != "host":
         network = None
     result = build(project, network=network, settings=settings, progress=progress)
     if result.tag is None:
@@ -39,14 +39,9 @@ def current_image(
     return result.tag, engine.require(result.tag)
 
 
-def refuse_changed_packages(project: LockedProject) -> None:
-    """Refuse if a path package that cannot be imported from its sources is no longer the locked one."""
-    live = [
-        package.name
-        for package in project.lock.extensions.sources
-        if package.language == "python" and (project.folder / package.source).is_dir()
-    ]
-    if findings := changed_sources(project, skip=live):
+def refuse_changed_packages(project: LockedProject, workspace: Workspace) -> None:
+    """Refuse if a path package that is not imported from its mounted sources is no longer the locked one."""
+    if findings := changed_sources(project, skip=workspace.live_packages):
         raise Refusal(*findings)
 
 

@@ -3,82 +3,110 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from envlock.containers.engine import Engine, ImageInfo
-from envlock.containers.entry import bind, callers_ids, host_options
+from envlock.containers.entry import callers_ids, host_options
 from envlock.containers.gpu_access import NoGpu, find_gpu
-from envlock.containers.mounts import mount_points
-from envlock.image.build.run import parse_network
-from envlock.lockfile.disk import DEFAULT_FILE
-from envlock.project import File
-from envlock.project.judging import open_locked
-from envlock.system.progress import Progress, silent
-from envlock.system.settings import Settings, load_settings
+from envlock.containers.mounts import Mount, mount_points
+from envlock.image.build.folders import snap_folder
+from envlock.model.errors import InputError
+from envlock.model.spec.run import Port
+from envlock.system.cache import CacheFolder
+from envlock.workflows.run.caches import with_caches
+from envlock.workflows.run.extras import Extras
 from envlock.workflows.run.image import current_image
+from envlock.workflows.run.request import ONE_RANK_FOR_EACH_GPU, Finished, Request
+from envlock.workflows.run.servers import as_reachable
 from envlock.workflows.run.workspace import workspace_of
 
 _SHELL = ("sh", "-c", "exec $(command -v bash || echo sh)")
 
 
-class Finished(NamedTuple):
-    """`command` is the engine's. `exit_code` is null where it was only printed."""
-
-    image: str
-    command: tuple[str, ...]
-    exit_code: int | None
-
-
-def run(
-    file: File = DEFAULT_FILE,
-    *,
-    command: Sequence[str] = (),
-    no_gpu: bool = False,
-    network: str | None = None,
-    only_print: bool = False,
-    settings: Settings | None = None,
-    progress: Progress = silent,
-) -> Finished:
-    """Run a command, or a shell, on this process's terminal. A missing image is pulled or built first."""
-    settings = settings or load_settings()
-    options = [f"--network={parse_network(network)}"] if network else []
-    project = open_locked(file)
+def run_here(request: Request, network: str | None, gpus: Sequence[str]) -> Finished:
+    """Run the command on this host. `gpus` are the numbers or UUIDs of its GPUs; none means all."""
+    project = request.project
     workspace = workspace_of(project)
-    engine = Engine.find(settings)
-    name, image = current_image(project, workspace, engine, network, settings, progress)
+    if not request.only_print:
+        _prepare_sources(request)
+    engine = Engine.find(request.settings)
+    name, image = current_image(project, workspace, engine, network, request.settings, request.progress)
 
-    if not no_gpu:
-        options += _gpu_options(engine, image, settings, only_print, progress)
+    # A snap sees no hidden folder of the home, which is where caches are.
+    confined = snap_folder(engine.command)
+    caches = confined / CacheFolder.RUN.value if confined else CacheFolder.RUN.path
+    extras = with_caches(request.extras, project, caches, use_the_hosts=not confined)
+    extras = extras.below(workspace.mounts, workspace.env)
+
+    options: list[str] = []
+    if request.on_gpu:
+        options += _gpu_options(request, engine, image, gpus)
+        extras = extras.below((), ONE_RANK_FOR_EACH_GPU)
+
+    own_network = network not in ("host", "none")
+    command, ports = as_reachable(request.command or _SHELL, extras.ports, own_network=own_network)
+    options += _network_options(request, network, ports)
     options += _process_options(engine, image)
-    options += host_options()
-    options += [bind(mount.source, mount.target, writable=mount.writable) for mount in workspace.mounts]
-    options += [f"--env={variable}={value}" for variable, value in workspace.env.items()]
+    options += host_options(gpus_are_chosen=bool(gpus) or "CUDA_VISIBLE_DEVICES" in extras.env)
+    options += [mount.option for mount in extras.mounts]
+    options += _variable_options(extras)
     options.append(f"--workdir={workspace.workdir}")
 
-    program, *words = command or _SHELL
-    arguments = ("--rm", *engine.complete(options), f"--entrypoint={program}", name, *words)
+    arguments = ("--rm", *engine.complete(options), f"--entrypoint={command[0]}", name, *command[1:])
     printed = Finished(name, (Path(engine.command).name, "run", *arguments), None)
-    if only_print:
+    if request.only_print:
         return printed
-    with mount_points(workspace.mounts):
-        return printed._replace(exit_code=engine.run_attached(arguments))
+
+    # The engine reads an env file itself. It takes the other hidden values from its own environment.
+    hidden = {key: each.value for key, each in extras.env.items() if each.hidden and not each.file}
+    with mount_points(extras.mounts):
+        return printed._replace(exit_code=engine.run_attached(arguments, hidden))
 
 
-def _gpu_options(
-    engine: Engine, image: ImageInfo, settings: Settings, only_print: bool, progress: Progress
-) -> Sequence[str]:
+def _prepare_sources(request: Request) -> None:
+    """Make the folder of a writable mount, as Docker would, but as the caller and not as root."""
+    for mount in request.extras.mounts:
+        if mount.is_volume or mount.source.exists():
+            continue
+        if not mount.writable or not _make_folder(mount):
+            message = f"there is no {mount.source} to mount at {mount.target}"
+            raise InputError(message, "correct the path, or make the folder")
+        request.progress(f"made the empty folder {mount.source}, to mount at {mount.target}")
+
+
+def _make_folder(mount: Mount) -> bool:
+    try:
+        mount.source.mkdir(parents=True)
+    except OSError:
+        return False
+    return True
+
+
+def _gpu_options(request: Request, engine: Engine, image: ImageInfo, gpus: Sequence[str]) -> Sequence[str]:
     """Return the options of the first route that works here."""
     try:
-        working = find_gpu(engine, image, settings)
+        working = find_gpu(engine, image, request.settings, gpus)
     except NoGpu as problem:
         # A command that is only printed may be for another host.
-        if only_print and problem.tried:
+        if request.only_print and problem.tried:
             return problem.tried[0].options
         raise
 
     for finding in working.warnings:
-        progress(f"warning: {finding.message}")
+        request.progress(f"warning: {finding.message}")
     return working.route.options
+
+
+def _network_options(request: Request, network: str | None, ports: Sequence[Port]) -> list[str]:
+    options = [f"--network={network}"] if network else []
+    for port in ports:
+        if network == "host":
+            request.progress(f"port {port.inside} is not published: the command has the host's own network")
+        elif network == "none":
+            request.progress(f"port {port.inside} is not published: the command has no network")
+        else:
+            options.append(f"--publish={port}")
+            request.progress(f"port {port.inside} is at {port.address}:{port.outside or 'a free port'}")
+    return options
 
 
 def _process_options(engine: Engine, image: ImageInfo) -> list[str]:
@@ -91,3 +119,13 @@ def _process_options(engine: Engine, image: ImageInfo) -> list[str]:
     if engine.run(image.id, ["true"], options=["--init"]).code == 0:
         options.append("--init")
     return [*options, f"--user={callers_ids(engine)}"]
+
+
+def _variable_options(extras: Extras) -> list[str]:
+    options = [f"--env-file={file}" for file in extras.env_files]
+    for name, variable in extras.env.items():
+        if not variable.hidden:
+            options.append(f"--env={name}={variable.value}")
+        elif not variable.file:
+            options.append(f"--env={name}")
+    return options

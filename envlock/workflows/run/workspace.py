@@ -24,12 +24,13 @@ _SYSTEM_FOLDERS = (
 
 
 class Workspace(NamedTuple):
-    """`live` are the paths, as the file writes them, whose edits a command sees without a build."""
+    """A command sees edits to the `live` paths, and to the `live_packages`' sources, with no build."""
 
     mounts: tuple[Mount, ...]
     workdir: str
     env: Mapping[str, str]
     live: frozenset[str]
+    live_packages: frozenset[str] = frozenset()
 
 
 def workspace_of(project: LockedProject) -> Workspace:
@@ -70,7 +71,8 @@ def workspace_of(project: LockedProject) -> Workspace:
         finder = _finder_mounts(project)
 
     needed = [Mount(mounts[target], target) for target in sorted(mounts) if not _is_redundant(mounts, target)]
-    return Workspace((*needed, *finder), workdir, env, frozenset(live))
+    plain = frozenset(name for name, sources in packages.items() if not sources["compiled"])
+    return Workspace((*needed, *finder), workdir, env, frozenset(live), plain)
 
 
 def _target_of(project: Project, copy: Copy) -> str:
