@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from envlock.workflows.sbom import sbom as sbom
     from envlock.workflows.snapshot import snapshot as snapshot
     from envlock.workflows.solve import solve as solve
+    from envlock.workflows.sync import sync as sync
     from envlock.workflows.validate.run import job_specs as job_specs
     from envlock.workflows.validate.run import validate as validate
     from envlock.workflows.why import why as why
@@ -72,6 +73,7 @@ else:
         "workflows.sbom": "sbom",
         "workflows.snapshot": "snapshot",
         "workflows.solve": "solve",
+        "workflows.sync": "sync",
         "workflows.outdated": "outdated",
         "workflows.validate.run": "job_specs validate",
         "model.codec": "encode",

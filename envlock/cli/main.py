@@ -32,6 +32,7 @@ GROUPS = {
     },
     "every day": {
         "run": "run a command or a shell in the image, on the GPU",
+        "sync": "make a local venv of the locked packages, for an editor or a laptop",
         "add": "add packages, and solve",
         "remove": "remove packages, and solve",
         "why": "say what brings a package in, and what holds its version",

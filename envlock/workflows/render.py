@@ -28,6 +28,7 @@ from envlock.rules.secrets import secrets_in_image
 from envlock.system.files import decode_pasted, read_bytes, write_atomically
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.settings import Settings, load_settings
+from envlock.workflows.devcontainer import devcontainer_file
 from envlock.workflows.own_files import describe_left_out
 
 State = Literal["written", "unchanged", "removed", "stale"]
@@ -50,15 +51,26 @@ def render(
     *,
     out: File | None = None,
     pylock: bool = False,
+    devcontainer: bool = False,
     check: bool = False,
     force: bool = False,
     settings: Settings | None = None,
 ) -> Rendered:
-    """Write the files into `out`, by default beside the lock. With `check`, only say which are stale."""
+    """Write the files into `out`, by default beside the lock. With `check`, only say which are stale.
+
+    With `devcontainer`, the only file is the one that gives the image to an editor.
+    """
     project = open_locked(file)
     folder = project.folder if out is None else Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", "name a folder with --out", file=str(folder))
+
+    if devcontainer and pylock:
+        raise InputError(
+            "--devcontainer writes only the editor's file", "render --pylock in a call of its own"
+        )
+    if devcontainer:
+        return _render_devcontainer(project, folder, check)
 
     layout = layout_of(project, folder)
     texts: dict[str, str | None] = dict(rendered_files(project, layout))
@@ -91,6 +103,23 @@ def render(
     return Rendered(
         verdict=verdict_of(findings), findings=in_order(findings), lock_id=project.lock_id, files=files
     )
+
+
+def _render_devcontainer(project: LockedProject, folder: Path, check: bool) -> Rendered:
+    name, text, findings = devcontainer_file(project, folder, variant_of(project.path))
+    path = folder / name
+
+    state: State = "unchanged"
+    if _on_disk(path) != text and check:
+        state = "stale"
+        message = f"{path} is not what the lock renders"
+        findings.append(error("render-stale", "image", message, "run `envlock render --devcontainer`"))
+    elif _on_disk(path) != text:
+        state = "written"
+        write_atomically(path, text)
+
+    files = (RenderedFile(str(path), state),)
+    return Rendered(verdict_of(findings), in_order(findings), project.lock_id, files)
 
 
 def variant_of(path: Path) -> str:

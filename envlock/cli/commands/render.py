@@ -12,13 +12,19 @@ from envlock.cli.output import Output
 from envlock.workflows.render import Rendered, render
 
 EXAMPLE = """envlock render --out docker
-envlock render --out docker --check"""
+envlock render --out docker --check
+envlock render --devcontainer"""
 
 
 def configure(parser: ArgumentParser) -> None:
     add_file(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="the folder to write (default: the lock's)")
     parser.add_argument("--pylock", action="store_true", help="add pylock.toml, with URLs from the index")
+    parser.add_argument(
+        "--devcontainer",
+        action="store_true",
+        help="write only .devcontainer/devcontainer.json, for an editor",
+    )
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if a file is stale")
     parser.add_argument("--force", action="store_true", help="replace files that envlock did not write")
     add_sources(parser)
@@ -27,7 +33,13 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Rendered:
     settings = settings_of(args) if args.pylock else None
     return render(
-        args.file, out=args.out, pylock=args.pylock, check=args.check, force=args.force, settings=settings
+        args.file,
+        out=args.out,
+        pylock=args.pylock,
+        devcontainer=args.devcontainer,
+        check=args.check,
+        force=args.force,
+        settings=settings,
     )
 
 

@@ -44,6 +44,12 @@ def pylock_text(lock: Lock, locations: Mapping[str, str]) -> str:
     return f"# {HEADER}\n{tomlkit.dumps(pylock.to_dict())}"
 
 
+def pylock_for_this_machine(packages: Mapping[str, LockedPackage], paths: Mapping[str, str]) -> str:
+    """Return a pylock.toml of files that are on this disk, and that are known to install here."""
+    listed = [_package(name, pin, paths[name]) for name, pin in sorted(packages.items())]
+    return tomlkit.dumps(Pylock(lock_version=Version("1.0"), created_by="envlock", packages=listed).to_dict())
+
+
 def _package(name: str, pin: LockedPackage, location: str) -> Package:
     package = Package(name=canonicalize_name(name))
     if pin.commit:

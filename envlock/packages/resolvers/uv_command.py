@@ -27,6 +27,21 @@ _KEPT = (
 )
 
 
+def uv_variables(settings: Settings, *, configured: bool = False) -> dict[str, str | None]:
+    """Return the changes to uv's environment. With `configured`, the user's own variables for uv stay."""
+    ignored = [name for name in os.environ if name.startswith("UV_") and name not in _KEPT]
+    environment: dict[str, str | None] = {"RUST_LOG": None}
+    if not configured:
+        environment |= dict.fromkeys(ignored)
+
+    seconds = str(max(1, round(settings.timeout)))
+    environment |= {"UV_HTTP_TIMEOUT": seconds, "UV_HTTP_RETRIES": str(settings.retries), "UV_NO_WRAP": "1"}
+    environment["UV_HTTP_CONNECT_TIMEOUT"] = str(min(10, int(seconds)))
+    if settings.certificates:
+        environment["SSL_CERT_FILE"] = str(Path(settings.certificates).resolve())
+    return environment
+
+
 def compile_with_uv(
     arguments: Sequence[str],
     folder: Path,
@@ -42,19 +57,10 @@ def compile_with_uv(
     """
     from uv import find_uv_bin
 
-    ignored = [name for name in os.environ if name.startswith("UV_") and name not in _KEPT]
-    environment: dict[str, str | None] = {"RUST_LOG": None}
-    if not configured:
-        environment |= dict.fromkeys(ignored)
-
-    seconds = str(max(1, round(settings.timeout)))
-    environment |= {"UV_HTTP_TIMEOUT": seconds, "UV_HTTP_RETRIES": str(settings.retries), "UV_NO_WRAP": "1"}
-    environment |= {"UV_HTTP_CONNECT_TIMEOUT": str(min(10, int(seconds))), **(variables or {})}
+    environment = uv_variables(settings, configured=configured) | dict(variables or {})
     if "--offline" in arguments:
         # uv would read the certificates all the same, which is a seventh of such a call.
         environment |= {"SSL_CERT_FILE": None, "SSL_CERT_DIR": None}
-    elif settings.certificates:
-        environment["SSL_CERT_FILE"] = str(Path(settings.certificates).resolve())
 
     command = [find_uv_bin(), "pip", "compile", "--python", python, "--no-python-downloads"]
     command += [
