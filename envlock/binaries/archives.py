@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from envlock.binaries.remote import WHOLE_LIMIT, RemoteFile
 from envlock.model.errors import InputError
-from envlock.system.redact import redact
+from envlock.model.secrets import redact
 
 if TYPE_CHECKING:
     from envlock.system.http import Http

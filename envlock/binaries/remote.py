@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from envlock.model.errors import SurroundingsError
-from envlock.system.redact import redact
+from envlock.model.secrets import redact
 from envlock.system.replies import HttpError, Reply
 
 if TYPE_CHECKING:

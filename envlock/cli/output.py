@@ -10,8 +10,8 @@ from envlock.cli.tables import table_lines
 from envlock.model.codec import encode
 from envlock.model.errors import EnvlockError, InputError, Refusal
 from envlock.model.findings import Finding, Verdict
+from envlock.model.secrets import redact
 from envlock.model.wording import some_of
-from envlock.system.redact import redact
 
 Style = Literal["bad", "warn", "good", "dim", "bold"]
 _ANSI: dict[Style, str] = {"bad": "1;31", "warn": "33", "good": "32", "dim": "2", "bold": "1"}

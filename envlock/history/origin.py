@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envlock.history import git
 from envlock.model.points import Origin
-from envlock.system.redact import redact
+from envlock.model.secrets import redact
 
 _ACTORS = ("GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR", "CIRCLE_USERNAME")
 _RUNS = ("CI_PIPELINE_URL", "CI_JOB_URL", "BUILDKITE_BUILD_URL", "CIRCLE_BUILD_URL", "BUILD_URL")

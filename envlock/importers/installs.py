@@ -11,9 +11,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 from envlock.importers.reading import INFERRED, STATED, Clue, Scope, shown, text_on_disk, untold
-from envlock.model.direct import parse_direct, without_credentials
+from envlock.model.direct import parse_direct
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
+from envlock.model.secrets import without_credentials
 from envlock.model.versions import Dotted
 from envlock.packages.index.named import is_public
 from envlock.requirements.indexes import NamedIndex

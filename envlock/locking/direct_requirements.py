@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from packaging.markers import Marker
 
-from envlock.model.direct import Direct, is_direct, parse_direct, source_kind, without_credentials
+from envlock.model.direct import Direct, is_direct, parse_direct, source_kind
 from envlock.model.errors import InputError
 from envlock.model.packages import LockedPackage
+from envlock.model.secrets import without_credentials
 from envlock.packages.sources.direct import Pinned, pin
 from envlock.packages.sources.store import Sources
 from envlock.packages.targets import InstallTarget

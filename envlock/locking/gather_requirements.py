@@ -8,12 +8,13 @@ from envlock.locking.direct_requirements import DirectRequirements
 from envlock.locking.extensions import sources_of
 from envlock.locking.options import SolveOptions
 from envlock.locking.package_job import Wanted
-from envlock.model.direct import is_direct, without_credentials
+from envlock.model.direct import is_direct
 from envlock.model.errors import InputError, Refusal
 from envlock.model.findings import Finding, error, warning
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
+from envlock.model.secrets import without_credentials
 from envlock.packages.family import FAMILY
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.named import check_named_indexes, only_from_their_pages

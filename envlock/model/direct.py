@@ -1,4 +1,4 @@
-"""Requirements that name a place instead of an index: a git repository, a URL or a path."""
+"""Parse the requirements that name a git repository, a URL or a path."""
 
 import re
 from typing import Literal, NamedTuple
@@ -7,7 +7,7 @@ from envlock.model.assignments import assignments
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
 from envlock.model.paths import parse_relative_path
-from envlock.model.secrets import without_credentials as without_credentials
+from envlock.model.secrets import without_credentials
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 _NAMED = r"([A-Za-z0-9][\w.-]*)\s*(\[[\w.,\s-]*\])?\s*@\s*"
@@ -97,7 +97,7 @@ def git_source(location: str) -> GitSource:
 
 
 def source_kind(source: str) -> SourceKind:
-    """Tell the kind of a location, or of a requirement by name."""
+    """Return whether a source is a path, a git repository, a URL or a name on an index."""
     if source.startswith("git+"):
         return "git"
     if source.startswith("."):

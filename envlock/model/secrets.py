@@ -16,6 +16,9 @@ _ABOUT_A_SECRET = re.compile(
     r".*_(?:path|file|dir|sock|name|type|mode|method|limit|length|size|count|budget|timeout|ttl|expiry)"
     r"|(?:.*_)?(?:(?:pad|eos|bos|unk|sep|cls|mask)_token(?:_id)?|(?:public|cache|gpg|recv|sort|primary)_key)"
 )
+# Training scripts name a column of their data so: --input_key question.
+_COLUMN = re.compile(r"(?i:[\w.-]*[_.-]key)=[a-z_]{1,20}")
+_KEY_TO_A_SERVICE = re.compile(r"(?i)api|access|secret|private|auth|licen[cs]e|token|pass")
 # An empty value, a switch, a small number, a path, or the name of another variable.
 _HARMLESS_VALUE = re.compile(
     r"(?i)|true|false|yes|no|on|off|none|\d{1,3}|\*+|\$\{?\w+\}?|\$\(.*|(?:/[a-z_.][a-z0-9_.-]*)+/?"
@@ -37,9 +40,9 @@ _PUBLIC_FIELDS = frozenset(
     ("alt", "at", "dl", "download", "format", "inline", "job", "raw", "ref", "ref_type", "rev", "version")
 )
 
-# NAME=value, --name=value, --name value, and a header such as "Authorization: Bearer value".
+# NAME=value, an option with its value in a line or a list, and "Authorization: Bearer value".
 _ASSIGNMENT = re.compile(
-    r"(?<![\w./?&-])(?:(?P<variable>[A-Za-z_][\w-]*)=|--(?P<flag>[A-Za-z][\w-]*)(?:=| +(?!-))"
+    r"(?<![\w./?&-])(?:(?P<variable>[A-Za-z_][\w.-]*)=|--(?P<flag>[A-Za-z][\w-]*)(?:=| +(?!-)|\", *(?! ?\"-))"
     r"|(?<=[\"'])(?P<header>[A-Za-z][\w-]*): *(?:(?:Bearer|Basic|[Tt]oken) +)?)"
     r"(?=[\"']?(?P<value>[^\s\"';&|]*))"
 )
@@ -56,6 +59,8 @@ def may_be_secret(name: str, value: str) -> bool:
 
 def is_named_secret(name: str, value: str) -> bool:
     """Return whether the name is a secret's, and the value is more than a switch or a path."""
+    if _COLUMN.fullmatch(f"{name}={value}") and not _KEY_TO_A_SERVICE.search(name):
+        return False
     return is_secret_name(name) and not _HARMLESS_VALUE.fullmatch(value)
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from envlock.model.direct import without_credentials
 from envlock.model.findings import Finding
 from envlock.model.identity import canonical_json, digest_of
+from envlock.model.secrets import without_credentials
 from envlock.requirements.indexes import NamedIndex
 
 ALL_PACKAGES = ":all:"

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from envlock.model.direct import is_direct, parse_direct, without_credentials
+from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, error
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage, admits
 from envlock.model.requirement import requirement_name
+from envlock.model.secrets import without_credentials
 from envlock.model.spec.python import parse_instant
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted

@@ -7,10 +7,11 @@ from typing import TypedDict, Unpack
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.lockfile.editor import with_packages
 from envlock.locking.options import SolveOptions
-from envlock.model.direct import is_direct, parse_direct, without_credentials
+from envlock.model.direct import is_direct, parse_direct
 from envlock.model.errors import InputError, suggest
 from envlock.model.packages import canonical_name
 from envlock.model.requirement import requirement_name
+from envlock.model.secrets import without_credentials
 from envlock.model.spec.python import parse_package
 from envlock.project import File, Project
 from envlock.project.stated import read_stated

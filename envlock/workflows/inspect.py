@@ -18,6 +18,7 @@ from envlock.model.errors import InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict, gap, in_order, verdict_of
 from envlock.model.hardware import DEFAULT_PLATFORM, Host, Platform
+from envlock.model.secrets import redact
 from envlock.model.stack import Stack
 from envlock.model.versions import Dotted
 from envlock.packages.index.client import Indexes
@@ -28,7 +29,6 @@ from envlock.rules.forward import working_driver
 from envlock.rules.hardware import check_driver_range, check_gpu
 from envlock.rules.names.gpus import find_gpu
 from envlock.system.progress import Progress, silent
-from envlock.system.redact import redact
 from envlock.system.settings import Settings, load_settings
 
 Subject = Literal["file", "folder", "wheel", "package", "image"]

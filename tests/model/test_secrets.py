@@ -60,6 +60,9 @@ def test_ordinary_settings_are_no_secrets(name, value):
         f"login {HF_TOKEN}",
         "export WANDB_API_KEY='q8Zr2mWx' && run",
         "tool login --password q8Zr2mWx",
+        "serve --api-key changeme",
+        'CMD ["serve", "--api-key", "q8Zr2mWx"]',
+        "LABEL com.example.token=q8Zr2mWx",
         'curl -H "Authorization: Bearer q8Zr2mWx" https://example.com',
     ],
 )
@@ -75,6 +78,8 @@ def test_a_secret_is_known_inside_a_text(text):
         "tool login --token $HF_TOKEN",
         "https://me:${TOKEN}@example.com/simple",
         "tool --no-auth --verbose",
+        "train --input_key question data.prompt_key=prompt",
+        'CMD ["tool", "--no-auth", "--verbose"]',
         "apt-key adv --recv-key 3BF863CC",
         "python -c 'login(token=os.environ[name]); sorted(rows, key=len)'",
     ],

@@ -1,4 +1,4 @@
-"""The facts of a base, from its config and its files. Where both are silent, what was known stays."""
+"""Read a base's facts from its config and its files. A fact that neither gives is left as it was."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What an image's files show: its distro, Python, compilers and packages. Nothing in it is run."""
+"""Read an image's distro, Python, compilers and packages from its files, without running it."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Two builds of one lock, file by file."""
+"""Compare two builds of one lock, file by file."""
 
 import hashlib
 import tarfile
@@ -20,7 +20,7 @@ def differing_files(engine: Engine, first: str, second: str) -> tuple[str, ...]:
 def compare(
     engine: Engine, first: ImageInfo, second: ImageInfo, rewrites_timestamps: bool
 ) -> tuple[tuple[str, ...], Finding]:
-    """Return the files that differ, and what the pair shows."""
+    """Return the files that differ, and a finding that says whether the build is reproducible."""
     if first.id == second.id:
         return (), note("build-reproducible", "image", "two cold builds gave one image id")
     if files := differing_files(engine, first.id, second.id):

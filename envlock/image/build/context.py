@@ -13,7 +13,7 @@ from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.errors import InputError
 from envlock.model.rendered import RENDERED
 from envlock.system.files import exclusive, replacing_folder
-from envlock.system.selection.credentials import is_recipe_with_secret
+from envlock.system.selection.credentials import CONTAINER_RECIPES, is_recipe_with_secret
 from envlock.system.trees import make_folder
 
 
@@ -56,10 +56,14 @@ def write_files(files: Mapping[str, str], folder: Path) -> None:
 def mask_recipes(source: Path) -> None:
     """Take the secrets out of the pyproject.toml, requirements files and the like in a copy of a source.
 
-    Its requirements are installed already, so its build needs none of their logins.
+    Its requirements are installed already, so its build needs none of their logins, and no Dockerfile.
     """
-    for path in source.rglob("*"):
-        if path.is_file() and not path.is_symlink() and is_recipe_with_secret(path):
+    for path in list(source.rglob("*")):
+        if path.is_symlink() or not path.is_file() or not is_recipe_with_secret(path):
+            continue
+        if any(map(path.match, CONTAINER_RECIPES)):
+            path.unlink()
+        else:
             text = path.read_text(encoding="utf-8", errors="surrogateescape")
             path.write_text(mask(text), encoding="utf-8", errors="surrogateescape")
 

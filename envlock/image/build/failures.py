@@ -1,4 +1,4 @@
-"""From a failed build's log to its cause: the lock, the surroundings or a step."""
+"""Read a failed build's log, and name its cause: a wrong hash, the surroundings or a step."""
 
 import re
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def failure_of(engine: Engine, log: Sequence[str], log_file: Path) -> EnvlockErr
 
     title, output = _failed_step(log)
     message = "\n    ".join(
-        [f"the build failed{f' while {title}' if title else ''}:", *_telling(output or lines)]
+        [f"the build failed{f' while {title}' if title else ''}:", *_excerpt(output or lines)]
     )
     return Refusal(error("build-failed", "image", message, f"the whole log is in {log_file}"))
 
@@ -59,8 +59,8 @@ def _failed_step(log: Sequence[str]) -> tuple[str | None, list[str]]:
     return title_of(log[starts[-1]].partition(": ")[2]), printed
 
 
-def _telling(output: Sequence[str]) -> list[str]:
-    """Return the first lines that name an error, and the last of all."""
+def _excerpt(output: Sequence[str]) -> list[str]:
+    """Return the first lines that name an error, and the last lines of the output."""
     lines = [line.strip()[:300] for line in output if line.strip()]
     causes = [line for line in lines if re.search(_CAUSE, line, re.IGNORECASE)][: _SHOWN // 2]
     return list(dict.fromkeys([*causes, *lines[len(causes) - _SHOWN :]]))

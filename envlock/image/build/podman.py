@@ -1,4 +1,4 @@
-"""Interrupting Podman, which leaves its step running and its working containers behind when told to stop."""
+"""Stop a Podman build cleanly. By itself, Podman leaves its step running and its containers behind."""
 
 import json
 import os
@@ -38,7 +38,7 @@ def _descendants(pid: int) -> list[int]:
 def tidying_up(engine: Engine, log: Sequence[str]) -> Iterator[None]:
     """Remove the working containers that an interrupted Podman build leaves.
 
-    If it was between steps: containers bear no mark, so remove a new one for each image in its log.
+    They have no label that ties them to this build, so one new container goes for each image in its log.
     """
     earlier = _working_containers(engine)
     try:

@@ -1,4 +1,4 @@
-"""From an engine's build log to a line for each step that takes time."""
+"""Turn an engine's build log into a line of progress for each step that takes time."""
 
 import re
 import time

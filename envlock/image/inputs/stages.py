@@ -1,4 +1,4 @@
-"""What a stage's image lacks, and so must get from apt or from a standalone Python."""
+"""Work out which apt packages a stage needs, and whether it needs a standalone Python."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""uv for the image's platform: this machine's executable where that is the same file, else from its wheel."""
+"""Get uv for the image's platform: this machine's own if it is the same file, else from uv's wheel."""
 
 import hashlib
 import re
@@ -42,7 +42,7 @@ def choose_installer(platform: Platform, settings: Settings) -> Installer:
     version = own.version
     for sha256 in _from_wheels(version, platform, settings):
         return Installer(version, sha256)
-    raise SurroundingsError(f"no uv {version} for {platform} is to be had", _FIX)
+    raise SurroundingsError(f"the index has no uv {version} for {platform}", _FIX)
 
 
 def fetch_installer(installer: Installer, platform: Platform, settings: Settings) -> Path:
@@ -58,7 +58,7 @@ def fetch_installer(installer: Installer, platform: Platform, settings: Settings
             return cache_path(found)
 
     if found is None:
-        raise SurroundingsError(f"no uv {installer.version} for {platform} is to be had", _FIX)
+        raise SurroundingsError(f"the index has no uv {installer.version} for {platform}", _FIX)
     message = f"uv {installer.version} has the hash {found}, and the lock has {installer.sha256}"
     raise Refusal(error("hash-mismatch", "python", message, "check the index that served it"))
 

@@ -16,11 +16,11 @@ from envlock.locking.options import SolveOptions
 from envlock.locking.pin_images import BasePins, is_pinned
 from envlock.locking.source_builds import Source
 from envlock.locking.stacks import StackSearch
-from envlock.model.direct import without_credentials
 from envlock.model.findings import Finding
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
 from envlock.model.requirement import requirement_name
+from envlock.model.secrets import without_credentials
 from envlock.model.system import Addition, Runtime
 from envlock.project.stated import read_all_stated
 

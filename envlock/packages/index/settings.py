@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from envlock.model.errors import InputError, SurroundingsError
+from envlock.model.secrets import redact
 from envlock.packages.resolvers.uv_command import compile_with_uv
-from envlock.system.redact import redact
 from envlock.system.settings import Settings
 from envlock.system.settings import home as settings_home
 

@@ -13,6 +13,7 @@ from packaging.version import Version
 from envlock.model.errors import EnvlockError, InputError
 from envlock.model.hardware import MACHINES
 from envlock.model.packages import DIRECT
+from envlock.model.secrets import redact
 from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.pages import write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
@@ -33,7 +34,6 @@ from envlock.packages.sources.direct import stub_of
 from envlock.packages.sources.store import read_archive
 from envlock.packages.targets import InstallTarget
 from envlock.system.process import Variables
-from envlock.system.redact import redact
 
 _OPTIONS = ("--quiet", "--no-header", "--no-config", "--allow-unsafe", "--strip-extras", "--no-emit-options")
 

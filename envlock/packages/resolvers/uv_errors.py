@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 from envlock.model.errors import EnvlockError, InputError
+from envlock.model.secrets import redact
 from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.settings import PYPI, PYTORCH
 from envlock.packages.resolvers.resolution import Unresolvable
-from envlock.system.redact import redact
 
 
 def bare_url(url: str) -> str:

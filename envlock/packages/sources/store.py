@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envlock.model.codec import EMPTY
-from envlock.model.direct import file_name_in, git_source, source_kind, without_credentials
-from envlock.model.errors import InputError, Refusal
+from envlock.model.direct import file_name_in, git_source, source_kind
+from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error
 from envlock.model.packages import LockedPackage
+from envlock.model.secrets import without_credentials
 from envlock.packages.cache import recall_or_learn
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
@@ -24,6 +25,7 @@ from envlock.packages.sources.needs import BuildNeeds, build_needs
 from envlock.requirements.metadata import Metadata, read_metadata
 from envlock.system.cache import CacheFolder
 from envlock.system.downloads import hash_file
+from envlock.system.replies import HttpError
 from envlock.system.selection.earlier_rule import earlier_source_files
 from envlock.system.selection.rule import TeamFiles
 from envlock.system.trees import copy_tree, tree_digest
@@ -150,7 +152,14 @@ class Sources:
     def download(self, name: str, url: str, sha256: str | None) -> Path:
         address, _, stated = self.with_credentials(url).partition("#sha256=")
         file = IndexFile(file_name_in(url), address.partition("#")[0], sha256 or stated or None)
-        return Path(self.indexes.download(file).url)
+        try:
+            return Path(self.indexes.download(file).url)
+        except HttpError as problem:
+            if problem.status not in (401, 403):
+                raise
+            # The lock has no credentials, so those in another package's requirement are not kept.
+            fix = "give its URL with a valid login or token in python.packages, or put the login in ~/.netrc"
+            raise SurroundingsError(problem.message, fix) from None
 
     def _path_of(self, source: Extension) -> Path:
         path = self.folder / source.source if source_kind(source.source) == "path" else self.archive(source)

@@ -28,11 +28,12 @@ _PRIVATE_KEY_LINE = re.compile(rb'(?:^|"private_key": *")-----BEGIN [A-Z ]*PRIVA
 _BUNDLES = (".pem", ".key", ".json")
 _SEARCHED_BYTES = 16_384
 
+CONTAINER_RECIPES = ("Dockerfile*", "*.Dockerfile", "Containerfile", "*compose*.y*ml")
 # These say how to install a project, and so often hold an index's password or a URL's token.
 _RECIPES = (
     *("*requirements*.txt", "*requirements*.in", "constraints*.txt", "environment*.y*ml", "Pipfile"),
     *("pyproject.toml", "uv.toml", "pixi.toml", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
-    *("Dockerfile*", "*.Dockerfile", "Containerfile", "*compose*.y*ml"),
+    *CONTAINER_RECIPES,
 )
 _RECIPE = re.compile("|".join(map(fnmatch.translate, _RECIPES)))
 

@@ -13,6 +13,7 @@ from envlock.locking.solve import lock_project
 from envlock.model.codec import Key
 from envlock.model.errors import InputError
 from envlock.model.findings import Finding, Verdict, in_order, verdict_of
+from envlock.model.secrets import redact
 from envlock.project import File, LockedProject, Project
 from envlock.project.judging import check_fresh, judge_lock, open_locked
 from envlock.repair import verdicts
@@ -21,7 +22,6 @@ from envlock.repair.lab import Limit
 from envlock.repair.search import Cure, Flaky, NoCure, search
 from envlock.repair.trial import OutOfTime
 from envlock.system.progress import Progress, silent
-from envlock.system.redact import redact
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.code import ImportLine
 from envlock.workflows.diff import find_document

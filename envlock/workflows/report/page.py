@@ -18,6 +18,7 @@ from envlock.model.findings import Finding, Verdict, in_order, verdict_of
 from envlock.model.hardware import Host
 from envlock.model.identity import lock_id
 from envlock.model.rendered import REPORT
+from envlock.model.secrets import redact
 from envlock.model.stack import Stack
 from envlock.model.validation import ReadCode, ValidationRecord
 from envlock.project import File, Project
@@ -26,7 +27,6 @@ from envlock.rules.forward import working_driver
 from envlock.rules.judge import runs_of
 from envlock.system.files import shipped, write_output
 from envlock.system.progress import Progress, silent
-from envlock.system.redact import redact
 from envlock.system.settings import Settings
 from envlock.workflows.can import Matrix, matrix_of
 from envlock.workflows.diff import diff
