@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
+from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
@@ -18,7 +19,7 @@ from envlock.model.findings import Layer, error
 from envlock.system.downloads import cache_path, local_path, verify_file
 from envlock.system.files import replacing
 from envlock.system.redact import shown
-from envlock.system.replies import HttpError, Reply, status_error
+from envlock.system.replies import Body, FileBody, HttpError, Reply, status_error
 from envlock.system.settings import Settings
 from envlock.system.tls import TrustingAdapter
 
@@ -26,6 +27,7 @@ T = TypeVar("T")
 _PASSING = {408, 429, 500, 502, 503, 504}
 _LONGEST_WAIT = 10.0
 _MOST_REDIRECTS = 10
+_LONGEST_STORING = 600.0  # a server may answer an upload only once it has stored all of it
 _SLOWEST_RATE = 10_000  # bytes a second; a reply that drips more slowly has stalled
 _log = logging.getLogger(__name__)
 
@@ -41,11 +43,13 @@ class _Session(requests.Session):
 class Http:
     """A session. It takes proxies and .netrc from the environment, and a user and password from the URL."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, keeps_cookies: bool = True) -> None:
         self._settings = settings
         self._session = _Session()
         self._session.mount("https://", TrustingAdapter(settings.certificates))
         self._session.headers["User-Agent"] = f"envlock/{__version__}"
+        if not keeps_cookies:
+            self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
 
     def request(
         self,
@@ -53,12 +57,13 @@ class Http:
         headers: Mapping[str, str] | None = None,
         *,
         method: str = "GET",
-        data: Mapping[str, str] | None = None,
+        data: Body | None = None,
         limit: int = 64 * 2**20,
     ) -> Reply:
         """Return the whole reply, of at most `limit` bytes. A 4xx is returned; see `Reply.checked`.
 
         If a Range header is answered with the whole file (200), the body is left unread and comes back empty.
+        A `FileBody` is sent only once, since the server may have kept a part of it.
         """
 
         def read(response: requests.Response) -> Reply:
@@ -122,13 +127,13 @@ class Http:
         method: str,
         url: str,
         headers: Mapping[str, str],
-        data: Mapping[str, str] | None,
+        data: Body | None,
         use: Callable[[requests.Response], T],
     ) -> T:
         attempt = 0
         while True:
             wait = min(0.25 * 2**attempt, _LONGEST_WAIT)
-            retries = self._settings.retries
+            retries = 0 if isinstance(data, FileBody) else self._settings.retries
             try:
                 with self._open(method, url, headers, data) as response:
                     if response.status_code not in _PASSING:
@@ -145,12 +150,14 @@ class Http:
             time.sleep(wait)
 
     def _open(
-        self, method: str, url: str, headers: Mapping[str, str], data: Mapping[str, str] | None
+        self, method: str, url: str, headers: Mapping[str, str], data: Body | None
     ) -> requests.Response:
         """Return the response at the end of any redirects. A form, which may hold a secret, follows none."""
         certificates = self._settings.certificates
         if certificates and url.startswith("https:") and not Path(certificates).exists():
             raise SurroundingsError(f"the CA bundle {certificates} does not exist", "set ENVLOCK_CA_BUNDLE")
+
+        patience = _LONGEST_STORING if method in ("PUT", "PATCH") else self._settings.timeout
         try:
             for _ in range(_MOST_REDIRECTS):
                 _log.debug("%s %s", method, shown(url))
@@ -160,14 +167,14 @@ class Http:
                     headers=headers,
                     data=data,
                     stream=True,
-                    timeout=self._settings.timeout,
+                    timeout=(self._settings.timeout, patience),
                     # Credentials that were given must not give way to .netrc.
                     auth=_as_it_is if "Authorization" in headers else _user_of(url),
                 )
                 if not response.is_redirect:
                     return response
                 response.close()
-                if data:
+                if isinstance(data, Mapping):
                     break
                 url, headers = self._redirected(response, url, headers)
         except ValueError:

@@ -1,6 +1,7 @@
-"""What an HTTP request gives. This module loads no HTTP library, so any command can name these types."""
+"""What an HTTP request takes and gives. This module loads no HTTP library, so any command can use it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from envlock.model.errors import SurroundingsError
@@ -14,6 +15,27 @@ class HttpError(SurroundingsError):
         super().__init__(f"{shown(url)}: {cause}")
         self.cause = cause
         self.status = status
+
+
+class FileBody:
+    """A file to send, a piece at a time. `on_sent` is told the size of each piece."""
+
+    def __init__(self, file: Path, on_sent: Callable[[int], None]) -> None:
+        self._file = file
+        self._on_sent = on_sent
+
+    def __len__(self) -> int:
+        return self._file.stat().st_size
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._file.open("rb") as stream:
+            while piece := stream.read(2**18):
+                yield piece
+                self._on_sent(len(piece))
+
+
+# A mapping is sent as a form.
+Body = Mapping[str, str] | bytes | FileBody
 
 
 class Reply(NamedTuple):

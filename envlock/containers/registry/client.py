@@ -19,7 +19,7 @@ from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
 
 T = TypeVar("T")
-_MANIFESTS = ", ".join(
+MANIFEST_TYPES = ", ".join(
     (
         "application/vnd.oci.image.index.v1+json",
         "application/vnd.docker.distribution.manifest.list.v2+json",
@@ -94,7 +94,7 @@ class Registry:
 
         def ask(connection: Connection) -> str:
             # Docker Hub does not count a HEAD against its rate limit.
-            reply = connection.request(connection.url(f"manifests/{which}"), _MANIFESTS, "HEAD")
+            reply = connection.request(connection.url(f"manifests/{which}"), MANIFEST_TYPES, "HEAD")
             said = reply.headers.get("Docker-Content-Digest", "")
             whole = re.fullmatch(r"sha256:[0-9a-f]{64}", said)
             return said if whole else digest_of_bytes(self._manifest(connection, which))
@@ -110,7 +110,9 @@ class Registry:
         """Return the image for a platform; None if the registry has no such tag or digest."""
 
         def read(kind: str, digest: str) -> bytes:
-            return self._first(lambda at: at.request(at.url(f"{kind}/{digest}"), f"{_MANIFESTS}, */*").body)
+            return self._first(
+                lambda at: at.request(at.url(f"{kind}/{digest}"), f"{MANIFEST_TYPES}, */*").body
+            )
 
         try:
             top = self._first(lambda connection: self._manifest(connection, digest or self._which))
@@ -131,7 +133,7 @@ class Registry:
         return self._reference.digest or self._reference.tag or "latest"
 
     def _manifest(self, connection: Connection, which: str) -> bytes:
-        reply = connection.request(connection.url(f"manifests/{which}"), _MANIFESTS)
+        reply = connection.request(connection.url(f"manifests/{which}"), MANIFEST_TYPES)
         expected = which if ":" in which else reply.headers.get("Docker-Content-Digest", "")
         return _verified(reply.body, expected, self._name) if expected.startswith("sha256:") else reply.body
 
@@ -155,12 +157,12 @@ class Registry:
         failures: dict[str, HttpError] = {}
         for connection in self._connections:
             earlier = failures.get(connection.endpoint.host)
-            if earlier and not _wrong_scheme(earlier):
+            if earlier and not is_wrong_scheme(earlier):
                 continue
             try:
                 answer = ask(connection)
             except HttpError as problem:
-                if not earlier or earlier.status == 400 or (problem.status and not _wrong_scheme(problem)):
+                if not earlier or earlier.status == 400 or (problem.status and not is_wrong_scheme(problem)):
                     failures[connection.endpoint.host] = problem
             else:
                 if failures:
@@ -179,7 +181,7 @@ class Registry:
         return RegistryError(f"cannot read {self._name} from {host}: {problem.cause}", fix, problem.status)
 
 
-def _wrong_scheme(problem: HttpError) -> bool:
+def is_wrong_scheme(problem: HttpError) -> bool:
     """Say whether this is how a server of TLS answers plain HTTP, or the reverse, or a port that is shut."""
     return problem.status == 400 or (problem.status is None and problem.cause != "timed out")
 

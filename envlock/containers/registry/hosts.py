@@ -65,13 +65,21 @@ def endpoints(reference: Reference, settings: Settings) -> list[Endpoint]:
 
     envlock's own mirror stands in for Docker Hub; Docker's only come before it.
     """
+    own = own_endpoint(reference)
+    if not on_hub(reference):
+        return [own]
+    if settings.registry_mirror:
+        return [_endpoint(settings.registry_mirror, own.repository)]
+    return [*(_endpoint(mirror, own.repository) for mirror in _daemon("registry-mirrors")), own]
+
+
+def own_endpoint(reference: Reference) -> Endpoint:
+    """Return an image's repository in its own registry. A push goes there, and never to a mirror."""
     if reference.registry and not on_hub(reference):
-        return [_endpoint(reference.registry, reference.repository)]
-    repository = reference.repository if "/" in reference.repository else f"library/{reference.repository}"
-    places = (
-        [settings.registry_mirror] if settings.registry_mirror else [*_daemon("registry-mirrors"), _hub_api()]
-    )
-    return [_endpoint(place, repository) for place in places]
+        return _endpoint(reference.registry, reference.repository)
+    if "/" in reference.repository:
+        return _endpoint(_hub_api(), reference.repository)
+    return _endpoint(_hub_api(), f"library/{reference.repository}")
 
 
 def pull_name(image: str, digest: str, settings: Settings) -> str:
