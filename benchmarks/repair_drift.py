@@ -1,11 +1,12 @@
 """Cure each public report of drift.jsonl with `envlock repair` alone, and count the trials and their cost.
 
-usage: python benchmarks/repair_drift.py --base IMAGE [--again] [--folder DIR] [CASE...]
+usage: python benchmarks/repair_drift.py --base IMAGE [--again] [--dry-run] [--folder DIR] [CASE...]
 
 Each case is solved with `source = "pypi"` and then repaired with no GPU. IMAGE is in the engine, has Python
 3.11 and apt, and states no CUDA version, so that any torch suits it. A trial's overhead is all of its time
 but the command's: resolving, reading the index, the container, and swapping packages. With --again, each case
-is then rolled back and repaired a second time, to measure that overhead with the wheels cached.
+is then rolled back and repaired a second time, to measure that overhead with the wheels cached. --dry-run
+saves the disk that a second image with another torch would take.
 """
 
 import argparse
@@ -52,12 +53,13 @@ def measure(case: dict, folder: Path, args: argparse.Namespace) -> tuple[dict, l
     command = ("--no-gpu", "--network", "host", "--", "python", "-c", case["code"])
 
     started = time.monotonic()
-    result = envlock(folder, "repair", *command)
+    result = envlock(folder, "repair", *(["--dry-run"] if args.dry_run else []), *command)
     seconds = time.monotonic() - started
 
     warm = []
-    if args.again and result["written"]:
-        envlock(folder, "rollback")
+    if args.again:
+        if result["written"]:
+            envlock(folder, "rollback")
         warm = overheads(envlock(folder, "repair", "--dry-run", *command))
 
     limits = ", ".join(f"`{limit['requirement']}`" for limit in result["limits"])
@@ -72,6 +74,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--base", required=True)
     parser.add_argument("--again", action="store_true")
+    parser.add_argument("--dry-run", action="store_true")
     parser.add_argument("--folder", type=Path, help="keep the projects here")
     args = parser.parse_args()
     chosen = [case for case in CASES if case["id"] in args.cases or not args.cases]
@@ -82,7 +85,7 @@ def main() -> int:
         measured = [measure(case, (args.folder or Path(scratch)) / case["id"], args) for case in chosen]
 
     # A case that passed with no limit has shown nothing.
-    cured = sum(result["written"] for result, _ in measured)
+    cured = sum(result["verdict"] == "works" and bool(result["limits"]) for result, _ in measured)
     trials = median(len(result["trials"]) for result, _ in measured)
     print(f"\ncured {cured} of {len(chosen)}; the median repair took {trials:g} trials")
     if warm := [seconds for _, each in measured for seconds in each]:
