@@ -57,7 +57,10 @@ _IN_AN_EXCEPTION = (
     _Sign("missing-program", r"^\w+: (?P<name>ffmpeg|ffprobe) (?:was not found|is not installed|not found)"),
     _Sign("missing-file", r"^FileNotFoundError: .*No such file or directory: '(?P<name>[^']+)'"),
     _Sign("network", r"failure in name resolution|Name or service not known|Network is unreachable"),
-    _Sign("network", r"NameResolutionError|couldn't connect to 'http|LocalEntryNotFoundError"),
+    _Sign(
+        "network",
+        r"NameResolutionError|couldn't connect to 'http|LocalEntryNotFoundError|OfflineModeIsEnabled",
+    ),
     _Sign("missing-file", r"^FileNotFoundError"),
 )
 # These are looked for in the last lines of a program that printed no traceback.

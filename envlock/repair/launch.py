@@ -124,13 +124,18 @@ class Copier:
     def __init__(self, targets: Iterable[str], uid: int, gid: int) -> None:
         self._above_targets = {folder for target in targets for folder in Path(target).parents}
         self._ids = (uid, gid)
-        self._entries_left = _MOST_COPIED_ENTRIES
-        self._bytes_left = _MOST_COPIED_BYTES
+        self._entries_left = 0
+        self._bytes_left = 0
 
-    def copy(self, source: Path, target: Path) -> None:
+    def copy(self, source: Path, target: Path, writable: bool) -> None:
         """Put a file or a folder in place of what the image has there, as a mount would."""
+        self._entries_left = _MOST_COPIED_ENTRIES if writable else 0
+        self._bytes_left = _MOST_COPIED_BYTES if writable else 0
         target.parent.mkdir(parents=True, exist_ok=True)
-        if not source.is_dir():
+        if not (writable or os.path.lexists(target) or target in self._above_targets):
+            target.symlink_to(source)
+            return
+        if source.exists() and not source.is_dir():
             remove(target)
             self._copy_file(source, target)
             return
@@ -195,12 +200,13 @@ def main(order: dict[str, Any]) -> None:
     modules = module_owners(site)
 
     uid, gid = map(int, order["user"].split(":"))
-    copier = Copier(order["copies"], uid, gid)
-    for target, source in sorted(order["copies"].items()):
-        copier.copy(Path(source), Path(target))
+    copier = Copier([target for target, _, _ in order["mounts"]], uid, gid)
+    for target, source, writable in order["mounts"]:
+        copier.copy(Path(source), Path(target), writable)
     Path(order["workdir"]).mkdir(parents=True, exist_ok=True)
     os.setgid(gid)
     os.setuid(uid)
+    os.environ.update(order["env"])
 
     started = time.monotonic()
     code = run(order["command"], order["workdir"], order["seconds"])

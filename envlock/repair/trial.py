@@ -36,13 +36,14 @@ class OutOfTime(Exception):
 
 
 class Workplace(NamedTuple):
-    """What the command finds around it. It gets a copy of each of the `mounts`, and `user` is `uid:gid`.
+    """What the command finds around it. It gets a copy of each writable mount, and `user` is `uid:gid`.
 
     `options` are more of the engine's own, such as those that give the container a GPU.
     """
 
     command: Sequence[str]
     mounts: Sequence[Mount]
+    env: Mapping[str, str]
     workdir: str
     user: str
     options: Sequence[str]
@@ -86,7 +87,8 @@ def run_trial(
         "venv": VENV,
         "remove": [name for name in image.lock.packages if name in wheels or name not in lock.packages],
         "install": [[f"{_WHEELS}/{each.sha256}", f"{_BYTECODE}/{each.sha256}"] for each in wheels.values()],
-        "copies": {mount.target: original for original, mount in mounts.items()},
+        "mounts": sorted((mount.target, original, mount.writable) for original, mount in mounts.items()),
+        "env": {**_new_variables(image.lock, solved), **workplace.env},
         "user": workplace.user,
         "workdir": workplace.workdir,
         "command": workplace.command,
@@ -94,14 +96,17 @@ def run_trial(
     }
     options = [
         *workplace.options,
-        *(f"--env={name}={value}" for name, value in _new_variables(image.lock, solved).items()),
         "--user=0:0",
         bind(cache.folder, _WHEELS),
         bind(cache.bytecode, _BYTECODE, writable=True),
-        *(bind(mount.source, original) for original, mount in mounts.items()),
     ]
+    for original, mount in mounts.items():
+        # Where `run` would make a folder for results, the copy is an empty one.
+        if mount.is_volume or mount.source.exists():
+            options.append(Mount(mount.source, original, writable=False).option)
 
     # -I and -S keep the packages' own start-up hooks from running as root.
+    # The order may hold secrets, so it is no argument.
     launcher = [PYTHON, "-ISB", "-c", Path(launch.__file__).read_text()]
     ran = engine.run(
         image.info.id,

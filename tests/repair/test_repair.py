@@ -108,6 +108,21 @@ for path in ["data/large.bin", *glob.glob("/run/envlock/**/notes.txt", recursive
     assert not (drifted.folder / "model.pt").exists()
 
 
+def test_a_trial_gets_the_mounts_and_variables_of_run(drifted, tmp_path_factory, monkeypatch):
+    data = tmp_path_factory.mktemp("data")
+    (data / "train.csv").write_text("1,2")
+    table = f'[run]\nmounts = ["{data}:/data:ro", "{data}/results:/results"]\nenv = ["API_TOKEN"]\n[image]'
+    drifted.file.write_text(drifted.file.read_text().replace("[image]", table, 1))
+    monkeypatch.setenv("API_TOKEN", "hunter2-hunter2")
+    script = 'test "$(cat /data/train.csv) ${#API_TOKEN}" = "1,2 15" && touch /results/model.pt'
+
+    ran = drifted("repair", "--no-gpu", "--verbose", "--", "sh", "-c", script)
+
+    assert ran.code == 0, ran.out
+    assert "hunter2" not in ran.out + ran.err
+    assert [path.name for path in data.iterdir()] == ["train.csv"]
+
+
 def test_no_cure(drifted):
     exit_code, result = repair(drifted, "from calc import never", "--no-gpu")
 

@@ -9,13 +9,14 @@ from envlock.containers.entry import PROJECT, PYTHON, callers_ids, engine_is_rem
 from envlock.containers.gpu_access import NoGpu, find_gpu
 from envlock.containers.mounts import Mount
 from envlock.locking.inputs import pin_the_rest
-from envlock.model.errors import SurroundingsError
+from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.findings import Finding, note
 from envlock.probe.plan import ProbePlan, command_for
 from envlock.project import LockedProject
 from envlock.repair.additions import addition_for_module
 from envlock.repair.container_lab import Bench
 from envlock.repair.trial import Image, Workplace
+from envlock.system.cache import CacheFolder
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
 from envlock.validation.checks.code import unprovided
@@ -23,8 +24,14 @@ from envlock.validation.checks.packages import with_package_checks
 from envlock.validation.checks.user import plan_for
 from envlock.validation.code import ImportLine, by_module, import_lines
 from envlock.validation.local import run_probe
+from envlock.workflows.run.caches import with_caches
+from envlock.workflows.run.extras import Extras, Flags, extras_of
 from envlock.workflows.run.image import current_image
+from envlock.workflows.run.request import ONE_RANK_FOR_EACH_GPU
 from envlock.workflows.run.workspace import Workspace, workspace_of
+
+# Otherwise Hugging Face's client tries each download several times before it looks in its cache.
+_OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 
 class Prepared(NamedTuple):
@@ -54,14 +61,19 @@ def prepare(
     project = pinned_in_memory(on_disk, settings, progress)
     lines = [] if command else import_lines(project)
     workspace = workspace_of(project) if command else _as_validate_has_it(project)
+    extras = Extras(mounts=(), env={}, ports=(), env_files=())
+    if command:
+        extras = _as_run_has_them(project, progress)
+    extras = extras.below(workspace.mounts, {**_OFFLINE, **workspace.env})
+
     build = partial(_image_of, workspace, engine, network, settings, progress)
     image = build(project)
-
-    options = [*host_options(), *(f"--env={name}={value}" for name, value in workspace.env.items())]
     gpu = None if no_gpu else _gpu_options(engine, image.info, settings)
     findings = []
     if gpu is None:
         findings.append(_without_a_gpu(skips_smoke=not command and bool(project.spec.validate.smoke)))
+    elif command:
+        extras = extras.below((), ONE_RANK_FOR_EACH_GPU)
 
     if not command:
         plan = with_package_checks(plan_for(project.spec, project.lock, ()), project.spec, project.lock)
@@ -72,10 +84,11 @@ def prepare(
 
     workplace = Workplace(
         command=command,
-        mounts=workspace.mounts,
+        mounts=extras.mounts,
+        env={name: variable.value for name, variable in extras.env.items()},
         workdir=workspace.workdir,
         user=callers_ids(engine),
-        options=[*options, *(gpu or ())],
+        options=[*host_options(gpus_are_chosen="CUDA_VISIBLE_DEVICES" in extras.env), *(gpu or ())],
     )
     return Prepared(project, Bench(engine, image, workplace, build), gpu is not None, lines, findings)
 
@@ -97,6 +110,18 @@ def _image_of(
     project = pinned_in_memory(solved, settings, progress)
     _, info = current_image(project, workspace, engine, network, settings, progress)
     return Image(info, project.lock)
+
+
+def _as_run_has_them(project: LockedProject, progress: Progress) -> Extras:
+    """Return the mounts and variables of `[run]`, and the models that earlier runs have downloaded."""
+    extras = extras_of(project, Flags(), progress)
+    for mount in extras.mounts:
+        if not (mount.writable or mount.is_volume or mount.source.exists()):
+            message = f"there is no {mount.source} to mount at {mount.target}"
+            raise InputError(message, "correct the path, or make the folder")
+
+    # A kernel that one set has compiled could hide that another set cannot.
+    return with_caches(extras, project, CacheFolder.RUN.path, compiled=False)
 
 
 def _as_validate_has_it(project: LockedProject) -> Workspace:

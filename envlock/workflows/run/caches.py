@@ -30,13 +30,21 @@ class Cache(NamedTuple):
 
 
 def with_caches(
-    extras: Extras, project: LockedProject, own_folder: Path, *, use_the_hosts: bool = True
+    extras: Extras,
+    project: LockedProject,
+    own_folder: Path,
+    *,
+    use_the_hosts: bool = True,
+    compiled: bool = True,
 ) -> Extras:
-    """Add each cache that the user has not placed: the host's own if it exists, or one in `own_folder`."""
+    """Add each cache that the user has not placed: the host's own if it exists, or one in `own_folder`.
+
+    Without `compiled`, only the caches of downloads are added.
+    """
     mounts = []
     env = {}
     for cache in _caches():
-        if _is_placed(cache, extras, project):
+        if _is_placed(cache, extras, project) or (cache.is_compiled and not compiled):
             continue
 
         folder = own_folder / cache.name
