@@ -46,18 +46,22 @@ def on_host(mounts: Mapping[str, Path], target: str) -> Path | None:
 
 
 @contextmanager
-def mount_points(mounts: Sequence[Mount]) -> Iterator[None]:
-    """Make the mount points that lie in the host's folders, and remove them afterwards.
+def mount_points(mounts: Sequence[Mount], workdir: str = "/") -> Iterator[None]:
+    """Make the mount points and the working folder, where they lie in the host's folders, for a while.
 
-    The engine would make them too, but as root, and would leave them there.
+    The engine would make them too, but as root, and would leave them there even if they stay empty.
     """
+    # On a cluster, a source may exist only on the nodes.
+    here = [mount for mount in mounts if not mount.is_volume and mount.source.exists()]
     with ExitStack() as stack:
         for mount in mounts:
-            others = {other.target: other.source for other in mounts if other is not mount}
-            point = on_host(others, mount.target)
-            if point and point.is_absolute():
+            others = {other.target: other.source for other in here if other is not mount}
+            if point := on_host(others, mount.target):
                 is_folder = mount.is_volume or not mount.source.is_file()
                 stack.enter_context(_mount_point(point, is_folder=is_folder))
+
+        if start := on_host({mount.target: mount.source for mount in here}, workdir):
+            stack.enter_context(_mount_point(start, is_folder=True))
         yield
 
 

@@ -97,7 +97,7 @@ class ValidationRecord(NamedTuple):
     driver: Dotted | None = None
     gpus: Annotated[tuple[SeenGpu, ...], Key("Every GPU that the container saw.")] = ()
     access: Annotated[
-        str | None, Key("How the container got the GPU: gpus, cdi, devices or a scheduler.")
+        str | None, Key("How the container got the GPU: gpus, runtime, cdi, devices or a scheduler.")
     ] = None
     versions: Versions = Versions()
     libraries: Annotated[Mapping[str, str], Key("The file that was really loaded, by library.")] = EMPTY

@@ -42,6 +42,7 @@ def _files(cli):
         ([("train.py", "/app/")], None, {"/app/train.py": "train.py", "/workspace": "."}, "/workspace"),
         ([("src", "/workspace/src")], None, {"/workspace": "."}, "/workspace"),
         ([("src", "/app")], "/app", {"/app": "src", "/run/envlock/project": "."}, "/app"),
+        ([("src", "/opt/venv/lib/python3.12/site-packages/tqdm")], None, {"/workspace": "."}, "/workspace"),
         ([], "/", {"/run/envlock/project": "."}, "/run/envlock/project"),
         ([("src", "/usr/local/bin")], "/opt", {"/run/envlock/project": "."}, "/run/envlock/project"),
         (
@@ -93,6 +94,13 @@ def test_mount_points_in_the_hosts_folders_are_removed_unless_they_were_filled(c
         (src / "filled" / "new.txt").touch()
 
     assert sorted(path.name for path in src.iterdir()) == ["conf", "filled", "model.py"]
+
+
+def test_a_working_folder_that_only_the_image_has_is_made_for_the_caller(cli):
+    with mount_points([Mount(cli.folder / "src", "/app")], "/app/out"):
+        (cli.folder / "src" / "out" / "model.pt").touch()
+
+    assert (cli.folder / "src" / "out" / "model.pt").exists()
 
 
 def test_a_mount_point_stays_while_another_run_uses_it(cli):

@@ -80,7 +80,7 @@ def run_on_cluster(request: Request, placement: Placement) -> Finished:
         return printed
 
     request.progress(f'submitting {order.run} to the pool "{pool.name}"')
-    with mount_points(extras.mounts if placement.on == "slurm" else ()):
+    with mount_points(extras.mounts if placement.on == "slurm" else (), workspace.workdir):
         return printed._replace(exit_code=scheduler.follow(job, request.progress))
 
 

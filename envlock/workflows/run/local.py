@@ -58,7 +58,7 @@ def run_here(request: Request, network: str | None, gpus: Sequence[str]) -> Fini
 
     # The engine reads an env file itself. It takes the other hidden values from its own environment.
     hidden = {key: each.value for key, each in extras.env.items() if each.hidden and not each.file}
-    with mount_points(extras.mounts):
+    with mount_points(extras.mounts, workspace.workdir):
         return printed._replace(exit_code=engine.run_attached(arguments, hidden))
 
 

@@ -83,7 +83,12 @@ def _target_of(project: Project, copy: Copy) -> str:
 
 
 def _can_mount(project: Project, copy: Copy) -> bool:
-    return (project.folder / copy.from_).exists() and not _hides_the_system(_target_of(project, copy))
+    source = project.folder / copy.from_
+    target = _target_of(project, copy)
+    # A folder that is copied over an installed package patches it, and a mount would hide the rest.
+    if source.is_dir() and PurePosixPath(target).is_relative_to(VENV):
+        return False
+    return source.exists() and not _hides_the_system(target)
 
 
 def _hides_the_system(target: str) -> bool:
