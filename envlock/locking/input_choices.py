@@ -4,12 +4,13 @@ from envlock.containers.engine import Engine
 from envlock.image.base.config import is_stock
 from envlock.image.base.contents import BaseContents
 from envlock.image.base.fetch import contents_of, engine_name
-from envlock.image.inputs.apt import resolve_apt
+from envlock.image.inputs.apt import AptResolution, AptUpgrade, resolve_apt
+from envlock.image.inputs.apt_upgrades import move_only
 from envlock.image.inputs.pythons import fetch_python, find_python
 from envlock.image.inputs.stages import Wishes, needs_of, presumed_contents
 from envlock.image.inputs.uv import choose_installer
 from envlock.model.bases import Base
-from envlock.model.build_inputs import BuildInputs, Installer, Stage, StandalonePython
+from envlock.model.build_inputs import AptPackage, BuildInputs, Installer, Stage, StandalonePython
 from envlock.model.errors import InputError, Refusal, SurroundingsError
 from envlock.model.findings import error
 from envlock.model.identity import canonical_json, digest_of
@@ -45,9 +46,17 @@ def read_contents(
 
 def kept_inputs(previous: Lock | None, lock: Lock, upgrade: frozenset[str]) -> BuildInputs:
     """Return the earlier inputs, less those that are freed or that were for another image."""
-    if previous is None or "all" in upgrade or previous.platform != lock.platform:
+    if previous is None or previous.platform != lock.platform:
         return BuildInputs()
-    kept = previous.build._replace(uv=None) if "uv" in upgrade else previous.build
+
+    # While the base stays, so do the fixes to its packages: without them, an upgrade would take them back.
+    fixes = previous.build.apt_fixes if _pin(previous.base_facts) == _pin(lock.base_facts) else ()
+    if "all" in upgrade:
+        return BuildInputs(apt_fixes=fixes)
+
+    kept = previous.build._replace(apt_fixes=fixes)
+    if "uv" in upgrade:
+        kept = kept._replace(uv=None)
     if "python" in upgrade:
         kept = kept._replace(chosen_for="", python=None, builder_python=None)
     if "image" in upgrade or _pin(previous.base_facts) != _pin(lock.base_facts):
@@ -84,10 +93,12 @@ class InputChooser:
         self._offline = offline
         self._downloads = downloads
         self._days: list[str] = []
+        self._listed_today: set[AptPackage] = set()
         self.unavailable: list[str] = []
         self.gaps: list[SurroundingsError] = []
 
-    def choose(self, kept: BuildInputs) -> BuildInputs:
+    def choose(self, kept: BuildInputs, upgrade: AptUpgrade) -> BuildInputs:
+        """Return the inputs. `upgrade` is for the final image alone, since the builder is not shipped."""
         spec = self._project.spec
         lock = self._lock
         assert lock.python, "Python is chosen first"
@@ -99,17 +110,18 @@ class InputChooser:
         )
         key = _key(lock, wishes)
         uv = kept.uv or self._installer()
-        if kept.chosen_for == key and not kept.pending:
+        if kept.chosen_for == key and not kept.pending and not upgrade.is_asked_for:
             return kept._replace(uv=uv, pending=bool(self.gaps))
 
-        final = self._stage(lock.base_facts, wishes, kept.final)
+        final = self._stage(lock.base_facts, wishes, kept.final, upgrade)
         builder = Stage("builder")
         if image := lock.compiler_image:
             wishes = wishes._replace(compiles=True, standalone=bool(final.python), added=())
             builder = self._stage(
-                image, wishes, kept.builder._replace(python=final.python or kept.builder_python)
+                image, wishes, kept.builder._replace(python=final.python or kept.builder_python), AptUpgrade()
             )
 
+        days = self._snapshot_days(kept, {*final.apt, *builder.apt})
         return BuildInputs(
             uv=uv,
             chosen_for=key,
@@ -120,8 +132,22 @@ class InputChooser:
             builder_python=builder.python,
             builder_apt_wanted=builder.apt_wanted,
             builder_apt=builder.apt,
-            apt_snapshot=max(self._days, default=kept.apt_snapshot) if final.apt or builder.apt else None,
+            apt_snapshot=max(days, default=None),
+            apt_earlier_snapshots=tuple(days[1:]),
+            apt_fixes=final.apt_fixes,
         )
+
+    def _snapshot_days(self, kept: BuildInputs, packages: set[AptPackage]) -> list[str]:
+        """Return the days on which the archives held these packages, the latest first."""
+        if not packages:
+            return []
+        if not self._days or (kept.apt_days and packages == {*kept.apt, *kept.builder_apt}):
+            return list(kept.apt_days)
+
+        days = {max(self._days)}
+        if not packages <= self._listed_today:
+            days.update(kept.apt_days)
+        return sorted(days, reverse=True)
 
     def _installer(self) -> Installer | None:
         try:
@@ -130,24 +156,29 @@ class InputChooser:
             self.gaps.append(problem)
             return None
 
-    def _stage(self, base: Base, wishes: Wishes, kept: Stage) -> Stage:
+    def _stage(self, base: Base, wishes: Wishes, kept: Stage, upgrade: AptUpgrade) -> Stage:
         contents, problem = read_contents(
             base, self._lock, self._settings, self._progress, offline=self._offline
         )
         self.gaps += [problem] if problem else []
         needs = needs_of(base, contents, wishes, self._project.facts, stock=is_stock(base))
-        stage = Stage(
-            kept.name, self._python(wishes.python, kept.python) if needs.standalone else None, needs.apt
-        )
-        if needs.apt == kept.apt_wanted and (kept.apt or not needs.apt):
+        python = self._python(wishes.python, kept.python) if needs.standalone else None
+        fixes = tuple(name for name in kept.apt_fixes if name not in upgrade.pinned)
+        wanted = tuple(sorted({*needs.apt, *fixes}))
+        stage = Stage(kept.name, python, wanted, apt_fixes=fixes)
+
+        still_fits = wanted == kept.apt_wanted and bool(kept.apt or not wanted)
+        if upgrade.is_asked_for:
+            return self._upgraded(stage, base, wishes.added, upgrade, kept.apt if still_fits else None)
+        if still_fits:
             return stage._replace(apt=kept.apt)
+        if not wanted:
+            return stage
 
         try:
-            return self._with_apt(stage, base, wishes.added) if needs.apt else stage
+            return _with_apt(stage, self._ask_apt(stage, base, wishes.added, upgrade).packages)
         except SurroundingsError as problem:
-            message = (
-                f"{', '.join(needs.apt)} (apt, for {base.image}) cannot be pinned yet: {problem.message}"
-            )
+            message = f"{', '.join(wanted)} (apt, for {base.image}) cannot be pinned yet: {problem.message}"
             self.gaps.append(AptPending(message, problem.fix))
             return stage
 
@@ -167,7 +198,34 @@ class InputChooser:
             self.gaps.append(SurroundingsError(f"the catalog has no hash for {python.file}"))
         return python
 
-    def _with_apt(self, stage: Stage, base: Base, added: tuple[str, ...]) -> Stage:
+    def _upgraded(
+        self,
+        stage: Stage,
+        base: Base,
+        added: tuple[str, ...],
+        upgrade: AptUpgrade,
+        locked: tuple[AptPackage, ...] | None,
+    ) -> Stage:
+        """Return the stage with the freed packages at today's versions. Of the `locked`, the rest stay."""
+        today = self._ask_apt(stage, base, added, upgrade)
+        planned = {package.name for package in today.packages}
+        known = {*planned, *today.in_base, *(package.name for package in locked or ())}
+        if unknown := [name for name in upgrade.names if name not in known]:
+            raise InputError(f"the image has no apt package {unknown[0]}", "to add it, put it in image.apt")
+
+        packages = today.packages
+        if locked is not None and not upgrade.everything:
+            packages = move_only(upgrade.names, locked, today)
+
+        fixes = {*stage.apt_fixes, *planned.intersection(today.in_base)}.difference(upgrade.pinned)
+        stage = stage._replace(
+            apt_wanted=tuple(sorted({*stage.apt_wanted, *fixes})), apt_fixes=tuple(sorted(fixes))
+        )
+        return _with_apt(stage, packages)
+
+    def _ask_apt(
+        self, stage: Stage, base: Base, added: tuple[str, ...], upgrade: AptUpgrade
+    ) -> AptResolution:
         if self._offline:
             raise SurroundingsError("the distro's archive was not asked", "leave out --no-registry")
         if not (base.digest or base.local_id):
@@ -175,12 +233,17 @@ class InputChooser:
 
         engine = Engine.find(self._settings)
         image = engine_name(base, self._lock.platform, engine, self._settings, self._progress)
-        self._progress(f"asking apt for {', '.join(stage.apt_wanted)}")
+        self._progress(f"asking apt for {', '.join(stage.apt_wanted) or 'upgrades'}")
         try:
-            packages, day, unavailable = resolve_apt(stage.apt_wanted, image, engine, self._settings, added)
+            today = resolve_apt(stage.apt_wanted, image, engine, self._settings, added, upgrade)
         except InputError as problem:
             raise self._project.document.invalid(("image", "apt"), problem.message, problem.fix) from None
 
-        self.unavailable += unavailable
-        self._days += filter(None, [day])
-        return stage._replace(apt=packages, apt_wanted=stage.apt_wanted if packages else ())
+        self.unavailable += today.unavailable
+        self._days += filter(None, [today.day])
+        self._listed_today.update(today.packages)
+        return today
+
+
+def _with_apt(stage: Stage, packages: tuple[AptPackage, ...]) -> Stage:
+    return stage._replace(apt=packages, apt_wanted=stage.apt_wanted if packages else ())

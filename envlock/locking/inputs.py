@@ -7,6 +7,7 @@ from envlock.catalog.tables import Catalog
 from envlock.history.saving import save_replaced
 from envlock.image.base.config import is_stock
 from envlock.image.base.fetch import contents_of
+from envlock.image.inputs.apt import AptUpgrade
 from envlock.image.inputs.apt_files import archive_roots, fetch_debs
 from envlock.image.inputs.pythons import fetch_python
 from envlock.image.inputs.uv import fetch_installer
@@ -20,6 +21,7 @@ from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, error, gap, note, verdict_of, warning
 from envlock.model.lock import Lock
+from envlock.model.spec import Spec
 from envlock.model.wording import listed
 from envlock.project import LockedProject, Project
 from envlock.project.judging import judge_lock
@@ -33,22 +35,48 @@ Locked = tuple[Lock, tuple[Finding, ...]]
 def lock_build_inputs(project: Project, lock: Lock, previous: Lock | None, options: SolveOptions) -> Locked:
     """Return the lock with `build` filled in. What cannot be pinned from here is left pending.
 
-    What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python or uv.
+    What `previous` pinned is kept while it still fits, unless `upgrade` has all, image, python, uv or apt.
     """
     chooser = InputChooser(project, lock, options.settings, options.progress, offline=options.no_registry)
-    inputs = chooser.choose(kept_inputs(previous, lock, options.upgrade))
+    apt = _apt_upgrade(options, project.spec)
+    inputs = chooser.choose(kept_inputs(previous, lock, options.upgrade), apt)
     unavailable = chooser.unavailable
     if previous and inputs.chosen_for == previous.build.chosen_for:
         # apt was not asked again, so what it lacked then, it still lacks.
         unavailable = unavailable or [name for name in previous.runtime.lacking if name in lock.system]
 
     findings = [*map(_left_open, chooser.gaps), *_unavailable(unavailable, lock)]
+    if previous:
+        findings += _apt_unmoved(apt, previous.build, inputs)
     for base in filter(None, (lock.base_facts, lock.builder)):
         if base.local_id:
             message = f"{base.image} is pinned by its id in this machine's engine, and not in a registry"
             fix = "to build elsewhere, push it and solve again, or carry it with `envlock bundle`"
             findings.append(note("base-local", "image", message, fix))
     return _with_inputs(lock, inputs, unavailable), tuple(dict.fromkeys(findings))
+
+
+def _apt_upgrade(options: SolveOptions, spec: Spec) -> AptUpgrade:
+    """Return which apt packages `--upgrade apt` and `--upgrade apt:NAME` free."""
+    named = [text for text in sorted(options.upgrade) if text.startswith("apt:")]
+    return AptUpgrade(
+        everything="apt" in options.upgrade,
+        names=tuple(text.removeprefix("apt:") for text in named),
+        pinned=tuple(text.partition("=")[0] for text in spec.image.apt if "=" in text),
+    )
+
+
+def _apt_unmoved(upgrade: AptUpgrade, before: BuildInputs, after: BuildInputs) -> list[Finding]:
+    moved = {package.name for package in after.apt if package not in before.apt}
+    unmoved = [name for name in upgrade.names if name not in moved]
+    if upgrade.everything and not moved:
+        unmoved = ["the image's apt packages"]
+    if not unmoved:
+        return []
+    message = (
+        f"nothing newer was taken for {listed(unmoved)}: the archives have none, or it is pinned or held"
+    )
+    return [note("upgrade-blocked", "image", message)]
 
 
 def pin_the_rest(project: LockedProject, settings: Settings, progress: Progress = silent) -> Locked:
@@ -68,7 +96,7 @@ def pin_the_rest(project: LockedProject, settings: Settings, progress: Progress 
     if verdict_of(findings) == "fails":
         raise Refusal(*(finding for finding in findings if finding.severity == "error"))
     chooser = InputChooser(project, lock, settings, progress, downloads=True)
-    inputs = chooser.choose(kept_inputs(before, lock, frozenset()))
+    inputs = chooser.choose(kept_inputs(before, lock, frozenset()), AptUpgrade())
     if chooser.gaps:
         raise chooser.gaps[0]
 
@@ -120,7 +148,7 @@ def _archives(base: Base, lock: Lock, settings: Settings, progress: Progress) ->
     # NVIDIA's devel image has the sources of its base image, whose files are far fewer to read.
     alike = is_stock(base) and is_stock(lock.base_facts) and base.distro == lock.base.distro
     contents = contents_of(lock.base_facts if alike else base, lock.platform, settings, progress)
-    yield from archive_roots(contents.archives, lock.build.apt_snapshot, Catalog.load(), settings)
+    yield from archive_roots(contents.archives, lock.build.apt_days, Catalog.load(), settings)
 
 
 def _left_open(problem: SurroundingsError) -> Finding:

@@ -1,5 +1,6 @@
 """Read the values of `--upgrade`: what may move, and to which version."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
@@ -12,7 +13,7 @@ from envlock.model.versions import Dotted, parse_python
 from envlock.project import Project
 from envlock.project.stated import read_all_stated
 
-ELEMENTS = ("all", "gpu", "driver", "image", "torch", "python", "arch", "uv")
+ELEMENTS = ("all", "gpu", "driver", "image", "torch", "python", "arch", "uv", "apt")
 
 
 def read_upgrades(options: SolveOptions, project: Project) -> SolveOptions:
@@ -23,6 +24,11 @@ def read_upgrades(options: SolveOptions, project: Project) -> SolveOptions:
     known = _upgradable(project)
     names = set()
     for text in sorted(options.upgrade):
+        if text.partition(":")[0] == "apt":
+            _check_apt_upgrade(text, options)
+            names.add(text)
+            continue
+
         written, has_version, version = text.partition("==")
         name = canonical_name(written.strip())
         if name not in known:
@@ -34,6 +40,15 @@ def read_upgrades(options: SolveOptions, project: Project) -> SolveOptions:
     return options.freeing(*names)
 
 
+def _check_apt_upgrade(text: str, options: SolveOptions) -> None:
+    if not re.fullmatch(r"apt(:[a-z0-9][a-z0-9+.-]+)?", text):
+        fix = "write it as in apt:libssl3; to hold a package to a version, put NAME=VERSION in image.apt"
+        raise InputError(f"{text!r} does not name an apt package", fix)
+    if options.stack_only or options.no_registry:
+        message = f"`--upgrade {text}` has to ask the distro's archive"
+        raise InputError(message, "leave out --no-registry and --stack-only")
+
+
 def _upgradable(project: Project) -> set[str]:
     names = {*ELEMENTS, *map(requirement_name, read_all_stated(project).packages)}
     if lock := project.document.lock:
@@ -43,7 +58,9 @@ def _upgradable(project: Project) -> set[str]:
 
 
 def _unknown_name(text: str, name: str, known: Collection[str]) -> InputError:
-    fix = "name a locked package, torch, python, image or all; to move to one version, write NAME==VERSION"
+    fix = (
+        "name a locked package, torch, python, image, apt or all; to move to one version, write NAME==VERSION"
+    )
     if not any(sign in name for sign in "<>=~") and (near := get_close_matches(name, known, n=1)):
         fix = f'did you mean "{near[0]}"?'
     return InputError(f"{text!r} cannot be upgraded", fix)

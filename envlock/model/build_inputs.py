@@ -59,6 +59,7 @@ class Stage(NamedTuple):
     python: StandalonePython | None = None
     apt_wanted: tuple[str, ...] = ()
     apt: tuple[AptPackage, ...] = ()
+    apt_fixes: tuple[str, ...] = ()
 
     @property
     def python_path(self) -> str:
@@ -93,10 +94,25 @@ class BuildInputs(NamedTuple):
     ] = ()
     builder_apt: Annotated[tuple[AptPackage, ...], Key("The same, for the build stage.")] = ()
     apt_snapshot: Annotated[Day | None, Key("A day on which the archive held these packages.")] = None
+    apt_earlier_snapshots: Annotated[
+        tuple[Day, ...], Key("The same, for those that stayed when others were upgraded.")
+    ] = ()
+    apt_fixes: Annotated[tuple[AptName, ...], Key("The base's own packages that were upgraded.")] = ()
+
+    @property
+    def apt_days(self) -> tuple[str, ...]:
+        """The days whose snapshots together hold all locked packages, the latest first."""
+        return (self.apt_snapshot, *self.apt_earlier_snapshots) if self.apt_snapshot else ()
 
     @property
     def final(self) -> Stage:
-        return Stage(name="final", python=self.python, apt_wanted=self.apt_wanted, apt=self.apt)
+        return Stage(
+            name="final",
+            python=self.python,
+            apt_wanted=self.apt_wanted,
+            apt=self.apt,
+            apt_fixes=self.apt_fixes,
+        )
 
     @property
     def builder(self) -> Stage:

@@ -1,12 +1,12 @@
 #!/bin/sh
 # Install the apt packages that /run/step/debs.txt lists. Each is taken from beside that list, else from the
 # engine's cache, else from the base's archives or their snapshots; and each must have its locked hash.
-# usage: apt.sh [--root=FOLDER] [SNAPSHOT_DAY]
+# usage: apt.sh [--root=FOLDER] [SNAPSHOT_DAY]...
 set -eu
 
 root=
 case ${1:-} in --root=*) root=${1#--root=}; shift ;; esac
-day=${1:-}
+days=$*
 cache=$root/var/cache/envlock
 work=$root/tmp/envlock-apt
 
@@ -32,9 +32,11 @@ list_archives() {
     echo "$own" | grep -E "$distro" || true
     echo "$own" | grep -Ev "$distro" || true
     # A distro keeps its snapshots in the domain of its archive.
-    [ -z "$day" ] || echo "$own" | sed -nE \
-        -e "s,^https?://[^/]*\\.(debian\\.[a-z]+)/(debian[a-z-]*)\$,http://snapshot.\\1/archive/\\2/$day,p" \
-        -e "s,^https?://[^/]*\\.(ubuntu\\.[a-z]+)/ubuntu[a-z-]*\$,https://snapshot.\\1/ubuntu/$day,p"
+    for day in $days; do
+        echo "$own" | sed -nE \
+            -e "s,^https?://[^/]*\\.(debian\\.[a-z]+)/(debian[a-z-]*)\$,http://snapshot.\\1/archive/\\2/$day,p" \
+            -e "s,^https?://[^/]*\\.(ubuntu\\.[a-z]+)/ubuntu[a-z-]*\$,https://snapshot.\\1/ubuntu/$day,p"
+    done
 }
 
 # usage: has_hash FILE SHA256

@@ -188,9 +188,9 @@ def test_python_comes_from_a_mirror_or_a_folder_by_hash(tmp_path):
 def test_snapshots_are_looked_for_beside_a_distros_archive_only(facts):
     live = ["http://ports.ubuntu.example/ubuntu-ports", "https://vendor.example/ubuntu"]
     days = [f"https://snapshot.ubuntu.example/ubuntu/{day}T000000Z" for day in ("20250301", "20250228")]
-    assert archive_roots(live, "2025-02-28", facts, Settings()) == [*live, *days]
+    assert archive_roots(live, ["2025-02-28"], facts, Settings()) == [*live, *days]
     mirrored = archive_roots(
-        ["http://a.example/debian-security"], "2025-02-28", facts, Settings(apt_mirror="http://m/d/")
+        ["http://a.example/debian-security"], ["2025-02-28"], facts, Settings(apt_mirror="http://m/d/")
     )
     assert mirrored == ["http://m/d", "http://m/d-security"]
 

@@ -27,7 +27,7 @@ def sha256(data):
 
 @pytest.mark.parametrize("mirror", [None, "http://mirror.example/ubuntu"])
 def test_the_distro_is_asked_first_and_its_snapshots_last(facts, mirror):
-    roots = archive_roots([VENDOR, UBUNTU], "2025-02-28", facts, Settings(apt_mirror=mirror))
+    roots = archive_roots([VENDOR, UBUNTU], ["2025-02-28"], facts, Settings(apt_mirror=mirror))
 
     assert roots == [mirror or UBUNTU, VENDOR, *SNAPSHOTS]
 

@@ -15,6 +15,7 @@ class Archive(Server):
         super().__init__()
         self.folder = folder
         self.packages = {}
+        self.release = "Date: Sat, 01 Mar 2025 10:00:00 UTC"
         self.root = f"{self.url}/debian"
         self.sources = sources_for(self.root)
 
@@ -41,7 +42,7 @@ class Archive(Server):
         files = {path: data for _, path, data in self.packages.values()}
         files |= {
             "Packages": listing,
-            "Release": f"Date: Sat, 01 Mar 2025 10:00:00 UTC\nSHA256:\n{sums}\n".encode(),
+            "Release": f"{self.release}\nSHA256:\n{sums}\n".encode(),
         }
         data = files.get(re.sub(r"^/debian/(\./)?", "", asked.path))
         return Answer(404) if data is None else Answer(200, data)

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from email.utils import parsedate
 from pathlib import Path
@@ -28,6 +28,15 @@ apt-get update -qq </dev/null || [ -n "$(ls /var/lib/apt/lists | grep Packages)"
 for name in $optional; do
     if apt-cache show "$name" 2>/dev/null | grep -q ^Filename || apt-get install -s "$name" >/dev/null 2>&1
     then set -- "$@" "$name"; else echo "Unavailable: $name"; echo; fi
+done
+
+# Only the distro's own fixes are taken unasked. Another archive, such as NVIDIA's, would move CUDA.
+[ -z "$fix_all" ] || fixes="$fixes $(apt-get upgrade --simulate -q --with-new-pkgs </dev/null |
+    sed -nE 's/^Inst ([^ :]+) \[[^]]*\] \([^ ]+ (.*, )?(Debian|Ubuntu).*/\1/p')"
+for name in $fixes; do
+    dpkg-query -W -f '${{Status}}' "$name" 2>/dev/null | grep -q ' installed' || continue
+    echo "Installed: $name"; echo
+    case " $pinned " in *" $name "*) ;; *) set -- "$@" "$name" ;; esac
 done
 
 # A package that the base holds stays at its version, unless another version is asked for.
@@ -55,25 +64,56 @@ grep -hs '^Date:' /var/lib/apt/lists/*Release || true
 """
 
 
+class AptUpgrade(NamedTuple):
+    """The packages that are to move: `names`, or `everything`. Of the base's, the `pinned` ones stay."""
+
+    everything: bool = False
+    names: tuple[str, ...] = ()
+    pinned: tuple[str, ...] = ()
+
+    @property
+    def is_asked_for(self) -> bool:
+        return self.everything or bool(self.names)
+
+
 class AptResolution(NamedTuple):
-    """`day` is when the archives last changed."""
+    """`day` is when the archives last changed. `control` has each package's fields, such as Depends.
+
+    `in_base` are those of the packages to upgrade that the image holds already.
+    """
 
     packages: tuple[AptPackage, ...]
     day: str | None
     unavailable: tuple[str, ...]
+    control: Mapping[str, Mapping[str, str]]
+    in_base: tuple[str, ...]
 
 
 def resolve_apt(
-    wanted: Sequence[str], image: str, engine: Engine, settings: Settings, optional: Sequence[str] = ()
+    wanted: Sequence[str],
+    image: str,
+    engine: Engine,
+    settings: Settings,
+    optional: Sequence[str] = (),
+    upgrade: AptUpgrade | None = None,
 ) -> AptResolution:
     """Return what installing `wanted` would add to an image. `InputError` if apt finds no way to.
 
     Those of them that are `optional` are left out if the archives lack them.
     """
     required = [name for name in wanted if name not in optional]
-    names = f"set -- {shlex.join(required)}; optional={shlex.quote(' '.join(set(wanted) & set(optional)))}"
+    upgrade = upgrade or AptUpgrade()
+    variables = {
+        "optional": " ".join(set(wanted) & set(optional)),
+        "fix_all": "yes" if upgrade.everything else "",
+        "fixes": " ".join(upgrade.names),
+        "pinned": " ".join(upgrade.pinned),
+    }
+    arguments = [f"set -- {shlex.join(required)}"]
+    arguments += [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+
     # The script goes in on standard input, so that a mirror's password is in no command line or container.
-    script = "\n".join((*_preamble(settings), names, _SCRIPT))
+    script = "\n".join((*_preamble(settings), *arguments, _SCRIPT))
     ran = engine.run(
         image,
         ["sh"],
@@ -100,12 +140,14 @@ def resolve_apt(
     if ran.code:
         raise SurroundingsError(f"apt did not run in the base: {redact(ran.complaint)}")
 
-    found = {fields["Package"]: _package(fields) for fields in paragraphs(ran.out) if "Filename" in fields}
+    control = {fields["Package"]: fields for fields in paragraphs(ran.out) if "Filename" in fields}
     days = (date(*day[:3]) for text in re.findall(r"(?m)^Date: (.*)", ran.out) if (day := parsedate(text)))
     return AptResolution(
-        tuple(sorted(found.values())),
-        max(map(date.isoformat, days), default=None),
-        tuple(sorted(re.findall(r"(?m)^Unavailable: (.+)", ran.out))),
+        packages=tuple(sorted(map(_package, control.values()))),
+        day=max(map(date.isoformat, days), default=None),
+        unavailable=tuple(sorted(re.findall(r"(?m)^Unavailable: (.+)", ran.out))),
+        control=control,
+        in_base=tuple(re.findall(r"(?m)^Installed: (.+)", ran.out)),
     )
 
 

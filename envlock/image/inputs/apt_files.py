@@ -19,11 +19,13 @@ from envlock.system.settings import Settings
 _DISTRO_ARCHIVE = rf"^{DISTRO_ROOT}(?=(-security)?$)"
 
 
-def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settings: Settings) -> list[str]:
+def archive_roots(
+    archives: Iterable[str], days: Sequence[str], facts: Facts, settings: Settings
+) -> list[str]:
     """Return where to look for a package, in order.
 
     The distro's archives or their mirror come first, since they have most packages. Other archives follow,
-    and last the snapshots around the locked day, which alone keep superseded versions.
+    and last the snapshots around the locked days, which alone keep superseded versions.
     """
     own = sorted(archives, key=lambda root: not re.match(_DISTRO_ARCHIVE, root))
     live = own
@@ -32,13 +34,15 @@ def archive_roots(archives: Iterable[str], day: str | None, facts: Facts, settin
         live = [mirror, *(re.sub(_DISTRO_ARCHIVE, lambda _: mirror, root) for root in own)]
 
     services = [service for root in own for service in _snapshots_of(root, facts)]
-    snapshots = [f"{service}/{on:%Y%m%d}T000000Z" for on in _days_around(day) for service in services]
+    snapshots = [
+        f"{service}/{on:%Y%m%d}T000000Z" for day in days for on in _days_around(day) for service in services
+    ]
     return list(dict.fromkeys((*live, *snapshots)))
 
 
-def _days_around(day: str | None) -> list[date]:
+def _days_around(day: str) -> list[date]:
     try:
-        return [date.fromisoformat(day or "") + timedelta(days) for days in (1, 0)]
+        return [date.fromisoformat(day) + timedelta(days) for days in (1, 0)]
     except (ValueError, OverflowError):
         return []
 

@@ -107,7 +107,7 @@ def _variables(
         "indexes": [*steps.indexes_of(lock), *(source.index_name for source in lock.extensions.sources)],
         "links": " ".join(place for place in lock.find_links if "://" in place),
         "epoch": EPOCH,
-        "snapshot": _snapshot_of(lock),
+        "snapshot": _snapshots_of(lock),
         "base": _name_after_from(lock.base_facts, images, origins.registry),
         "builder": builder or ("base" if lock.compiler_image else None),
         "python": python,
@@ -149,10 +149,10 @@ def _name_after_from(base: Base, images: Mapping[str, str], hub: str) -> str:
     return with_host(pinned_name(base), hub)
 
 
-def _snapshot_of(lock: Lock) -> str:
-    """Return the name of a snapshot of the apt archive that has the locked packages."""
-    day = lock.build.apt_snapshot
-    return f"{date.fromisoformat(day) + timedelta(days=1):%Y%m%d}T000000Z" if day else ""
+def _snapshots_of(lock: Lock) -> str:
+    """Return the names of the snapshots of the apt archive that have the locked packages."""
+    days = [date.fromisoformat(day) + timedelta(days=1) for day in lock.build.apt_days]
+    return " ".join(f"{day:%Y%m%d}T000000Z" for day in days)
 
 
 def finish_arguments(spec: Spec, lock: Lock) -> list[str]:
