@@ -17,6 +17,7 @@ from envlock.explain.breakage import breakage_in
 from envlock.model.errors import SurroundingsError
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
+from envlock.model.secrets import HIDDEN
 from envlock.probe.plan import STAGE_MARKER
 from envlock.project import LockedProject
 from envlock.repair import launch
@@ -29,6 +30,8 @@ _BYTECODE = "/run/envlock/bytecode"
 _ORIGINALS = "/run/envlock/originals"
 _READ_OUTPUT = 200_000
 _SECONDS_TO_START = 60
+# A value such as 1 or `true` is no secret, and hiding it would garble the traceback.
+_SHORTEST_SECRET = 8
 
 
 class OutOfTime(Exception):
@@ -39,6 +42,7 @@ class Workplace(NamedTuple):
     """What the command finds around it. It gets a copy of each writable mount, and `user` is `uid:gid`.
 
     `options` are more of the engine's own, such as those that give the container a GPU.
+    `secrets` are the values in `env` that must appear in no message, even if the command prints them.
     """
 
     command: Sequence[str]
@@ -47,6 +51,7 @@ class Workplace(NamedTuple):
     workdir: str
     user: str
     options: Sequence[str]
+    secrets: Sequence[str] = ()
 
 
 class Image(NamedTuple):
@@ -123,7 +128,12 @@ def run_trial(
     report = json.loads(ran.out.removeprefix(launch.MARKER))
     if report["code"] is None:
         raise OutOfTime
-    return _read_output(ran.err, report, is_exact=_is_exact(image.lock, lock))
+
+    printed = ran.err
+    for secret in workplace.secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            printed = printed.replace(secret, HIDDEN)
+    return _read_output(printed, report, is_exact=_is_exact(image.lock, lock))
 
 
 def _read_output(printed: str, report: Mapping[str, Any], is_exact: bool) -> Finished:

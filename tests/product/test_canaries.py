@@ -268,6 +268,7 @@ def test_no_secret_reaches_anything_that_envlock_writes(site, engine, registry, 
         site("bundle", *flags)
         site("sbom", *flags)
         site("report", *flags)
+        site("repair", "--no-gpu", *flags, "--", "true")
     site("build", "--prepare", str(site.user / "prepared"))
     tag = json.loads(built)["tag"]
 

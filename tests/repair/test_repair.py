@@ -114,11 +114,12 @@ def test_a_trial_gets_the_mounts_and_variables_of_run(drifted, tmp_path_factory,
     table = f'[run]\nmounts = ["{data}:/data:ro", "{data}/results:/results"]\nenv = ["API_TOKEN"]\n[image]'
     drifted.file.write_text(drifted.file.read_text().replace("[image]", table, 1))
     monkeypatch.setenv("API_TOKEN", "hunter2-hunter2")
-    script = 'test "$(cat /data/train.csv) ${#API_TOKEN}" = "1,2 15" && touch /results/model.pt'
+    code = "import os; assert open('/data/train.csv').read() == '1,2'; open('/results/model.pt', 'w')\n"
+    code += "open(os.environ['API_TOKEN'])"
 
-    ran = drifted("repair", "--no-gpu", "--verbose", "--", "sh", "-c", script)
+    ran = drifted("repair", "--no-gpu", "--verbose", "--", "python", "-c", code)
 
-    assert ran.code == 0, ran.out
+    assert "No such file or directory: '***'" in ran.out
     assert "hunter2" not in ran.out + ran.err
     assert [path.name for path in data.iterdir()] == ["train.csv"]
 

@@ -89,6 +89,7 @@ def prepare(
         workdir=workspace.workdir,
         user=callers_ids(engine),
         options=[*host_options(gpus_are_chosen="CUDA_VISIBLE_DEVICES" in extras.env), *(gpu or ())],
+        secrets=list(extras.hidden.values()),
     )
     return Prepared(project, Bench(engine, image, workplace, build), gpu is not None, lines, findings)
 
