@@ -43,6 +43,7 @@ class Cause(NamedTuple):
     line: Annotated[int, Key("Where the log shows it.")] = 0
     evidence: Annotated[str, Key("What the log says there.")] = ""
     pool: str | None = None
+    subject: Annotated[str | None, Key("The locked package that is to blame, where one is.")] = None
 
     @property
     def finding(self) -> Finding:
@@ -53,6 +54,7 @@ class Cause(NamedTuple):
             message=self.message,
             fix=self.fix,
             pool=self.pool,
+            subject=self.subject,
         )
 
 

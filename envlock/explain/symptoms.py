@@ -1,35 +1,45 @@
 """Finding the catalog's symptoms in a log."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from envlock.explain.clues import Clues, error_numbers
 from envlock.explain.guesses import guesses
+from envlock.explain.python_faults import PythonFault, python_fault
 from envlock.explain.text import Passage, find_wording, passages
 from envlock.model.errors import InputError, suggest
 from envlock.model.facts import Facts
-from envlock.model.tables.errors import ErrorWording, Symptom
+from envlock.model.tables.errors import ErrorWording, Strength, Symptom
 
 _NEARBY = 30  # lines
 
 
 class Sighting(NamedTuple):
-    """The first place where a symptom shows."""
+    """The first place where a symptom shows. It has a `fault` if it is an exception of a known kind."""
 
     symptom: Symptom
     line: int
     text: str
+    fault: PythonFault | None = None
 
 
-def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues]:
-    """Return the symptoms in the log's order, and what it says of the machine."""
+def read_log(
+    chunks: Iterable[str], facts: Facts, own_modules: Collection[str] = ()
+) -> tuple[list[Sighting], Clues]:
+    """Return the symptoms in the log's order, and what it says of the machine.
+
+    `own_modules` are the team's top-level modules, for which no package is blamed.
+    """
     symptoms = {row.name: row for row in facts.table(Symptom)}
     wordings = [(_named(row.symptom, symptoms), row.wording) for row in facts.table(ErrorWording)]
     numbers = {symptom.number: symptom for symptom in symptoms.values() if symptom.number}
     seen: dict[str, Sighting] = {}
     clues = Clues()
-    passage = Passage("", 1)
+    # The last passage may be a short one, so the final exception is looked for in the one before it too.
+    ending = deque([Passage("", 1)], maxlen=2)
     for passage in passages(chunks):
+        ending.append(passage)
         clues.read(passage)
         spans = [
             (span, symptom)
@@ -41,13 +51,22 @@ def read_log(chunks: Iterable[str], facts: Facts) -> tuple[list[Sighting], Clues
             if symptom.name not in seen:
                 seen[symptom.name] = _sighting(symptom, passage, *span)
 
-    if not seen:
-        found = guesses(passage, facts)
-        return [
-            Sighting(Symptom(name="", strength="guess", causes=causes, overrides=(), number=""), at, text)
-            for causes, at, text in found
-        ], clues
-    return [each for each in seen.values() if each.symptom.causes and not _silenced(each, seen)], clues
+    if seen:
+        sightings = [each for each in seen.values() if each.symptom.causes and not _silenced(each, seen)]
+    else:
+        found = guesses(ending[-1], facts)
+        sightings = [Sighting(_unnamed("guess", causes), at, text) for causes, at, text in found]
+
+    faults = (python_fault(passage, own_modules, facts) for passage in reversed(ending))
+    fault = next(filter(None, faults), None)
+    # The catalog knows more of a message that it has a wording for.
+    if fault and not any(0 <= each.line - fault.line <= _NEARBY for each in seen.values()):
+        sightings.append(Sighting(_unnamed("failure", (fault.code,)), fault.line, fault.text, fault))
+    return sightings, clues
+
+
+def _unnamed(strength: Strength, causes: tuple[str, ...]) -> Symptom:
+    return Symptom(name="", strength=strength, causes=causes, overrides=(), number="")
 
 
 def _silenced(sighting: Sighting, seen: dict[str, Sighting]) -> bool:

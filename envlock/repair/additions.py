@@ -1,9 +1,9 @@
 """The package that the catalog names for a module, a library or a program that an image lacks."""
 
 from envlock.explain.breakage import Breakage
+from envlock.explain.python_faults import home_of, package_of_program
 from envlock.locking.completion.system import apt_package_of
 from envlock.model.requirement import requirement_name
-from envlock.model.tables.image import ModuleHome, SystemProgram
 from envlock.project import LockedProject
 from envlock.repair.lab import Limit
 
@@ -17,8 +17,7 @@ def addition_for(breakage: Breakage, project: LockedProject) -> Limit | None:
     if breakage.kind == "missing-library" and breakage.name:
         package = apt_package_of(breakage.name, project.lock.base.distro, project.facts)
     elif breakage.kind == "missing-program":
-        rows = project.facts.table(SystemProgram)
-        package = next((row.package for row in rows if row.program == breakage.name), None)
+        package = package_of_program(breakage.name, project.facts)
 
     if package is None or project.spec.image.system == "manual":
         return None
@@ -26,8 +25,8 @@ def addition_for(breakage: Breakage, project: LockedProject) -> Limit | None:
 
 
 def addition_for_module(module: str, project: LockedProject) -> Limit | None:
-    for row in project.facts.table(ModuleHome):
-        if f"{module}.".startswith(f"{row.module}."):
-            reason = f"it holds {row.module}, which nothing else provided"
-            return Limit(row.requirement, requirement_name(row.requirement), "python.packages", reason)
-    return None
+    home = home_of(module, project.facts)
+    if home is None:
+        return None
+    reason = f"it holds {home.module}, which nothing else provided"
+    return Limit(home.requirement, requirement_name(home.requirement), "python.packages", reason)

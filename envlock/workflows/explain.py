@@ -4,19 +4,26 @@ import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated, NamedTuple
 
 from envlock.catalog.tables import Catalog
 from envlock.explain.causes import Cause, causes_of
 from envlock.explain.clues import Clues
+from envlock.explain.particulars import Earlier, LockedVersions, with_particulars
 from envlock.explain.symptoms import read_log
-from envlock.lockfile.disk import DEFAULT_FILE
+from envlock.history.points import Points
+from envlock.lockfile.disk import DEFAULT_FILE, document_or_none
+from envlock.lockfile.document import Document
 from envlock.model.codec import Key
-from envlock.model.errors import InputError
+from envlock.model.errors import EnvlockError, InputError
 from envlock.model.facts import Facts
 from envlock.model.findings import Finding, Verdict
 from envlock.model.hardware import Gpu, Host
+from envlock.model.packages import canonical_name
 from envlock.model.stack import Stack
 from envlock.project import STATE_DIR, File, Project
 from envlock.rules.names.stack import stack_from
@@ -26,6 +33,7 @@ from envlock.workflows.snapshot import read_snapshots
 MAX_BYTES = 256 * 2**20
 _CHUNK = 2**20
 _MOST_GUESSES = 3
+_MOST_POINTS = 10
 _TOO_LARGE = (
     f"the log is larger than the limit of {MAX_BYTES // 2**20} MiB",
     "pass the part around the first error, such as `tail -c 100M LOG | envlock explain -`",
@@ -72,13 +80,21 @@ def explain(
     if snapshot:
         stacks["snapshot"] = _of_snapshot(snapshot, facts)
 
-    sightings, clues = read_log(_chunks(log), facts)
+    sightings, clues = read_log(_chunks(log), facts, _own_modules(project))
     if not sightings:
         return Explanation(verdict="unknown", findings=(), causes=(), given=())
     locked = _of_project(project) if project else Stack()
     stack, given = _merged({**stacks, "log": _of_clues(clues, locked, facts), "lock": locked})
     causes = _with_checked_fix(causes_of(sightings, stack, facts), stack, facts)
-    guessed = sightings[0].symptom.strength == "guess" and causes[0].confidence != "confirmed"
+
+    fault = next((each.fault for each in sightings if each.fault), None)
+    versions = LockedVersions(
+        _versions_in(project.document if project else None), partial(_earlier_version, project)
+    )
+    causes = tuple(with_particulars(cause, fault, versions, facts) for cause in causes)
+
+    only_guesses = all(each.symptom.strength == "guess" for each in sightings)
+    guessed = only_guesses and causes[0].confidence != "confirmed"
     causes = causes[:_MOST_GUESSES] if guessed else causes
     return Explanation(
         verdict="unknown" if guessed else "fails",
@@ -98,6 +114,38 @@ def _with_checked_fix(causes: tuple[Cause, ...], stack: Stack, facts: Facts) -> 
         return causes
     fix = ", or ".join(repair.description for repair in nearest_stacks(stack, facts))
     return (first._replace(fix=fix or first.fix), *causes[1:])
+
+
+def _own_modules(project: Project | None) -> set[str]:
+    """Return the names under which the project's own files and folders could be imported."""
+    if project is None:
+        return set()
+    folder = project.path.parent
+    names = {path.stem for pattern in ("*.py", "src/*.py") for path in folder.glob(pattern)}
+    names |= {path.parent.name for pattern in ("*/*.py", "src/*/*.py") for path in folder.glob(pattern)}
+    # A folder may have the name of the package that it holds settings or scripts for.
+    return {name for name in names if canonical_name(name) not in _versions_in(project.document)}
+
+
+def _versions_in(document: Document | None) -> dict[str, str]:
+    if document is None or document.lock is None:
+        return {}
+    return {name: package.version for name, package in document.lock.packages.items()}
+
+
+def _earlier_version(project: Project | None, package: str) -> Earlier | None:
+    """Return the other version that a package had at the latest of the last few rollback points."""
+    if project is None:
+        return None
+    today = _versions_in(project.document).get(package)
+    points = Points(project.path.parent / STATE_DIR, project.path.name)
+    # A damaged point must not stand between the user and the explanation.
+    with suppress(EnvlockError):
+        for _, point in islice(points.lineage(), _MOST_POINTS):
+            version = _versions_in(document_or_none(point.text, point.file, project.path)).get(package)
+            if version and version != today:
+                return Earlier(version, point.name)
+    return None
 
 
 def _chunks(log: str | Path | IO[bytes]) -> Iterator[str]:

@@ -66,7 +66,7 @@ def test_an_error_number_alone_is_enough(cli, number, code):
         "HTTP Error 500: Internal Server Error\ncurl: (35) SSL connect error\nexit code 100",
         "make: *** [cuda_kernel.o] Error 2\nCUDA available: True, status code 200",
         "CUDA error 2090, cudaMalloc returned 3500",
-        "ModuleNotFoundError: No module named 'yaml'",
+        "ModuleNotFoundError: No module named 'our_tools'",
         "ERROR: No matching distribution found for requests==99",
         "ImportError: libours.so.1: cannot open shared object file: No such file or directory",
         "ImportError: _ssl.cpython-311-x86_64-linux-gnu.so: undefined symbol: EVP_sha1",

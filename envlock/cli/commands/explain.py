@@ -63,7 +63,7 @@ def _log(argument: str | None) -> str | Path | IO[bytes]:
 
 def show(result: Explanation, out: Output) -> None:
     if not result.causes:
-        out.line("cannot tell: the log holds no known message about GPUs, CUDA or their packages")
+        out.line("cannot tell: the log holds no known message about GPUs, CUDA or Python packages")
         out.line("If it is cut short, pass all of it: the cause often stands far above the last error.")
         return
     if result.verdict == "unknown":

@@ -1,0 +1,1 @@
+from tests.support.upgrades import releases_index as releases_index
