@@ -22,20 +22,20 @@ from envlock.cli.output import Output, error_report
 from envlock.model.errors import EnvlockError, InputError, SurroundingsError, suggest
 
 GROUPS = {
-    "make an image": {
-        "init": "write a first file, from flags, this host or what you already have",
-        "solve": "choose the base, torch build, arch list and packages, and lock them",
+    "the main commands, in order": {
+        "init": "write env.lock.toml, from a repository, a Dockerfile, this host or flags",
+        "solve": "choose the base image, torch and packages for your GPUs, and lock them",
+        "repair": "if your code fails, find the limits on packages that make it run",
         "build": "build the image",
-        "validate": "prove the image, inside a container, on a GPU",
-        "repair": "find the limits on packages that make your code run, and write them",
-        "render": "write the Dockerfile and hashed requirements",
+        "validate": "try the image on a GPU",
+        "run": "run a command or a shell in the image",
     },
     "every day": {
-        "run": "run a command or a shell in the image, on the GPU",
         "sync": "make a local venv of the locked packages, for an editor or a laptop",
         "add": "add packages, and solve",
         "remove": "remove packages, and solve",
         "why": "say what brings a package in, and what holds its version",
+        "render": "write the Dockerfile and hashed requirements",
     },
     "upgrade and return": {
         "outdated": "show what is newer, and what stands in the way",
@@ -47,15 +47,15 @@ GROUPS = {
         "promote": "advance the image to canary, pool or fleet, on evidence",
     },
     "find out": {
-        "check": "judge a stack given by flags, or the lock",
+        "check": "look for conflicts between a GPU, a driver and torch, or in the lock",
         "explain": "find the causes of an error message or a log",
         "inspect": "show the GPU code in a binary, wheel, environment or image",
         "can": "say whether each pool can use a capability",
         "matrix": "show every capability on every pool",
     },
     "the fleet": {
-        "snapshot": "take this host's fingerprint",
-        "drift": "hold hosts against the lock",
+        "snapshot": "describe this host's GPUs, driver and packages",
+        "drift": "compare hosts with the lock",
         "report": "write one HTML page about the environment",
     },
     "others": {
@@ -108,8 +108,12 @@ def _overview() -> str:
         "usage: envlock COMMAND [--help] [--json] [--verbose]\n\n"
         "Solve, build and prove one PyTorch image for a fleet of mixed NVIDIA GPUs.\n\n"
         f"{commands}"
-        "example:\n  envlock init --gpu A100 --driver 535\n"
-        "  envlock solve\n  envlock build\n  envlock validate"
+        "example:\n"
+        "  envlock init --from . --gpu A100 --driver 535\n"
+        "  envlock solve\n"
+        "  envlock build\n"
+        "  envlock validate\n"
+        "  envlock run -- python train.py"
     )
 
 

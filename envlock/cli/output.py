@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TextIO
@@ -92,7 +93,24 @@ class Output:
                 self.line(f"  fix: {finding.fix}")
 
     def verdict(self, verdict: Verdict, detail: str = "") -> None:
-        self.line(f"verdict: {self.paint(verdict, _STYLES[verdict])}" + (f" ({detail})" if detail else ""))
+        """Print the verdict of a command that ran something. Only such a command may say "works"."""
+        self.conclude(verdict, _STYLES[verdict], detail)
+
+    def forecast(self, verdict: Verdict, detail: str = "") -> None:
+        """Print the verdict of a command that only applied the rules."""
+        if verdict == "works":
+            self.conclude("no conflict found", "good", detail)
+        else:
+            self.verdict(verdict, detail)
+
+    def conclude(self, words: str, style: Style, detail: str = "") -> None:
+        line = f"verdict: {self.paint(words, style)}"
+        if detail:
+            line += f" ({detail})"
+        self.line(line)
+
+    def next_step(self, advice: str) -> None:
+        self.line(f"next: {advice}")
 
     def error(self, problem: EnvlockError) -> None:
         if isinstance(problem, Refusal):
@@ -101,6 +119,13 @@ class Output:
         self.line(f"{self.paint('error:', 'bad')} {problem}")
         if problem.fix:
             self.line(f"fix: {problem.fix}")
+
+
+def command_for(name: str, file: str) -> str:
+    """Return a command to suggest, in backticks. It names the file, unless that is the default one."""
+    if file == "env.lock.toml":
+        return f"`envlock {name}`"
+    return f"`envlock {name} -f {shlex.quote(file)}`"
 
 
 def pool_names(names: Sequence[str]) -> str:

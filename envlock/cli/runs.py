@@ -12,7 +12,7 @@ def how(run: GpuRun) -> str:
         return "not at all" if run.mode == "none" else "cannot tell"
     return {
         "native": f"natively ({target.sm})",
-        "earlier-minor": f"on an earlier minor's code ({target.sm})",
+        "earlier-minor": f"on compatible code ({target.sm})",
         "ptx": f"through PTX ({target.compute})",
         "ptx-too-new": f"not at all: the driver cannot compile its PTX ({target.compute})",
     }.get(run.mode, "cannot tell")

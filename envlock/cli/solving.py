@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from envlock.cli.diffs import show_diff
 from envlock.cli.flags import add_sources, settings_of
-from envlock.cli.output import Output, status
+from envlock.cli.output import Output, command_for, status
 from envlock.cli.runs import show_runs
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, Verdict
@@ -95,18 +95,31 @@ def _show_solved(result: Solved, out: Output) -> None:
     out.findings(result.findings if result.news is None else result.news)
     if not result.changed:
         outcome = f"{result.file} is up to date"
+    elif result.written:
+        outcome = f"wrote {result.file}"
     else:
-        outcome = f"wrote {result.file}" if result.written else f"{result.file} was not written"
-    out.verdict(result.verdict, f"by the rules; {outcome}")
+        outcome = f"{result.file} was not written"
+    out.forecast(result.verdict, outcome)
+    if result.verdict != "fails":
+        out.next_step(_next_step(result))
+
+
+def _next_step(result: Solved) -> str:
+    if result.changed and not result.written:
+        return "run this again without --dry-run to write the lock"
+    if result.lock.stack_only:
+        return f"{command_for('solve', result.file)} without --stack-only locks the packages"
+
+    build = command_for("build", result.file)
+    validate = command_for("validate", result.file)
+    return f"{build}, then {validate} to try the image; solving runs none of the packages"
 
 
 def _show_passed_over(result: Solved, out: Output) -> None:
     if result.passed_over:
         out.line("why no newer torch:")
     for group in result.passed_over:
-        count = len(group.builds)
-        builds = f"{group.builds[0]} is" if count == 1 else f"{count} builds up to {group.builds[0]} are"
-        out.line(f"  {builds} out, because {group.reason}.")
+        out.line(f"  {group.reason}")
 
 
 def _choices(lock: Lock) -> list[tuple[str, str]]:
@@ -120,8 +133,8 @@ def _choices(lock: Lock) -> list[tuple[str, str]]:
         "base": base.image + (f"@{base.digest[:19]}" if base.digest else ""),
         "builder": lock.builder and lock.builder.image,
         "python": lock.python,
-        "arch list": lock.arch_list,
-        "driver floor": f"{lock.driver_floor}{_gate(lock)}",
+        "arch list": lock.arch_list and f"{lock.arch_list} (the image's TORCH_CUDA_ARCH_LIST)",
+        "host drivers": f"NVIDIA {lock.driver_floor} or later{_gate(lock)}",
         "packages": "none locked (--stack-only)" if lock.stack_only else count,
     }
     return [(name, str(value)) for name, value in rows.items() if value]
@@ -129,9 +142,11 @@ def _choices(lock: Lock) -> list[tuple[str, str]]:
 
 def _gate(lock: Lock) -> str:
     """Return what the base asks of a driver besides."""
-    gate = " ".join(lock.base.gates or ())
-    if not (first := re.match(r"cuda>=([0-9.]+)", gate)) or first[1].endswith(".0"):
+    required = " ".join(lock.base.gates or ())
+    if not (first := re.match(r"cuda>=([0-9.]+)", required)) or first[1].endswith(".0"):
         return ""
-    branches = ", ".join(dict.fromkeys(re.findall(r"driver>=([0-9]+)", gate)))
-    listed = f", or {branches} with a data-center GPU" if branches else ""
-    return f" (the base needs a driver for CUDA {first[1]}{listed})"
+    branches = ", ".join(dict.fromkeys(re.findall(r"driver>=([0-9]+)", required)))
+    gate = f"; the base image starts only on a driver for CUDA {first[1]}"
+    if branches:
+        gate += f", or on a data-center GPU with driver {branches}"
+    return gate

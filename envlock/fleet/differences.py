@@ -54,7 +54,7 @@ def of_hardware(
     pool = pool_of(gpu, driver, locked.stack.hosts, stated)
     host = Host(gpu._replace(platform=platform or gpu.platform), driver, pool.pool if pool else None)
     found = _judged(host, pool, locked, facts)
-    outcome = {"works": "the image still runs there", "fails": _FAILS, "unknown": _UNKNOWN}[verdict_of(found)]
+    outcome = {"works": "no conflict with the image", "fails": _FAILS, "unknown": _UNKNOWN}[verdict_of(found)]
     departures = [Departure(finding, _consequence(finding)) for finding in found]
     if driver is None:
         missing = gap(

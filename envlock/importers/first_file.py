@@ -166,7 +166,7 @@ def _pool(pool: DerivedPool) -> Iterator[str]:
     yield _line("gpus", pool.gpus, _from(pool.origin))
     if pool.driver:
         yield _line(
-            "driver", str(pool.driver), f"the floor, {_from(pool.driver_origin or pool.origin, pool.remark)}"
+            "driver", str(pool.driver), f"the oldest, {_from(pool.driver_origin or pool.origin, pool.remark)}"
         )
     else:
         yield _example("driver", "535", "the oldest driver in the pool; without it, no driver is checked")

@@ -53,6 +53,6 @@ def _why_no_newer_torch(lock: Lock, search: StackSearch, torch_limits: tuple[str
     if search.narrowed_by:
         torch_limits += (f"with {listed(search.narrowed_by)}, the newest torch is {lock.torch}",)
     elif previous and previous.torch == lock.torch and not is_free:
-        return f"{lock.torch} is locked; `envlock solve --upgrade torch` frees it"
+        return f"{lock.torch} is locked; `envlock solve --upgrade torch` looks for a newer one"
 
-    return "; ".join(torch_limits[:2]) or "the packages do not allow it"
+    return "; ".join(torch_limits[:2]) or "the packages allow no newer torch"

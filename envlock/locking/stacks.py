@@ -78,7 +78,9 @@ class StackSearch(NamedTuple):
         floor = driver_floor(stack, self.facts)
         if floor is None:
             fix = "set image.cuda, or add the CUDA release to the catalog's cuda_minor_compat table"
-            raise CannotTell("nothing tells which driver this image needs", fix)
+            raise CannotTell(
+                "the image's CUDA version is unknown, so envlock cannot tell which host driver it needs", fix
+            )
 
         lock = Lock(
             inputs=inputs_digest(self.project.spec),

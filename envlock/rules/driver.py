@@ -103,5 +103,7 @@ def _check_runtime(who: str, cuda: Dotted, stack: Stack, host: Host, facts: Fact
             fix = f"upgrade the driver to {first_branch_for(cuda, facts) or 'a later branch'}"
             yield error("driver-too-old", "driver", f"{problem}, which the strict policy forbids", fix)
         else:
-            message = f"{problem}: minor-version compatibility covers that, except for PTX"
+            message = (
+                f"{problem}; that is fine within CUDA {cuda.major}, except for kernels shipped only as PTX"
+            )
             yield note("minor-compat", "driver", message)

@@ -78,7 +78,7 @@ def _read_outcome(ran: Ran, access: str | None) -> Probed:
     if report:
         return Probed(report, access)
     if ran.timed_out:
-        message = "the container was stopped at its time limit, before the probe reported"
+        message = "the container reached its time limit before the checks had ended"
         return Probed(None, access, (gap("validation-timed-out", "image", message, "raise --timeout"),))
     return Probed(None, access, (unreported(ran.err, ran.complaint),))
 
@@ -93,6 +93,6 @@ def unreported(output: str, said: str) -> Finding:
     return error(
         "probe-failed",
         "image",
-        f"the probe gave no report: {said}",
+        f"the checks gave no result: {said}",
         f"check that {PYTHON} starts in the image",
     )

@@ -277,4 +277,4 @@ def _about_hosts(reading: Reading, pools: list[DerivedPool], named: bool) -> Ite
 
     if not pools:
         fix = "fill in `gpus`, or run it again with --gpu, or with --from and a host's nvidia-smi output"
-        yield gap("pools-unknown", "hardware", "no source tells which GPUs this must run on", fix)
+        yield gap("pools-unknown", "hardware", "none of the files that were read names a GPU to run on", fix)

@@ -41,7 +41,9 @@ class Plan(NamedTuple):
 
 def _latest(project: Project, options: SolveOptions) -> tuple[LockedProject, list[Finding]]:
     solved = relock(project, options.freeing("all"))
-    held = (f"torch {each.builds[0]} is out of reach: {each.reason}" for each in solved.passed_over[:1])
+    held = (
+        f"the plan stops short of torch {each.builds[0]}: {each.reason}" for each in solved.passed_over[:1]
+    )
     notes = [note("plan-held-back", "framework", message) for message in held]
     return LockedProject(project.path, solved.document), [*solved.findings, *notes]
 

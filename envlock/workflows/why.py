@@ -74,7 +74,7 @@ def _why_torch(project: LockedProject, settings: Settings) -> Why:
     assert lock.torch_build
     held = f"{lock.torch} is locked; `envlock solve --upgrade torch` moves it as far as the packages allow"
     newer = passed_over(project.spec, project.stack, project.facts, held)
-    reasons = tuple(f"{group.builds[0]} is out, because {group.reason}" for group in newer)
+    reasons = tuple(group.reason for group in newer)
     found = Why("torch", None) if lock.stack_only else _why_package("torch", project, settings)
     return found._replace(locked=lock.torch_build.label, reasons=(*reasons, *found.reasons))
 

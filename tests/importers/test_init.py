@@ -77,7 +77,7 @@ SOURCES = {
 
 def test_flags_give_a_file_that_solves(cli):
     ran = cli("init", "--gpu", "V100", "--gpu", "h100", "--driver", "R550", "--name", "Trainer")
-    assert (ran.code, ran.out.splitlines()[-1]) == (0, "next: envlock solve")
+    assert (ran.code, ran.out.splitlines()[-1].startswith("next: `envlock solve`")) == (0, True)
     spec = Project(cli.file).spec
     assert (spec.name, [(pool.name, str(pool.driver)) for pool in spec.pools]) == (
         "trainer",

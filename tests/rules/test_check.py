@@ -120,7 +120,7 @@ def test_it_says_how_each_gpu_runs_and_what_it_did_not_check(cli):
     out = cli("check", "--gpu", "A100", "--gpu", "L4", "--gpu", "P100", "--torch", "2.8").out
     assert "torch 2.8.0+cu128" in out
     assert "A100 (sm_80)  torch runs natively (sm_80)" in out
-    assert "L4 (sm_89)    torch runs on an earlier minor's code (sm_86)" in out
+    assert "L4 (sm_89)    torch runs on compatible code (sm_86)" in out
     assert "P100 (sm_60)  torch does not run" in out
     assert "fix: use torch 2.8.0+cu126" in out
     assert "verdict: fails (not checked: driver, image, python, glibc, packages)" in out

@@ -100,9 +100,7 @@ def test_it_says_what_it_chose_and_why_nothing_newer(cli):
     cli.write(pools("old V100 550", "new H100 550"))
     out = cli("solve", "--stack-only").out
     assert "torch         2.14.1+cu126, from PyTorch's index" in out
-    assert (
-        "2 builds up to 2.16.0+cu132 are out, because in the pool old, torch 2.16.0+cu132 has no code" in out
-    )
+    assert 'and later do not support the V100 in the pool "old"' in out
 
 
 def test_a_conflict_names_its_constraints_and_the_split(cli):

@@ -63,7 +63,7 @@ def test_every_section_shows_its_facts(full):
     assert (result["shows"], result["left_out"]) == ("fails", [])
     assert "h100: H100 fails GPU H100 compute capability 9.0 driver 580" in section(page, "chains")
     assert broken(page) == [[], ["code"], []]
-    assert "l4: L4 works by the rules" in section(page, "chains")
+    assert "l4: L4 no conflict found" in section(page, "chains")
     assert "native sm_80 no code 1 of 2 fatbins run earlier minor sm_80" in section(page, "coverage")
     assert re.search(r"fp8 from 8.9 no hardware verified \S+ on <img", section(page, "capabilities"))
     assert "h100 40 9 drifted 580 570.86.15, 580.95.05" in section(page, "drift")

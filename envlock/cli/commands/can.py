@@ -44,8 +44,13 @@ def show(result: Matrix, out: Output) -> None:
     out.line()
     if row.use and any(cell.status in ("verified", "expected") for cell in row.cells):
         out.line(f"use: {row.use}")
-    expected = result.verdict == "works" and any(cell.status == "expected" for cell in row.cells)
-    out.verdict(result.verdict, "expected by the rules, not tried on every pool" if expected else "")
+    if result.verdict != "works":
+        out.verdict(result.verdict)
+    elif any(cell.status == "expected" for cell in row.cells):
+        out.forecast(result.verdict, "expected by the rules, not tried on every pool")
+        out.next_step(f"`envlock validate --capability {row.capability}` tries it on a GPU")
+    else:
+        out.conclude("verified", "good", "`validate` has tried it on every pool")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -65,7 +65,13 @@ def show(result: Checked, out: Output) -> None:
         out.line(f"torch {result.torch}" if result.torch else "GPU code")
         show_runs(result.runs, out)
     out.findings(result.findings)
-    out.verdict(result.verdict, f"not checked: {', '.join(result.not_checked)}" if result.not_checked else "")
+
+    detail = ""
+    if result.not_checked:
+        detail = f"not checked: {', '.join(result.not_checked)}"
+    out.forecast(result.verdict, detail)
+    if result.verdict == "works":
+        out.next_step("nothing was run; `envlock validate` tries a built image on a GPU")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

@@ -64,7 +64,7 @@ def show(result: Drift, out: Output, everything: bool = False) -> None:
 
     unchecked = f"; not checked: {', '.join(result.not_checked)}" if result.not_checked else ""
     unknown = f", {result.unknown:,} cannot be told" if result.unknown else ""
-    out.verdict(result.verdict, f"{result.drifted:,} of {result.hosts:,} hosts drifted{unknown}{unchecked}")
+    out.forecast(result.verdict, f"{result.drifted:,} of {result.hosts:,} hosts drifted{unknown}{unchecked}")
 
 
 def _row(pool: PoolDrift) -> tuple[str, ...]:

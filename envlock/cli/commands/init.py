@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from envlock.cli.command import Command
 from envlock.cli.flags import add_file
-from envlock.cli.output import Output
+from envlock.cli.output import Output, command_for
 from envlock.model.errors import EXIT_CODES, InputError
 from envlock.workflows.init import Initialised, init
 
@@ -82,9 +82,9 @@ def show(result: Initialised, out: Output) -> None:
     out.findings(result.findings)
     if result.verdict != "works" or any(value.key != "platform" for value in result.values):
         unchecked = f"; not checked: {', '.join(result.not_checked)}" if result.not_checked else ""
-        out.verdict(result.verdict, f"the stack as it stands{unchecked}")
+        out.forecast(result.verdict, f"for the versions that you use today{unchecked}")
     if result.written and result.pools:
-        out.line("next: envlock solve" + ("" if result.file == "env.lock.toml" else f" -f {result.file}"))
+        out.next_step(f"{command_for('solve', result.file)} chooses what the file leaves open, and locks it")
 
 
 def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:

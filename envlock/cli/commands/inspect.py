@@ -28,7 +28,7 @@ _CODE = {"sass": "machine code", "ptx": "PTX", "lto": "LTO code"}
 _KINDS = {"elf": "ELF", "object": "ELF object", "archive": "static library", "ptx": "PTX"}
 _MODES = {
     "native": "natively",
-    "earlier-minor": "on an earlier minor's code",
+    "earlier-minor": "on compatible code",
     "ptx": "through PTX",
     "ptx-too-new": "not at all: the PTX is too new",
     "none": "not at all",
@@ -83,7 +83,7 @@ def show(result: Contents | Inspection, out: Output) -> None:
     out.findings(result.findings)
     if isinstance(result, Inspection):
         left_out = ", ".join(result.not_checked)
-        out.verdict(result.verdict, left_out and f"not checked: {left_out}")
+        out.forecast(result.verdict, left_out and f"not checked: {left_out}")
 
 
 def _show_one(binary: Binary, out: Output) -> None:

@@ -51,7 +51,7 @@ def show(result: Matrix, out: Output) -> None:
     required = "* required by policy.capabilities; " if any(row.required for row in rows) else ""
     out.line(out.paint(f"{required}from: compute capability; `envlock can NAME` gives the reasons", "dim"))
     if required:
-        out.verdict(result.verdict)
+        out.forecast(result.verdict)
 
 
 def _name(row: Row) -> str:

@@ -1,4 +1,4 @@
-"""Order an upgrade as steps of one element each, so that every state on the way works on every pool.
+"""Order an upgrade as steps of one element each, so that no state on the way conflicts with a pool.
 
 The target is a lock file, solved or not, a point or a git revision. Run the plan again at any time: it
 starts from wherever the file is.
@@ -100,6 +100,7 @@ def show(result: Plan, out: Output) -> None:
     if result.applied:
         left = ", then ".join(map(_title, steps[1:]))
         out.line(f"left to do: {left}" if left else f"that was the last step to {result.target}")
+        out.next_step("nothing was run; `envlock build` and `envlock validate` try this step")
     elif steps:
         packages = "; the packages are resolved as each is applied" if result.not_checked else ""
         count = count_of(len(steps), "step")

@@ -64,9 +64,10 @@ def show(result: Promotion, out: Output) -> None:
     elif result.return_to:
         out.line(f"the point to return to is {result.return_to}: envlock rollback {result.return_to}")
 
-    out.verdict(
-        result.verdict, f"{'promoted to' if result.verdict == 'works' else 'stopped at'} {result.stage}"
-    )
+    if result.verdict == "works":
+        out.conclude("passed", "good", f"promoted to {result.stage}")
+    else:
+        out.verdict(result.verdict, f"stopped at {result.stage}")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

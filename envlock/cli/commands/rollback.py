@@ -52,7 +52,7 @@ def show(result: RolledBack, out: Output) -> None:
 
     out.findings(finding for finding in result.findings if finding.code != "minor-compat")
     if result.verdict != "works":
-        out.verdict(result.verdict, "for the restored lock, with today's files and hosts")
+        out.forecast(result.verdict, "for the restored lock, with today's files and hosts")
 
 
 COMMAND = Command(configure=configure, run=run, show=show, exit_code=by_verdict)

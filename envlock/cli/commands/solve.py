@@ -58,7 +58,11 @@ def _check(files: list[Path], args: Namespace) -> Checked:
 def show(result: Solved | Unsolved | Checked, out: Output) -> None:
     if isinstance(result, Checked):
         out.findings(finding for finding in result.findings if finding.severity != "note")
-        out.verdict(result.verdict, "the lock is up to date" if result.verdict == "works" else "")
+        if result.verdict == "works":
+            out.forecast(result.verdict, "the lock is up to date")
+            out.next_step("nothing was run; `envlock build` and `envlock validate` try the image")
+        else:
+            out.forecast(result.verdict)
     else:
         show_solution(result, out)
 

@@ -13,7 +13,7 @@ from envlock.containers.gpu_access import ROUTES
 from envlock.model.errors import InputError
 from envlock.model.spec.validate import Seconds
 from envlock.model.validation import ValidationRecord, Workload
-from envlock.model.wording import some_of
+from envlock.model.wording import listed, some_of
 from envlock.workflows.validate.run import JobSpecs, Validated, job_specs, validate
 
 EXAMPLE = """\
@@ -22,7 +22,7 @@ envlock validate --no-gpu
 envlock validate --capability fp8 --workload
 envlock validate --on slurm --all"""
 
-_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "unknown": "warn", "skipped": "dim"}
+_STYLES: dict[str, Style] = {"passed": "good", "failed": "bad", "unknown": "warn"}
 _LISTED_HOSTS = 30
 
 
@@ -84,29 +84,42 @@ def show(result: Validated | JobSpecs, out: Output) -> None:
     out.findings(result.findings)
     if result.stored:
         out.line(f"stored: {some_of(result.stored, 1)}")
+    _show_verdict(result, out)
+
+
+def _show_verdict(result: Validated, out: Output) -> None:
+    layers = dict.fromkeys(finding.layer for finding in result.findings if finding.severity == "error")
     if result.partial and result.exit_code == 0:
-        out.line(
-            f"verdict: {out.paint('partial', 'warn')} (what needs no GPU passed; the rest was not checked)"
-        )
+        out.conclude("partial", "warn", "the checks that need no GPU passed")
+        out.next_step("`envlock validate` on a host with a GPU runs the others")
+    elif result.verdict == "works":
+        gpus = dict.fromkeys(record.gpu for record in result.records if record.gpu)
+        out.verdict(result.verdict, f"on {listed(list(gpus))}")
+        out.next_step("`envlock run -- COMMAND` runs your job in this image")
+    elif layers:
+        out.verdict(result.verdict, f"at fault: {', '.join(layers)}")
     else:
-        layers = dict.fromkeys(finding.layer for finding in result.findings if finding.severity == "error")
-        out.verdict(result.verdict, f"layer: {', '.join(layers)}" if layers else "")
+        out.verdict(result.verdict)
 
 
 def _show_checks(record: ValidationRecord, out: Output) -> None:
-    where = f"{record.gpu}, driver {record.driver}, by {record.access}" if record.gpu else "no GPU"
+    where = "no GPU"
+    if record.gpu:
+        where = f"{record.gpu}, driver {record.driver}, --gpu-access {record.access}"
     out.line(f"{record.image} on {record.host} ({where})")
-    rows = (
-        (
-            check.name,
-            check.layer,
-            out.paint(check.status, _STYLES[check.status]),
-            f"{check.seconds:.1f} s" if check.status != "skipped" else "",
-            check.detail,
-        )
-        for check in record.checks
-    )
+
+    rows = []
+    skipped: dict[str, list[str]] = {}
+    for check in record.checks:
+        if check.status == "skipped":
+            skipped.setdefault(check.detail, []).append(check.name)
+        else:
+            result = out.paint(check.status, _STYLES[check.status])
+            rows.append((check.name, check.layer, result, f"{check.seconds:.1f} s", check.detail))
+
     out.table(rows, ("check", "layer", "result", "time", "detail"))
+    for reason, names in skipped.items():
+        out.line(out.paint(f"not checked ({reason}): {', '.join(names)}", "dim"))
     if record.workload and record.workload.runs:
         out.line(f"workload: {_measured(record.workload)}")
 

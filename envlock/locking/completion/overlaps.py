@@ -77,7 +77,7 @@ def _clash(one: str, other: str, path: str, packages: Mapping[str, LockedPackage
     module = path.removesuffix(".py")
     if module.isidentifier() and not any(module.lower().replace("_", "-") in name for name in (one, other)):
         return warning(
-            "package-files-clash", "python", f"{message}, a stray file that neither is named after"
+            "package-files-clash", "python", f"{message}, which looks like a stray file that neither needs"
         )
     fix = f"keep one: to leave {other} out, add \"{other}; sys_platform == 'never'\" to python.overrides"
     return error("package-files-clash", "python", message, fix)

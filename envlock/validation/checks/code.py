@@ -38,7 +38,7 @@ def check_code(report: ProbeReport, plan: ProbePlan, lines: Sequence[ImportLine]
         return skipped(_NAME, "code", "no line imports a locked package")._replace(findings=tuple(findings))
     places = {line.place for line in tried}
     files = {line.file for line in tried}
-    detail = f"{count_of(len(places), 'line')} in {count_of(len(files), 'file')}"
+    detail = f"ran {count_of(len(places), 'import line')} from {count_of(len(files), 'file')} of yours"
     seconds = sum(step.seconds for name, step in report.steps.items() if name.startswith("code "))
     return outcome(_NAME, "code", detail, findings, seconds)
 

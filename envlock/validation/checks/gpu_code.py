@@ -35,7 +35,7 @@ class Scanner:
         holders: Mapping[str, str] = step.data["holders"]
         names = ", ".join(sorted(set(holders.values())))
         if not holders:
-            return outcome(NAME, "code", "no package beside torch's own holds any", (), step.seconds)
+            return outcome(NAME, "code", "only torch's own packages hold GPU kernels", (), step.seconds)
         if self._engine is None:
             message = f"the GPU code of {names} was not read: no engine here has the image"
             unread = gap(
@@ -47,7 +47,7 @@ class Scanner:
             binary for path, name in holders.items() for binary in self._binaries(self._engine, path, name)
         ]
         hosts = [host._replace(driver=working_driver(stack, host, facts)) for host in (*stack.hosts, *here)]
-        detail = f"{names}: judged for each pool's GPUs"
+        detail = f"checked the kernels of {names} against each pool's GPUs"
         return outcome(
             NAME, "code", detail, judge_binaries(binaries, hosts, facts), round(time.monotonic() - started, 3)
         )

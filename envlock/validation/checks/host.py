@@ -59,7 +59,7 @@ def seen_in(report: ProbeReport) -> Seen:
 def check_driver(report: ProbeReport, seen: Seen) -> Outcome:
     step = report.step("driver")
     if step.ok:
-        detail = f"kernel driver {seen.driver or 'unknown'}; its driver API runs CUDA up to {seen.driver_api}"
+        detail = f"the host has {seen.driver or 'an unknown version'}, which supports CUDA {seen.driver_api}"
         return outcome("driver", "driver", detail, (), step.seconds)
     if known := _DRIVER_ERRORS.get(step.data.get("number", 0)):
         finding = mishap("starting the driver", "driver", step)._replace(code=known[0], fix=known[1])
@@ -93,7 +93,8 @@ def check_host(
             findings.append(finding)
 
     gpu = f"{seen.gpus[0].name} ({seen.gpus[0].compute_capability.sm})" if seen.gpus else "no GPU"
-    detail = f"{gpu}, {f'pool {pool.pool}' if pool else 'in no pool'}; the lock's floor is driver {floor}"
+    where = f"pool {pool.pool}" if pool else "in no pool"
+    detail = f"{gpu}, {where}; the image needs driver {floor} or later"
     return outcome("host", "hardware", detail, findings)
 
 
@@ -102,7 +103,7 @@ def _floor(host: Host, stack: Stack, floor: Dotted, facts: Facts) -> Iterator[Fi
         message = f"the driver's version could not be read, and the lock needs {floor}"
         yield gap("driver-unread", "driver", message, "give the container libnvidia-ml.so.1")
     elif not (working_driver(stack, host, facts) or host.driver).reaches(floor):
-        message = f"the host's driver is {host.driver}, and the lock's floor is {floor}"
+        message = f"the host's driver is {host.driver}, and the image needs {floor} or later"
         fix = "upgrade the driver, or give the pool this driver and solve again"
         yield error("driver-below-floor", "driver", message, fix)
 

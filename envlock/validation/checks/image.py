@@ -37,7 +37,9 @@ def check_image(report: ProbeReport, lock: Lock, lock_id: str) -> Outcome:
     if lock.python and not Dotted(".".join(python.split(".")[:2])).starts_with(lock.python.series):
         message = f"the image has Python {python}, and the lock has {lock.python}"
         findings.append(error("python-not-locked", "python", message, REBUILD))
-    return outcome("image", "image", f"lock {lock_id[7:19]}, Python {python}", findings, step.seconds)
+    return outcome(
+        "image", "image", f"built from the lock {lock_id[7:19]}, with Python {python}", findings, step.seconds
+    )
 
 
 def default_program(image: ImageSpec) -> str | None:
@@ -67,7 +69,7 @@ def check_program(report: ProbeReport, image: ImageSpec) -> Outcome:
         # A base's own entrypoint may take the command as a script to read.
         judge = error if image.entrypoint else warning
         findings.append(judge("program-missing", "image", message, "give its path, and make it executable"))
-    return outcome(key, "image", f"{program} is there", findings, step.seconds)
+    return outcome(key, "image", f"the image has {program}", findings, step.seconds)
 
 
 def installed_packages(report: ProbeReport) -> dict[str, str]:
@@ -79,7 +81,7 @@ def check_packages(report: ProbeReport, lock: Lock) -> Outcome:
     step = report.step("image")
     if not step.ok:
         return of_step("packages", "python", step)
-    detail = f"{len(installed_packages(report))} installed, as locked"
+    detail = f"{len(installed_packages(report))} installed, each at its locked version"
     return outcome("packages", "python", detail, _differences(step.data["packages"], lock))
 
 
@@ -142,5 +144,6 @@ def check_files(report: ProbeReport, *, deep: bool, as_built: bool) -> Outcome:
             findings.append(warning("package-modified", layer_of(name), message, fix))
         else:
             findings.append(error("package-modified", layer_of(name), message, REBUILD))
-    how = "by hash" if deep else "by size, and by hash up to 1 MiB"
-    return outcome("files", "python", f"{step.data['intact']} as installed, {how}", findings, step.seconds)
+    how = "hash" if deep else "size, and hash up to 1 MiB"
+    detail = f"{step.data['intact']} unchanged since they were installed (by {how})"
+    return outcome("files", "python", detail, findings, step.seconds)

@@ -134,7 +134,9 @@ def check_system(report: ProbeReport, lock: Lock) -> Outcome:
         )
         for soname, cause in step.data["failures"].items()
     ]
-    detail = f"{len(lock.runtime.libraries)} that the packages need all load"
+    detail = "the packages need none beyond the base's"
+    if lock.runtime.libraries:
+        detail = f"loaded {listed(list(lock.runtime.libraries))}"
     return outcome("system libraries", "libraries", detail, findings, step.seconds)
 
 
@@ -174,7 +176,7 @@ def check_imports(report: ProbeReport, plan: ProbePlan) -> Outcome:
         findings.append(note("only-imported", "code", message, "to run more, add commands to validate.smoke"))
 
     seconds = max((report.step(f"import {name}").seconds for name in plan.imports), default=0)
-    row = outcome("imports", "python", f"{listed(imported, 4)}, each in its own process", findings, seconds)
+    row = outcome("imports", "python", f"imported {listed(imported, 4)}", findings, seconds)
     if imported or row.check.status != "passed":
         return row
     return skipped("imports", "python", "no package was imported")._replace(findings=row.findings)

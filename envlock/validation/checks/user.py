@@ -69,7 +69,7 @@ def check_capability(
         finding = mishap(name, "libraries", broken)._replace(code="capability-failed")
         return outcome(name, "libraries", "", [finding], seconds), Trial(name, "failed", broken.complaint)
 
-    message = f"{name} was not tried: nothing says how"
+    message = f"{name} was not tried, because it has no smoke command"
     fix = f"add a smoke command to [capabilities.{name}]"
     findings = (warning("capability-untried", "code", message, fix), *expected.findings(host))
     return Outcome(

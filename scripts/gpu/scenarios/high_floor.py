@@ -15,5 +15,5 @@ def run(bench: Bench) -> str:
     document = read_document(project.file)
     project.file.write_text(document.with_lock(with_seal(document.lock, document.spec)).text)
     project.build()
-    project.validate(code=1).expect("[driver: driver-below-floor]", "verdict: fails (layer: driver)")
+    project.validate(code=1).expect("[driver: driver-below-floor]", "verdict: fails (at fault: driver)")
     return f"floor {floor} refused as driver: driver-below-floor"
