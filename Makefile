@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup example test test-quick lint generate
+.PHONY: setup example test test-quick lint generate release
 
 setup: .venv/installed
 
@@ -37,3 +37,9 @@ lint: .venv/installed-dev
 
 generate: .venv/installed
 	$(BIN)/python -m scripts.generate
+
+# The quick checks come first, so that nobody waits for the tests in vain. Nothing is published.
+release: .venv/installed-dev
+	$(BIN)/python scripts/release.py --check
+	$(MAKE) lint test
+	$(BIN)/python scripts/release.py
