@@ -227,7 +227,9 @@ class InputChooser:
         self, stage: Stage, base: Base, added: tuple[str, ...], upgrade: AptUpgrade
     ) -> AptResolution:
         if self._offline:
-            raise SurroundingsError("the distro's archive was not asked", "leave out --no-registry")
+            raise SurroundingsError(
+                "--no-registry also skips the distro's archive", "leave out --no-registry"
+            )
         if not (base.digest or base.local_id):
             raise SurroundingsError("the image itself is not pinned")
 

@@ -100,7 +100,7 @@ def pin_the_rest(project: LockedProject, settings: Settings, progress: Progress 
     if chooser.gaps:
         raise chooser.gaps[0]
 
-    message = "what `solve` had left open is now pinned in the lock"
+    message = "the lock now also pins what `solve` could not, such as the base's digest"
     pinned = warning("pinned-by-build", "image", message, f"commit {project.document.name}")
     return _with_inputs(lock, inputs, chooser.unavailable), (
         pinned,

@@ -125,7 +125,7 @@ def _judge(
         versions = {name: file.locked.version for name, file in files.items()}
         stack = stack._replace(torch=with_locked_libraries(stack.torch, versions, brought_by_torch(files)))
 
-    job.progress(f"auditing {len(files)} packages")
+    job.progress(f"checking that {len(files)} packages fit together")
     judged_on = job.with_fullest_base(stack)._replace(packages=())
     judged = judge_wheels(files, job.requested, judged_on, resolver.target, resolver.indexes, job.facts)
     return Fitting(stack._replace(packages=judged.packages), files, judged.findings), judged

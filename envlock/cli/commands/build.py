@@ -78,7 +78,7 @@ def show(result: Built | Prepared, out: Output) -> None:
         rows = [("image", result.tag), ("id", result.id), ("lock", result.lock_id), ("pushed", result.pushed)]
         rows += [("size", size_in_words(result.size)), ("engine", result.engine)]
         out.table((name, value) for name, value in rows if value)
-        out.line("next: `envlock validate`, on a host with a GPU")
+        out.next_step("`envlock validate` tries the image on a GPU; with none here, add --no-gpu")
 
 
 def exit_code(result: Built | Prepared) -> int:

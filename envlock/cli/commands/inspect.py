@@ -1,7 +1,7 @@
 """Show the GPU code in a binary, wheel, environment or image, with no CUDA toolkit.
 
-With --gpu, --driver or -f it also judges each fatbin: does that GPU run it natively, on an earlier minor's
-code, through PTX, or not at all?
+With --gpu, --driver or -f it also judges each fatbin: does that GPU run it natively, on compatible code,
+through PTX, or not at all?
 """
 
 import os

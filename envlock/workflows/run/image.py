@@ -28,7 +28,7 @@ def current_image(
         problem = why_not_current(project, image, mounted=workspace.live)
         if problem is None:
             return name, image
-        progress(f"building, since {problem.message}")
+        progress(f"building the image first, because {problem.message}")
 
     # A build needs an index whatever the command may reach, and BuildKit joins no network of the user's.
     if network != "host":
@@ -61,5 +61,5 @@ def _existing_image(
     try:
         return built.pushed, engine.pull(built.pushed, project.lock.platform, progress)
     except SurroundingsError as problem:
-        progress(f"building, since {built.pushed} cannot be pulled: {problem.message}")
+        progress(f"building the image first, because {built.pushed} cannot be pulled: {problem.message}")
         return None
