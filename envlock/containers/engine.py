@@ -189,15 +189,21 @@ class Engine:
             create = ("create", *naming, "--network=none", "--entrypoint=none", parse_image(image))
             container = self.call(*create).split()[-1]
             args = ["cp", f"{container}:{path}", "-"] if path else ["export", container]
-            with started([self.command, *args]) as process:
-                assert process.stdout and process.stderr
-                with process.stdout as tar, process.stderr as err:
-                    try:
-                        yield tar
-                    finally:
-                        # tarfile does not always notice that a stream was cut short.
-                        if not tar.read(1) and (code := process.wait()):
-                            raise self.failure(args[0], Ran(code, b"", err.read()))
+            with self.stream(*args) as tar:
+                yield tar
+
+    @contextmanager
+    def stream(self, *args: str) -> Iterator[IO[bytes]]:
+        """Yield the output of a subcommand that must succeed."""
+        with started([self.command, *args]) as process:
+            assert process.stdout and process.stderr
+            with process.stdout as out, process.stderr as err:
+                try:
+                    yield out
+                finally:
+                    # A reader such as tarfile does not always notice that a stream was cut short.
+                    if not out.read(1) and (code := process.wait()):
+                        raise self.failure(args[0], Ran(code, b"", err.read()))
 
     def pull(self, image: str, platform: str | None = None, progress: Progress = silent) -> ImageInfo:
         if self.kind == "podman" and not Reference.parse(image).registry:
@@ -226,7 +232,9 @@ class Engine:
 
     def save(self, image: str, target: Path) -> None:
         """Write a docker-archive, which both engines load."""
-        self.call("save", f"--output={target}", parse_image(image), progress=silent)
+        # A confined client, such as Snap's, may not be able to open the file itself.
+        with self.stream("save", parse_image(image)) as archive, target.open("wb") as file:
+            shutil.copyfileobj(archive, file)
 
     def load(self, archive: Path) -> str:
         """Load an archive of one image, and return the name or id that the engine gave it."""
@@ -235,6 +243,18 @@ class Engine:
     def remove(self, *images: str) -> None:
         """Drop names; an image goes with its last one. Absent or busy images are left alone."""
         execute([self.command, "rmi", *map(parse_image, images)], timeout=self.timeout * 4)
+
+    def remove_container(self, name: str) -> None:
+        """Kill a container and remove it, if it exists."""
+        at_once = ["--time=0"] if self.kind == "podman" else []
+        execute([self.command, "rm", "--force", "--volumes", *at_once, name], timeout=self.timeout)
+
+    @cached_property
+    def uses_containerd(self) -> bool:
+        """Whether it is a Docker with containerd's image store."""
+        if self.kind == "podman" or self.version < (24,):
+            return False
+        return "io.containerd.snapshotter" in self.call("info", "--format={{json .DriverStatus}}")
 
     def _transport(self, image: str) -> list[str]:
         """Return the options with which the engine reaches an image's registry.
@@ -250,17 +270,15 @@ class Engine:
     def _container(self) -> Iterator[list[str]]:
         """Yield the options that name a container, which is removed however the block ends."""
         name = f"envlock-{os.urandom(6).hex()}"
-        at_once = ["--time=0"] if self.kind == "podman" else []
-        remove = [self.command, "rm", "--force", "--volumes", *at_once, name]
         try:
             yield [f"--name={name}", f"--label={CONTAINER_LABEL}={os.getpid()}", "--pull=never"]
         except KeyboardInterrupt:
             # The engine may still be creating what the killed client asked for.
-            execute(remove, timeout=self.timeout)
+            self.remove_container(name)
             time.sleep(0.5)
             raise
         finally:
-            execute(remove, timeout=self.timeout)
+            self.remove_container(name)
 
 
 def failed_to_start(ran: Ran, program: str) -> bool:

@@ -30,7 +30,7 @@ Kind = Literal[
     "lock",
 ]
 
-# A layer is compressed as a wheel is, but also holds bytecode. benchmarks/layers.py measures these factors.
+# A layer is compressed as a wheel is, but also holds bytecode. benchmarks/shipping.py measures these factors.
 _GROWTH_OF_GROUP = {"pure": 2.2, "compiled": 1.15}
 _GROWTH_OF_LARGE = 1.03
 _GROWTH_OF_DEBS = 1.45  # They are packed with xz or zstd.
@@ -84,6 +84,17 @@ def locked_layers(lock: Lock) -> list[Layer]:
 def source_name(source: Extension) -> str:
     """Return the name of the layer that a source is built into."""
     return f"source-{source.name}"
+
+
+def layers_seen_by(lock: Lock, source: Extension) -> list[str]:
+    """Return the names of the layers whose packages a source's build may import."""
+    names = []
+    if source.imports_torch:
+        names = [group.name for group in wheel_groups(lock) if group.is_torchs]
+    for earlier in lock.extensions.all[: lock.extensions.all.index(source)]:
+        if source.tools is None or earlier.name in source.tools:
+            names.append(source_name(earlier))
+    return names
 
 
 def _own_layers(lock: Lock, image: ImageSpec) -> list[Layer]:

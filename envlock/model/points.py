@@ -48,6 +48,7 @@ class ImageRef(NamedTuple):
     id: Annotated[str | None, Key("The engine's id.")] = None
     pushed: Annotated[str | None, Key("Its name and digest in a registry.")] = None
     files: Annotated[Mapping[str, str], Key("A hash of each path of the team's own that is in it.")] = EMPTY
+    digest: Annotated[str | None, Key("The digest of its manifest, the same on every engine.")] = None
 
     @property
     def digests(self) -> set[str]:
@@ -56,7 +57,7 @@ class ImageRef(NamedTuple):
         Its id is the digest of its config in Docker's classic store, and of its manifest in containerd's.
         """
         pushed = (self.pushed or "").partition("@")[2]
-        return set(filter(None, [self.id, pushed]))
+        return set(filter(None, [self.id, self.digest, pushed]))
 
     def is_same(self, other: "ImageRef") -> bool:
         return bool(self.digests & other.digests)

@@ -108,7 +108,7 @@ class ValidationRecord(NamedTuple):
     workload: Workload | None = None
     seconds: float = 0.0
     gpu_code: Annotated[tuple[ReadCode, ...], Key("The GPU code of the packages beside torch.")] = ()
-    image_digests: Annotated[tuple[str, ...], Key("The digests that registries have for the image.")] = ()
+    image_digests: Annotated[tuple[str, ...], Key("The image's digests, as built and in registries.")] = ()
     files: Annotated[Mapping[str, str], Key("The hashes of the team's files in the image, by path.")] = EMPTY
 
     @property

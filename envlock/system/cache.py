@@ -17,6 +17,8 @@ class CacheFolder(Enum):
     PACKAGES = "packages"
     # The Python environments that keep uv from running a package's build.
     GUARDS = "guards"
+    # The layers of assembled images: blobs/ by their digests, and keys/ by what each was made from.
+    LAYERS = "layers"
     # The build context of each lock file, which is there only during a build.
     CONTEXTS = "contexts"
     # The unpacked wheels that the trials of `repair` use, and their bytecode.

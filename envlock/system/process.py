@@ -16,6 +16,7 @@ from envlock.system.redact import shown
 
 Process = subprocess.Popen[bytes]
 OnLine = Callable[[str], None]
+Write = Callable[[bytes], object]
 Stop = Callable[[Process], None]
 # Changes to envlock's own environment. None removes a variable.
 Variables = Mapping[str, str | None]
@@ -170,6 +171,23 @@ def _drain(stream: IO[bytes], kept: bytearray, on_line: OnLine | None) -> None:
 def _feed(stream: IO[bytes], data: bytes) -> None:
     with suppress(OSError), stream:
         stream.write(data)
+
+
+def feed(argv: Sequence[str], send: Callable[[Write], None]) -> Ran:
+    """Run a process to its end, while `send` writes its input."""
+    out = bytearray()
+    err = bytearray()
+    with started(argv, stdin=True) as process:
+        assert process.stdin
+        readers = [_thread(_drain, process.stdout, out, None), _thread(_drain, process.stderr, err, None)]
+        # A process that stops reading has failed, and its own output says why.
+        with suppress(BrokenPipeError), process.stdin as stream:
+            send(stream.write)
+        process.wait()
+
+    for reader in readers:
+        reader.join(5)
+    return Ran(code=process.returncode, stdout=bytes(out), stderr=bytes(err))
 
 
 def run_attached(argv: Sequence[str], env: Variables | None = None) -> int:

@@ -1,34 +1,39 @@
 """`build`: from the lock to an image."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from envlock.containers.engine import Engine, ImageInfo
+from envlock.image.assemble.layout import check_layout_target, write_layout
 from envlock.image.build.compare import compare
-from envlock.image.build.context import kept_context, passing_context
+from envlock.image.build.context import kept_context
 from envlock.image.build.records import BuiltImage, load_build, save_build
-from envlock.image.build.run import Build, find_builder, parse_network, run_build
+from envlock.image.build.run import parse_network
 from envlock.image.extensions.check import judge_installed, read_installed
-from envlock.image.render.steps import source_step
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.locking.bases import base_health, base_life
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
-from envlock.model.findings import Finding, Verdict, error, in_order, verdict_of
-from envlock.model.rendered import OWN_FOLDER
+from envlock.model.extensions import Extension
+from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of
 from envlock.probe.plan import ProbePlan
-from envlock.project import File, LockedProject, Project
-from envlock.system.files import read_bytes, write_atomically
+from envlock.project import File, LockedProject
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks.packages import check_requirements, check_system
 from envlock.validation.local import run_probe
-from envlock.workflows.build_context import BuildPlan, buildable, fill_context, plan_build, with_images
+from envlock.workflows.build_context import BuildPlan, buildable, fill_context, plan_build
+from envlock.workflows.build_ways import Made, Way, make_image
 
 
 class Built(NamedTuple):
-    """If the verdict is `fails`, the image was removed and `tag` is null. `differing` comes from `verify`."""
+    """If the verdict is `fails`, the image was removed and `tag` is null. `differing` comes from `verify`.
+
+    `digest` is that of the image's manifest, and is null if only the engine's builder made it. `id` is the
+    engine's own. `oci` is the folder that the image was written to.
+    """
 
     verdict: Verdict
     findings: tuple[Finding, ...]
@@ -39,6 +44,21 @@ class Built(NamedTuple):
     engine: str
     pushed: str | None = None
     differing: tuple[str, ...] = ()
+    digest: str | None = None
+    oci: str | None = None
+
+
+class BuildOptions(NamedTuple):
+    """The arguments of `build`, once they are checked."""
+
+    tag: str | None = None
+    network: str | None = None
+    push: bool = False
+    verify: bool = False
+    no_cache: bool = False
+    dockerfile: bool = False
+    oci: Path | None = None
+    load: bool = True
 
 
 class Prepared(NamedTuple):
@@ -59,65 +79,69 @@ def build(
     verify: bool = False,
     no_cache: bool = False,
     bundle: File | None = None,
+    dockerfile: bool = False,
+    oci: File | None = None,
+    load: bool = True,
     settings: Settings | None = None,
     progress: Progress = silent,
 ) -> Built:
-    """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare."""
-    tag = _checked_tag(tag, push)
-    network = None if network is None else parse_network(network)
+    """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare.
+
+    `oci` is a folder to write the image to. Without `load`, the engine is not given the image.
+    """
+    options = BuildOptions(
+        tag=_checked_tag(tag, push),
+        network=None if network is None else parse_network(network),
+        push=push,
+        verify=verify,
+        no_cache=no_cache,
+        dockerfile=dockerfile,
+        oci=None if oci is None else Path(oci),
+        load=load,
+    )
+    _check_destination(options)
     project = buildable(file)
     settings = settings or load_settings()
     engine = Engine.find(settings)
-    builder = find_builder(engine, same_id=verify or push)
-    plan = with_images(plan_build(project, bundle, settings, progress), engine, progress)
+    return build_plan(plan_build(project, bundle, settings, progress), engine, options, progress)
+
+
+def build_plan(plan: BuildPlan, engine: Engine, options: BuildOptions, progress: Progress) -> Built:
+    """Build a project whose lock is pinned in full. It need not be on disk, and its file is not written."""
     project = plan.project
-    secrets = plan.secrets
-    if not network and bundle:
-        network = "none"
-    elif not network and secrets.on_loopback:
-        network = "host"
-    options = [f"--network={network}"] if network else []
-    options += ["--no-cache"] if no_cache or verify else []
-    findings = [*plan.findings, *_base_health(plan, offline=network == "none")]
-
+    way = _way_of(plan, options)
+    findings = [*plan.findings, *_base_health(plan, offline=way.network == "none")]
     differing: tuple[str, ...] = ()
-    with passing_context(project.path, builder.command[0]) as context:
-        files = fill_context(plan, context, progress)
-        job = Build(
-            builder=builder,
-            context=context,
-            platform=project.lock.platform,
-            secrets=secrets,
-            options=options,
-            log_file=_log_file(project),
-        )
-        with run_build(job, progress) as image:
-            findings += _check(project, engine, image, settings, progress)
-            findings += _inspect(project, engine, image, context, progress)
-            if verify and verdict_of(findings) != "fails":
-                with run_build(job, progress) as second:
-                    differing, outcome = compare(engine, image, second, builder.rewrites_timestamps)
-                findings.append(outcome)
-            tag = None if verdict_of(findings) == "fails" else tag or project.default_tag
-            if tag:
-                engine.tag(image.id, tag)
+    tag = None
 
-    pushed = (
-        _keep(project, BuiltImage(tag, image.id, files=files), engine, push, progress).own_push
-        if tag
-        else None
-    )
-    return Built(
+    with make_image(plan, engine, way, progress) as made:
+        findings += made.findings
+        findings += _check(project, engine, made.image, plan.settings, progress)
+        findings += _inspect(plan, engine, made.image, progress)
+        if options.verify and verdict_of(findings) != "fails":
+            with make_image(plan, engine, way, progress) as second:
+                differing, outcome = _compare(engine, made, second)
+            findings.append(outcome)
+
+        if verdict_of(findings) != "fails":
+            tag = options.tag or project.default_tag
+            if options.load:
+                engine.tag(made.image.id, tag)
+
+    built = Built(
         verdict=verdict_of(findings),
         findings=in_order(findings),
         lock_id=project.lock_id,
         tag=tag,
-        id=image.id,
-        size=image.size,
+        id=made.id,
+        size=made.size,
         engine=str(engine),
-        pushed=pushed,
         differing=differing,
+        digest=made.assembled.digest if made.assembled else None,
     )
+    if tag is None:
+        return built
+    return _deliver(plan, engine, made, built, options, progress)
 
 
 def prepare(
@@ -142,14 +166,36 @@ def built_image(project: LockedProject) -> BuiltImage | None:
     return load_build(project.state_dir, project.lock_id)
 
 
-def _log_file(project: Project) -> Path:
-    """Return the path of the build's log, and keep it out of git. The rest of its folder is committed."""
-    log = project.state_dir / "build.log"
-    ignore_file = project.state_dir / ".gitignore"
-    lines = read_bytes(ignore_file, 2**20).splitlines() if ignore_file.exists() else []
-    if log.name.encode() not in lines:
-        write_atomically(ignore_file, b"\n".join([*lines, log.name.encode(), b""]))
-    return log
+def _way_of(plan: BuildPlan, options: BuildOptions) -> Way:
+    network = options.network
+    if not network and plan.bundle:
+        network = "none"
+    elif not network and plan.secrets.on_loopback:
+        network = "host"
+
+    return Way(
+        network=network,
+        dockerfile=options.dockerfile,
+        reuse=not (options.no_cache or options.verify),
+        # The files of two builds are compared in the engine.
+        load=options.load or options.verify,
+        needs_blobs=options.oci is not None,
+    )
+
+
+def _compare(engine: Engine, first: Made, second: Made) -> tuple[tuple[str, ...], Finding]:
+    if first.image.id == second.image.id:
+        return (), note("build-reproducible", "image", "two cold builds gave one digest")
+    return compare(engine, first.image, second.image, is_assembled=not first.by_dockerfile)
+
+
+def _check_destination(options: BuildOptions) -> None:
+    if options.oci:
+        check_layout_target(options.oci)
+    if not options.load and (options.push or not options.oci):
+        raise InputError(
+            "with --no-load, the image has to go into a folder", "add --oci DIR, and leave out --push"
+        )
 
 
 def _checked_tag(tag: str | None, push: bool) -> str | None:
@@ -187,9 +233,9 @@ def _check(
     return [*check_requirements(probed.report, lock).findings, *of_system]
 
 
-def _inspect(
-    project: LockedProject, engine: Engine, image: ImageInfo, context: Path, progress: Progress
-) -> Iterator[Finding]:
+def _inspect(plan: BuildPlan, engine: Engine, image: ImageInfo, progress: Progress) -> Iterator[Finding]:
+    """Judge the GPU code that each CUDA extension was compiled to."""
+    project = plan.project
     extensions = [source for source in project.lock.extensions.all if source.language == "cuda"]
     if not extensions:
         return
@@ -197,23 +243,40 @@ def _inspect(
     found = read_installed(engine, image.id, [extension.name for extension in extensions])
     for extension in extensions:
         if installed := found[extension.name]:
-            sources = [path.name for path in (context / OWN_FOLDER / source_step(extension)).rglob("*")]
+            sources = _file_names(plan, extension)
             yield from judge_installed(extension.name, installed, sources, project.stack, project.facts)
         else:
             message = f"{extension.source} was locked as {extension.name}, and built a wheel of another name"
             yield error("extension-misnamed", "code", message, "state its name in its pyproject.toml")
 
 
-def _keep(
-    project: LockedProject, image: BuiltImage, engine: Engine, push: bool, progress: Progress
-) -> BuiltImage:
-    """Record a built image, and push it if asked.
+def _file_names(plan: BuildPlan, source: Extension) -> list[str]:
+    with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
+        plan.sources.place(source, Path(scratch, "source"))
+        return [path.name for path in Path(scratch).rglob("*")]
 
-    The record is written before a push too, since that may fail and the image is still there.
+
+def _deliver(
+    plan: BuildPlan, engine: Engine, made: Made, built: Built, options: BuildOptions, progress: Progress
+) -> Built:
+    """Record a checked image, and write it to a folder or push it if asked.
+
+    The record comes first, since the rest may fail and the image is still in the engine.
     """
-    image = image.after(built_image(project))
-    save_build(project.state_dir, project.lock_id, image)
-    if push:
-        image = image._replace(pushed=f"{image.tag}@{engine.push(image.tag, progress)}", pushed_id=None)
-        save_build(project.state_dir, project.lock_id, image)
-    return image
+    assert built.tag
+    project = plan.project
+    record = BuiltImage(built.tag, built.id, files=made.files, digest=built.digest)
+    record = record.after(built_image(project))
+    if options.load:
+        save_build(project.state_dir, project.lock_id, record)
+
+    if options.oci:
+        assert made.assembled
+        progress(f"writing {options.oci}")
+        write_layout(made.assembled, Reference.parse(built.tag).tag or "latest", options.oci, plan.settings)
+        built = built._replace(oci=str(options.oci))
+
+    if options.push:
+        record = record._replace(pushed=f"{record.tag}@{engine.push(record.tag, progress)}", pushed_id=None)
+        save_build(project.state_dir, project.lock_id, record)
+    return built._replace(pushed=record.own_push)

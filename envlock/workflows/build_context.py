@@ -18,12 +18,14 @@ from envlock.model.build_inputs import UV_PATH
 from envlock.model.codec import EMPTY
 from envlock.model.direct import source_kind
 from envlock.model.errors import Refusal
+from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.lock import Lock
 from envlock.model.packages import DIRECT, LINKS
 from envlock.model.rendered import OWN_FOLDER, Layout
 from envlock.packages.index.client import Indexes
-from envlock.project import File, LockedProject, Project
+from envlock.packages.sources.store import Sources
+from envlock.project import File, LockedProject
 from envlock.project.judging import open_locked
 from envlock.system.progress import Progress
 from envlock.system.selection.rule import TeamFiles
@@ -48,6 +50,11 @@ class BuildPlan(NamedTuple):
         """The indexes that the build itself has to reach."""
         names = () if self.settings.wheelhouse else indexes_of(self.project.lock)
         return tuple(name for name in names if name != LINKS)
+
+    @property
+    def sources(self) -> Sources:
+        """Where the wheels and the sources are taken from."""
+        return sources_of(self.project, self.settings, self.bundle / "sources" if self.bundle else None)
 
     @property
     def secrets(self) -> Secrets:
@@ -95,15 +102,16 @@ def with_images(plan: BuildPlan, engine: Engine, progress: Progress) -> BuildPla
     images = dict(plan.images)
     findings = list(plan.findings)
     for base in filter(None, (lock.base_facts, lock.builder)):
-        name = images.get(base.image) or _fetch_image(base, plan, engine, progress)
+        name = images.get(base.image) or fetch_image(base, plan, engine, progress)
         if name != pinned_name(base):
             images[base.image] = name
-        if base.image == lock.base_image and lock.torch:
-            findings += _library_path(plan.project, engine.require(name).env)
+        if base.image == lock.base_image:
+            findings += judge_library_path(plan.project, engine.require(name).env)
     return plan._replace(images=images, findings=tuple(dict.fromkeys(findings)))
 
 
-def _fetch_image(base: Base, plan: BuildPlan, engine: Engine, progress: Progress) -> str:
+def fetch_image(base: Base, plan: BuildPlan, engine: Engine, progress: Progress) -> str:
+    """Have the engine hold a locked image, and return its name there."""
     try:
         name = engine_name(base, plan.project.lock.platform, engine, plan.settings, progress)
     except ImageNotFound:
@@ -117,7 +125,10 @@ def _fetch_image(base: Base, plan: BuildPlan, engine: Engine, progress: Progress
     return base.image
 
 
-def _library_path(project: Project, inherited: Mapping[str, str]) -> Iterator[Finding]:
+def judge_library_path(project: LockedProject, inherited: Mapping[str, str]) -> Iterator[Finding]:
+    """Say what the base's variables, or the team's, mean for torch's libraries."""
+    if not project.lock.torch:
+        return
     own = project.spec.image.env.get("LD_LIBRARY_PATH")
     given = inherited.get("LD_LIBRARY_PATH", "") if own is None else own
     folders = [folder for folder in given.split(":") if folder and folder not in DRIVER_FOLDERS]
@@ -148,7 +159,7 @@ def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> dict[str,
         make_folder((own / place).parent)
         place_file(inputs[name], own / place)
 
-    sources = sources_of(project, settings, plan.bundle / "sources" if plan.bundle else None)
+    sources = plan.sources
     for step in wheel_steps(lock):
         for name, wheel in step.wheels.items():
             if wheel.index in (DIRECT, LINKS):
@@ -157,10 +168,7 @@ def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> dict[str,
                 place_file(Path(sources.indexes.locate(name, wheel)), own / step.name / wheel.file)
 
     for source in lock.extensions.all:
-        target = own / source_step(source) / "source"
-        sources.place(source, target)
-        if source_kind(source.source) == "path":
-            mask_recipes(target)
+        place_source(sources, source, own / source_step(source) / "source")
 
     for number, copy in enumerate(project.spec.image.copy, 1):
         path = project.folder / copy.from_
@@ -170,6 +178,13 @@ def fill_context(plan: BuildPlan, folder: Path, progress: Progress) -> dict[str,
         else:
             copy_file(path, target)
     return own_files
+
+
+def place_source(sources: Sources, source: Extension, target: Path) -> None:
+    """Write a source's files as its build gets them."""
+    sources.place(source, target)
+    if source_kind(source.source) == "path":
+        mask_recipes(target)
 
 
 def _places_of_inputs(lock: Lock) -> dict[str, str]:

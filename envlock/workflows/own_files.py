@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from envlock.containers import labels
 from envlock.containers.engine import ImageInfo
 from envlock.image.build.records import load_build
+from envlock.image.render.files import compat_label
 from envlock.model.direct import source_kind
 from envlock.model.errors import Refusal
 from envlock.model.findings import Finding, error, note, warning
@@ -36,6 +37,11 @@ def why_not_current(
     built_from = image.labels.get(labels.LOCK_ID)
     if built_from != project.lock_id:
         return not_the_locks(built_from, project.lock_id)
+    if image.labels.get(labels.COMPAT) not in (None, compat_label(project.spec)):
+        message = (
+            "the image was built under another policy.compat, which decides whether it has a compat driver"
+        )
+        return error("image-outdated", "image", message, "run `envlock build`")
     return files_differ(project, "the image", files_in(project, image), mounted)
 
 

@@ -49,7 +49,9 @@ class Recorded(NamedTuple):
 def image_of(project: LockedProject) -> ImageRef | None:
     """Return what `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
-        return ImageRef(tag=built.tag, id=built.id, pushed=built.own_push, files=built.files)
+        return ImageRef(
+            tag=built.tag, id=built.id, pushed=built.own_push, files=built.files, digest=built.digest
+        )
     records = load_records(project.state_dir, project.lock_id)
     sound = (each for each in reversed(records) if each.verdict == "works")
     last = next((each for each in sound if each.image_id or "@" in each.image), None)

@@ -121,7 +121,7 @@ def _make_current(
     save_build(
         project.state_dir,
         identity,
-        BuiltImage(tag=tag, id=info.id, pushed=image.pushed, files=image.files),
+        BuiltImage(tag=tag, id=info.id, pushed=image.pushed, files=image.files, digest=image.digest),
     )
     origin = f"pulled from {found.reference}" if pulled else f"still in {engine.kind} here"
     return found._replace(

@@ -6,8 +6,12 @@ import subprocess
 import pytest
 from docker.auth import INDEX_NAME
 
+from envlock.containers.engine import Engine
 from envlock.project import Project
+from envlock.project.judging import open_locked
 from envlock.system.files import shipped
+from envlock.system.settings import Settings
+from envlock.workflows.own_files import why_not_current
 from tests.support.bases import derive
 from tests.support.images import project_text, solve, succeed
 
@@ -51,16 +55,22 @@ def test_a_slurm_node_pulls_by_the_full_name(tmp_path):
 
 
 @pytest.mark.engine
-@pytest.mark.parametrize("policy", ["minor", "forward"])
-def test_the_compat_driver_stays_only_under_the_forward_policy(cli, engine, local_base, wheelhouse, policy):
+def test_the_compat_driver_stays_only_under_the_forward_policy(cli, engine, local_base, wheelhouse):
     script = (
         "cd /usr/local && mkdir -p cuda-12.6/compat && touch cuda-12.6/compat/libcuda.so.560.35.05"
         " && ln -s cuda-12.6 cuda && ln -s /usr/local/cuda-12.6 cuda-12"
     )
     base = derive(engine, local_base, "standin:compat", script=script)
-    solve(cli, base, rest=f'[policy]\ncompat = "{policy}"')
-
+    find = "find /usr/local/cuda/ -name 'libcuda*'"
+    solve(cli, base)
     tag = succeed(cli, "build", "--network", "none")["tag"]
+    assert engine.shell(tag, find) == ""
 
-    found = engine.shell(tag, "find /usr/local/cuda/ -name 'libcuda*'").split()
-    assert len(found) == (policy == "forward")
+    solve(cli, base, rest='[policy]\ncompat = "forward"')
+
+    assert (
+        "policy.compat"
+        in why_not_current(open_locked(cli.file), Engine.find(Settings()).require(tag)).message
+    )
+    assert succeed(cli, "build", "--network", "none")["tag"] == tag
+    assert engine.shell(tag, find) == "/usr/local/cuda/compat/libcuda.so.560.35.05"

@@ -77,7 +77,14 @@ def test_solve_build_validate_and_push(cli, engine, registry, golden, index, mon
     assert "s3cr3t" not in ran.err + ran.out
 
     assert built["pushed"] == f"{tag}@{engine.inspect(tag)['RepoDigests'][0].partition('@')[2]}"
-    assert built_image(open_locked(cli.file)) == (tag, built["id"], built["pushed"], {})
+    assert built_image(open_locked(cli.file)) == (
+        tag,
+        built["id"],
+        built["pushed"],
+        {},
+        None,
+        built["digest"],
+    )
     validated = cli("validate", "--no-gpu", "--json")
     assert (validated.code, validated.json["partial"], validated.codes("error")) == (0, True, [])
     assert "envlock-unchecked" not in engine("images")
@@ -104,7 +111,7 @@ def test_an_index_that_refuses_the_build_is_the_surroundings(cli, engine, golden
     ran = cli("build")
 
     assert ran.code == 3
-    assert "error: the build could not get a package" in ran.err
+    assert "cannot be read" in ran.err
     assert "s3cr3t" not in ran.err
 
 

@@ -1,4 +1,4 @@
-"""What a build hands to the engine's client: secrets, folders and the way of writing the image."""
+"""What a build hands to the engine's client for the Dockerfile: secrets and folders."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ exec {docker} "$@"
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
 def test_no_password_stays_on_disk_after_a_signal(cli, engine, local_base, index, monkeypatch, number):
     solve(cli, local_base, image=f'steps = ["echo step-$((6 * 7)); exec sleep 3.{number}"]')
-    build = start_slow_build(cli.folder, "--network=host")
+    build = start_slow_build(cli.folder, "--network=host", "--dockerfile")
 
     os.kill(build.pid, number)
 
@@ -50,19 +50,7 @@ def test_snaps_docker_is_given_only_what_it_can_read(cli, engine, local_base, in
     monkeypatch.setenv("ENVLOCK_CA_BUNDLE", "/etc/ssl/certs/ca-certificates.crt")
     solve(cli, local_base)
 
-    built = succeed(cli, "build")
+    built = succeed(cli, "build", "--dockerfile")
 
     assert engine.shell(built["tag"], "python -c 'import tqdm; print(tqdm.__version__)'") == "4.0"
     assert not list(Path(cli.folder, "home/snap").rglob("Dockerfile"))
-
-
-@pytest.mark.both_stores
-def test_timestamps_are_rewritten_only_for_a_push(cli, engine, registry, local_base, wheelhouse):
-    solve(cli, local_base)
-
-    plain = cli("build", "--network=none", "--verbose")
-    pushed = cli("build", "--network=none", "--verbose", "--tag", f"{registry}/steady:1", "--push")
-
-    assert (plain.code, pushed.code) == (0, 0), pushed.err
-    assert "rewrite-timestamp" not in plain.err
-    assert ("rewrite-timestamp" in pushed.err) == (engine.store == "containerd")

@@ -82,7 +82,7 @@ def test_only_the_extensions_wheel_reaches_the_image_and_it_is_reproducible(cli,
     ran = build_with(f"{NVCC} $NVCC_GENCODE", "--verify")
 
     assert ran.code == 0, ran.err[-3000:] + ran.out
-    assert ran.codes() == ["build-same-files"]
+    assert ran.codes() == ["build-reproducible"]
     tag = ran.json["tag"]
     assert engine.shell(tag, "python -c 'import ops; print(ops.built_for)'") == "2.14.1+cu130"
     left = (

@@ -101,7 +101,7 @@ def test_the_arch_list_is_rendered_for_torch_cmake_and_nvcc(cli, lock_of):
     succeed(cli, "render")
 
     stages = (cli.folder / "Dockerfile").read_text().split("\nFROM ")
-    (builder,) = (stage for stage in stages if stage.startswith(f"{lock.builder.image} AS builder"))
+    (builder,) = (stage for stage in stages if f"{lock.builder.image} AS builder" in stage)
     for setting in (
         'TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX"',
         'CUDAARCHS="80-real;90',

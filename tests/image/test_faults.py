@@ -29,11 +29,11 @@ def program(path, script):
     return str(path)
 
 
-def start_slow_build(tmp_path, network="--network=none"):
+def start_slow_build(tmp_path, network="--network=none", *flags):
     """A real process, returned once its slow step runs."""
     (tmp_path / "scratch").mkdir()
     build = subprocess.Popen(
-        [sys.executable, "-m", "envlock", "build", network],
+        [sys.executable, "-m", "envlock", "build", network, *flags],
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"TMPDIR": str(tmp_path / "scratch")},

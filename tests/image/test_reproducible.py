@@ -39,6 +39,7 @@ def test_podman_gives_one_id_in_separate_stores_from_separate_folders(cli, engin
     assert shown.startswith(f"{text}\nGNU Make")
     assert "torch/__pycache__" in shown
     assert "code object from /" not in shown
+    assert first["digest"] == second["digest"]
     engine("pull", first["pushed"])
     assert engine.inspect(first["pushed"])["Id"] == first["id"]
 

@@ -1,7 +1,8 @@
-"""Build the locked image with Docker or Podman.
+"""Build the locked image, and load it into Docker or Podman.
 
+envlock writes the layers itself, so that a lock gives one digest on every machine and engine.
 Whatever `solve` left unpinned is pinned first, and the lock is judged again. The image gets its name only
-after its packages have been checked. The engine's own log is kept in .envlock/build.log.
+after its packages have been checked. What the steps print is kept in .envlock/build.log.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -18,6 +19,7 @@ from envlock.workflows.build import Built, Prepared, build, prepare
 EXAMPLE = """envlock build
 envlock build --tag registry.example.com/ml/trainer:v3 --push
 envlock build --wheelhouse wheels --network none
+envlock build --oci trainer.oci --no-load
 envlock build --prepare context && docker build context"""
 
 
@@ -34,6 +36,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--no-cache", action="store_true", help="use no layer of an earlier build")
     parser.add_argument("--bundle", metavar="DIR", type=Path, help="take all from a bundle, with no network")
     parser.add_argument(
+        "--dockerfile", action="store_true", help="let the engine build the rendered Dockerfile"
+    )
+    parser.add_argument(
+        "--oci", metavar="DIR", type=Path, help="also write an OCI layout, for Apptainer or skopeo"
+    )
+    parser.add_argument(
+        "--no-load", action="store_true", help="do not give the engine the image, which is quicker"
+    )
+    parser.add_argument(
         "--prepare", metavar="DIR", type=Path, help="only write a context for another builder"
     )
     parser.add_argument(
@@ -47,8 +58,8 @@ def run(args: Namespace) -> Built | Prepared:
     settings = settings_of(args)
     log = silent if args.quiet else progress
     if args.prepare:
-        if args.tag or args.push or args.verify:
-            raise InputError("--prepare builds nothing", "leave out --tag, --push and --verify")
+        if args.tag or args.push or args.verify or args.oci:
+            raise InputError("--prepare builds nothing", "leave out --tag, --push, --verify and --oci")
         return prepare(args.file, out=args.prepare, bundle=args.bundle, settings=settings, progress=log)
 
     return build(
@@ -59,6 +70,9 @@ def run(args: Namespace) -> Built | Prepared:
         verify=args.verify,
         no_cache=args.no_cache,
         bundle=args.bundle,
+        dockerfile=args.dockerfile,
+        oci=args.oci,
+        load=not args.no_load,
         settings=settings,
         progress=log,
     )
@@ -75,7 +89,8 @@ def show(result: Built | Prepared, out: Output) -> None:
     elif result.verdict == "fails":
         out.verdict(result.verdict, "no image was kept")
     else:
-        rows = [("image", result.tag), ("id", result.id), ("lock", result.lock_id), ("pushed", result.pushed)]
+        rows = [("image", result.tag), ("digest", result.digest), ("id", result.id), ("lock", result.lock_id)]
+        rows += [("pushed", result.pushed), ("folder", result.oci)]
         rows += [("size", size_in_words(result.size)), ("engine", result.engine)]
         out.table((name, value) for name, value in rows if value)
         out.next_step("`envlock validate` tries the image on a GPU; with none here, add --no-gpu")

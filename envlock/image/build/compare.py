@@ -18,25 +18,23 @@ def differing_files(engine: Engine, first: str, second: str) -> tuple[str, ...]:
 
 
 def compare(
-    engine: Engine, first: ImageInfo, second: ImageInfo, rewrites_timestamps: bool
+    engine: Engine, first: ImageInfo, second: ImageInfo, is_assembled: bool
 ) -> tuple[tuple[str, ...], Finding]:
-    """Return the files that differ, and a finding that says whether the build is reproducible."""
-    if first.id == second.id:
-        return (), note("build-reproducible", "image", "two cold builds gave one image id")
+    """Return the files that differ between two images of different ids, and a finding about them."""
     if files := differing_files(engine, first.id, second.id):
         message = f"two cold builds differ in {some_of(files, _NAMED)}"
         fix = "keep times, random values and downloads out of the step that writes them"
         return files, error("build-not-reproducible", "image", message, fix)
-    if rewrites_timestamps:
-        message = "two cold builds have the same files and different ids: a layer differs, or their metadata"
+    if is_assembled:
+        message = "two cold builds have the same files and different digests, so one of their layers differs"
         return (), error(
             "build-not-reproducible", "image", message, "look for a file that a later step removes"
         )
 
     message = (
-        f"two cold builds have the same files; their ids differ, since {engine} cannot rewrite timestamps"
+        f"two cold builds have the same files; their ids differ, since {engine} gives files the time of day"
     )
-    fix = "for one id, use Podman, or Docker 26 or later with the containerd image store"
+    fix = "for one digest, build without --dockerfile and build.template"
     return (), note("build-same-files", "image", message, fix)
 
 

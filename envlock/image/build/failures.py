@@ -18,7 +18,8 @@ _CAUSE = r"^E: |\berror\b[: ]|\w+Error: |not found$|\bfatal\s*:"
 _SHOWN = 8
 
 
-def failure_of(engine: Engine, log: Sequence[str], log_file: Path) -> EnvlockError:
+def failure_of(engine: Engine, log: Sequence[str], log_file: Path, title: str | None = None) -> EnvlockError:
+    """Return the error of a failed build. With a `title`, `log` is the output of that one step."""
     lines = [re.sub(r"^#\d+ (?:[\d.]+ )?\W*", "", line).strip() for line in log if line.strip()]
     text = "\n".join(lines)
     if found := re.search(r"Hash mismatch for `([^`]+)`|^(\S+): FAILED$", text, re.MULTILINE):
@@ -39,7 +40,9 @@ def failure_of(engine: Engine, log: Sequence[str], log_file: Path) -> EnvlockErr
             f"{engine.kind} stopped answering during the build", "start it, and build again"
         )
 
-    title, output = _failed_step(log)
+    output = list(log)
+    if title is None:
+        title, output = _failed_step(log)
     message = "\n    ".join(
         [f"the build failed{f' while {title}' if title else ''}:", *_excerpt(output or lines)]
     )

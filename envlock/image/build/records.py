@@ -17,7 +17,8 @@ class BuiltImage(NamedTuple):
     """`pushed` is the name and digest under which a registry has it.
 
     `files` holds a hash for each path of the team's own that went into it. Where the registry has an earlier
-    build of the same files, `pushed_id` is that one's id.
+    build of the same files, `pushed_id` is that one's id. `digest` is that of the manifest that envlock
+    wrote, which is the same on every engine.
     """
 
     tag: str
@@ -25,6 +26,7 @@ class BuiltImage(NamedTuple):
     pushed: str | None = None
     files: Mapping[str, str] = EMPTY
     pushed_id: str | None = None
+    digest: str | None = None
 
     @property
     def own_push(self) -> str | None:

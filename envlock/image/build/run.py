@@ -15,7 +15,6 @@ from envlock.image.build.folders import scratch_folder
 from envlock.image.build.podman import stop_podman, tidying_up
 from envlock.image.build.secrets import Secrets
 from envlock.image.build.watch import Watch
-from envlock.image.render.files import EPOCH
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.model.hardware import Platform
 from envlock.system.process import execute, terminate
@@ -25,19 +24,10 @@ _DOCKER_ENV = {"DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
 
 
 class Builder(NamedTuple):
-    """A build command. Where it can rewrite timestamps, equal inputs give one image id."""
+    """A command that builds a Dockerfile."""
 
     engine: Engine
     command: tuple[str, ...]
-    rewrites_timestamps: bool
-
-    @property
-    def needs_archive(self) -> bool:
-        """Whether the image is written to an archive and then loaded.
-
-        Docker will not both rewrite an image's timestamps and unpack it, so the image goes by a file.
-        """
-        return self.rewrites_timestamps and self.engine.kind == "docker"
 
 
 def parse_network(text: str) -> str:
@@ -46,28 +36,18 @@ def parse_network(text: str) -> str:
     return text
 
 
-def find_builder(engine: Engine, *, same_id: bool = False) -> Builder:
-    """Return the command that builds on this engine.
-
-    With `same_id`, Docker rewrites timestamps if it can. That compresses every layer again, so it is slow.
-    """
+def find_builder(engine: Engine) -> Builder:
+    """Return the command that builds on this engine."""
     if engine.kind == "podman":
-        stamps = [f"--timestamp={EPOCH}"]
-        if engine.version >= (5, 6):
-            stamps = [f"--source-date-epoch={EPOCH}", "--rewrite-timestamp"]
-        flags = ("--layers", "--force-rm", "--identity-label=false", *stamps)
-        return Builder(engine, (engine.command, "build", *flags), True)
+        return Builder(engine, (engine.command, "build", "--layers", "--force-rm", "--identity-label=false"))
     if engine.version < (20, 10):
         raise SurroundingsError(f"{engine} is too old to build with", "use Docker 20.10 or later, or Podman")
 
     for client in _docker_clients(engine.command):
         if _has_own_buildkit(client):
-            return Builder(engine, (client, "build", "--progress=plain"), False)
+            return Builder(engine, (client, "build", "--progress=plain"))
         if execute([client, "buildx", "version"], timeout=engine.timeout).code == 0:
-            command = (client, "build", "--progress=plain", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}")
-            if same_id and engine.version >= (26,) and "io.containerd.snapshotter" in engine.call("info"):
-                return Builder(engine, command, True)
-            return Builder(engine, (*command, "--load"), False)
+            return Builder(engine, (client, "build", "--progress=plain", "--load"))
 
     raise SurroundingsError(
         f"{engine.command} cannot build with BuildKit: it lacks the buildx plugin",
@@ -128,19 +108,10 @@ def _run(build: Build, name: str, stream: TextIO, progress: Progress) -> None:
     # Whole layers pass through the builder's scratch folder, which an interrupt would leave behind.
     roomy = scratch_folder(builder.command[0])
     with tempfile.TemporaryDirectory(prefix="envlock-", dir=roomy, ignore_cleanup_errors=True) as scratch:
-        archive = Path(scratch, "image.tar")
-        output = []
-        if builder.needs_archive:
-            output.append(f'--output=type=docker,rewrite-timestamp=true,"dest={archive}"')
-
-        argv = [*builder.command, *output, *secrets.as_options(Path(scratch)), *arguments]
+        argv = [*builder.command, *secrets.as_options(Path(scratch)), *arguments]
         env = {**_DOCKER_ENV, **secrets.environment, "TMPDIR": scratch}
         stop = stop_podman if builder.engine.kind == "podman" else terminate
         with tidying_up(builder.engine, log):
             ran = execute(argv, on_out=show, on_err=show, env=env, stop=stop)
         if ran.code:
             raise failure_of(builder.engine, log, build.log_file)
-
-        if builder.needs_archive:
-            progress("loading the image")
-            builder.engine.load(archive)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envlock.containers.engine import Engine, ImageInfo
-from envlock.containers.registry.client import RegistryError, digest_of_bytes, walk_image
+from envlock.containers.registry.client import Image, RegistryError, digest_of_bytes, walk_image
 from envlock.image.base.fetch import engine_name, remote_image
 from envlock.model.bases import Base
 from envlock.model.errors import Refusal
@@ -31,16 +31,18 @@ def save_base(base: Base, platform: Platform, archive: Path, settings: Settings,
         return
 
     registry, image = remote_image(base, platform, settings)
-    layers = [_member(layer.digest) for layer in image.layers]
-    index = [{"Config": _member(digest_of_bytes(image.documents[-1])), "RepoTags": [], "Layers": layers}]
-    texts = {_INDEX: json.dumps(index).encode()} | {_member(digest_of_bytes(d)): d for d in image.documents}
+    layers = [blob_member(layer.digest) for layer in image.layers]
+    index = [{"Config": blob_member(digest_of_bytes(image.documents[-1])), "RepoTags": [], "Layers": layers}]
+    texts = {_INDEX: json.dumps(index).encode()} | {
+        blob_member(digest_of_bytes(d)): d for d in image.documents
+    }
     with tarfile.open(archive, "w") as tar, tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         for name, text in texts.items():
             tar.addfile(_entry(name, len(text)), io.BytesIO(text))
         for layer in dict.fromkeys(image.layers):
             registry.save_blob(layer, file := Path(scratch, "layer"))
             with file.open("rb") as stream:
-                tar.addfile(_entry(_member(layer.digest), file.stat().st_size), stream)
+                tar.addfile(_entry(blob_member(layer.digest), file.stat().st_size), stream)
 
 
 def locked_config(base: Base, platform: Platform, archive: Path) -> Mapping[str, Any]:
@@ -48,21 +50,27 @@ def locked_config(base: Base, platform: Platform, archive: Path) -> Mapping[str,
     pin = base.local_id or base.digest or ""
     try:
         with tarfile.open(archive, "r:") as tar:
-
-            def read(name: str) -> bytes:
-                stream = tar.extractfile(name)
-                return stream.read(2**24) if stream else b""
-
-            (entry,) = json.loads(read(_INDEX))
-            config = read(entry["Config"])
+            (entry,) = json.loads(_read(tar, _INDEX))
+            config = _read(tar, entry["Config"])
             if digest_of_bytes(config) == pin:
                 return dict(json.loads(config))
-            image = walk_image(base.image, read(_member(pin)), platform, lambda _, to: read(_member(to)))
+            image = saved_image(base, platform, tar)
             if (image.digest, image.documents[-1]) == (pin, config):
                 return image.config
     except (tarfile.TarError, ValueError, KeyError, TypeError, RecursionError, RegistryError):
         pass
     raise _not_it(base, archive)
+
+
+def saved_image(base: Base, platform: Platform, tar: tarfile.TarFile) -> Image:
+    """Follow the documents in an archive from the locked digest down to the image."""
+    top = _read(tar, blob_member(base.local_id or base.digest or ""))
+    return walk_image(base.image, top, platform, lambda _, digest: _read(tar, blob_member(digest)))
+
+
+def _read(tar: tarfile.TarFile, name: str) -> bytes:
+    stream = tar.extractfile(name)
+    return stream.read(2**24) if stream else b""
 
 
 def load_base(base: Base, platform: Platform, archive: Path, engine: Engine, progress: Progress) -> str:
@@ -90,7 +98,8 @@ def _not_it(base: Base, archive: Path) -> Refusal:
     return Refusal(error("bundle-mismatch", "image", message, "run `envlock bundle` for this lock"))
 
 
-def _member(digest: str) -> str:
+def blob_member(digest: str) -> str:
+    """Return a blob's path in an OCI layout."""
     return f"blobs/{digest.replace(':', '/')}"
 
 

@@ -1,18 +1,39 @@
-"""The variables that envlock sets in an image."""
+"""The variables, the user and the working folder that envlock gives an image."""
 
 import re
+from collections.abc import Mapping
 
 from envlock.containers import labels
+from envlock.model.facts import Facts
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
+from envlock.rules import arch_list
 
 DRIVER_FOLDERS = ("/usr/local/nvidia/lib", "/usr/local/nvidia/lib64")
+HOME = "/home/envlock"
 _CUDA_HOME = "/opt/cuda"
+_UID = 10001
 
 
 def quoted(text: str) -> str:
     """Return a Dockerfile's word for one line of text, in which nothing is expanded."""
     return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
+
+
+def expand(word: str, variables: Mapping[str, str]) -> str:
+    """Return what a Dockerfile makes of one of the values of `image_variables`."""
+    if word.startswith('"'):
+        return re.sub(r"\\(.)", r"\1", word[1:-1])
+
+    def replace(found: re.Match[str]) -> str:
+        value = variables.get(found["plain"] or found["name"], "")
+        if found["sign"] == "-":
+            return value or found["other"]
+        if found["sign"] == "+" and value:
+            return expand(found["other"], variables)
+        return value
+
+    return re.sub(r"\$(?:(?P<plain>\w+)|\{(?P<name>\w+):(?P<sign>[-+])(?P<other>[^}]*)\})", replace, word)
 
 
 def image_variables(lock: Lock, *, has_compiler: bool) -> dict[str, str]:
@@ -58,5 +79,41 @@ def user_variables(spec: Spec) -> list[str]:
     user = (spec.image.user or "").partition(":")[0]
     if user and (user == "0" or not user.isdigit()):
         return []
-    wanted = {"HOME": "/home/envlock", "USER": "envlock"}
+    wanted = {"HOME": HOME, "USER": "envlock"}
     return [f"{name}={value}" for name, value in wanted.items() if name not in spec.image.env]
+
+
+def compiler_variables(lock: Lock, facts: Facts) -> dict[str, str]:
+    """Return the arch list in the forms that build systems read, if anything is compiled for a GPU."""
+    if not (lock.builder and lock.arch_list):
+        return {}
+    code = arch_list.expand(lock.arch_list, lock.torch, facts)
+    return {
+        "TORCH_CUDA_ARCH_LIST": lock.arch_list,
+        "CUDAARCHS": arch_list.cmake_architectures(code),
+        "NVCC_GENCODE": arch_list.gencode_flags(code),
+    }
+
+
+def workdir_of(spec: Spec) -> str:
+    return spec.image.workdir or "/workspace"
+
+
+def user_of(spec: Spec) -> str:
+    return spec.image.user or f"{_UID}:{_UID}"
+
+
+def user_script(spec: Spec) -> str:
+    """Return the shell command that lets any uid write in the home and in the working folder."""
+    commands = [f"install --directory --mode 1777 {HOME}"]
+    if workdir_of(spec) != "/":
+        commands.append(f"chown {user_of(spec)} . && chmod a+rwx .")
+    if not spec.image.user:
+        lines = [
+            f"if ! getent passwd {_UID} >/dev/null; then",
+            f'    echo "envlock:x:{_UID}:{_UID}::{HOME}:/bin/sh" >> /etc/passwd',
+            f' && echo "envlock:x:{_UID}:" >> /etc/group;',
+            "fi",
+        ]
+        commands.append(" \\\n    ".join(lines))
+    return " \\\n && ".join(commands)

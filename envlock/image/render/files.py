@@ -10,28 +10,33 @@ from typing import Any
 
 from envlock.containers import labels
 from envlock.containers.registry.hosts import with_host
-from envlock.image.recipe import recipe
+from envlock.image.recipe import layers_seen_by, recipe
 from envlock.image.render import steps
-from envlock.image.render.environment import image_variables, needs_joined_toolkit, quoted, user_variables
+from envlock.image.render.environment import (
+    compiler_variables,
+    image_variables,
+    needs_joined_toolkit,
+    quoted,
+    user_of,
+    user_script,
+    user_variables,
+    workdir_of,
+)
 from envlock.image.render.origins import public_origins
 from envlock.image.render.template import Override, render_dockerfile
-from envlock.image.wheel_groups import wheel_groups
 from envlock.model.bases import Base, Reference
 from envlock.model.build_inputs import INPUTS_FOLDER
 from envlock.model.codec import EMPTY
-from envlock.model.extensions import Extension
 from envlock.model.facts import Facts
 from envlock.model.identity import image_manifest, lock_id, withhold_secrets
 from envlock.model.lock import Lock
 from envlock.model.rendered import HEADER, Layout
 from envlock.model.spec import Spec
 from envlock.model.spec.layers import Copy
-from envlock.rules import arch_list
 from envlock.rules.capabilities.check import has_compiler
 from envlock.system.files import shipped
 
 EPOCH = 315532800  # 1980, the earliest time that a wheel can hold
-_UID = 10001
 _UNPINNED = "not-pinned-yet"
 
 
@@ -88,7 +93,6 @@ def _variables(
     own_files: Mapping[str, str],
 ) -> dict[str, Any]:
     assert lock.python
-    code = arch_list.expand(lock.arch_list, lock.torch, facts) if lock.arch_list and lock.builder else None
     origins = public_origins(standalone_python=bool(lock.build.python or lock.build.builder_python))
     builder = lock.builder and _name_after_from(lock.builder, images, origins.registry)
     dockerfile = posixpath.join(layout.within, layout.dockerfile)
@@ -112,17 +116,14 @@ def _variables(
         "builder": builder or ("base" if lock.compiler_image else None),
         "python": python,
         "standalone": lock.build.python or lock.build.builder_python,
-        "python_is_from_apt": any(
-            each.partition("=")[0] in ("python3", f"python{python}") for each in lock.build.apt_wanted
-        ),
+        "python_is_from_apt": steps.has_python_from_apt(lock),
         "venv": labels.VENV,
         "uv_version": lock.build.uv.version if lock.build.uv else _UNPINNED,
         "uv_sha256": lock.build.uv.sha256 if lock.build.uv else _UNPINNED,
         "unpinned": _UNPINNED,
         "layers": recipe(lock, spec.image),
         "extensions": lock.extensions.sources,
-        "cmake_architectures": code and arch_list.cmake_architectures(code),
-        "gencode_flags": code and arch_list.gencode_flags(code),
+        "compiler_variables": compiler_variables(lock, facts),
         "compiles": compiles,
         "variables": image_variables(lock, has_compiler=compiles),
         "identity": user_variables(spec),
@@ -130,13 +131,13 @@ def _variables(
         "apt_step": steps.apt_step,
         "source_step": steps.source_step,
         "source_arguments": steps.source_arguments,
-        "mounted_for": partial(_mounted_for, lock),
+        "mounted_for": partial(layers_seen_by, lock),
         "copy_path": copy_path,
-        "workdir": spec.image.workdir or "/workspace",
-        "uid": _UID,
-        "user": spec.image.user or f"{_UID}:{_UID}",
+        "workdir": workdir_of(spec),
+        "user_script": user_script(spec),
+        "user": user_of(spec),
         "manifest_path": labels.MANIFEST_PATH,
-        "labels": {**spec.image.labels, **_own_labels(spec, lock, own_files)},
+        "labels": image_labels(spec, lock, own_files),
     }
 
 
@@ -158,30 +159,27 @@ def _snapshots_of(lock: Lock) -> str:
 def finish_arguments(spec: Spec, lock: Lock) -> list[str]:
     """Return the arguments of templates/tools/finish.py."""
     words = []
-    if spec.policy.compat == "forward":
+    if compat_label(spec) == "kept":
         words.append("compat=keep")
     if needs_joined_toolkit(lock):
         words.append(f"nvcc={lock.runtime.nvcc or 'none'}")
     return [*words, *(f"writable={folder}" for folder in lock.runtime.writable)]
 
 
-def _mounted_for(lock: Lock, source: Extension) -> list[str]:
-    """Return the stages whose packages a source's build may import."""
-    of_torch = [group.name for group in wheel_groups(lock) if group.is_torchs and source.imports_torch]
-    earlier = lock.extensions.all[: lock.extensions.all.index(source)]
-    return of_torch + [
-        steps.source_step(each) for each in earlier if source.tools is None or each.name in source.tools
-    ]
+def compat_label(spec: Spec) -> str:
+    """Say what becomes of the base's compat driver. The lock id does not tell."""
+    return "kept" if spec.policy.compat == "forward" else "removed"
 
 
-def _own_labels(spec: Spec, lock: Lock, own_files: Mapping[str, str]) -> dict[str, str]:
-    """Return envlock's own labels.
+def image_labels(spec: Spec, lock: Lock, own_files: Mapping[str, str]) -> dict[str, str]:
+    """Return the team's labels and envlock's own.
 
-    Every one is written, even when empty, so that none is inherited from a base that envlock built.
+    Each of envlock's is written, even when empty, so that none is inherited from a base that envlock built.
     """
     values = {
         labels.LOCK_ID: lock_id(spec, lock),
         labels.FILES: own_files and json.dumps(dict(own_files), sort_keys=True),
+        labels.COMPAT: compat_label(spec),
         labels.NAME: spec.name,
         labels.TORCH: lock.torch_build and lock.torch_build.label,
         labels.PYTHON: lock.python,
@@ -190,4 +188,4 @@ def _own_labels(spec: Spec, lock: Lock, own_files: Mapping[str, str]) -> dict[st
         labels.BASE_NAME: lock.base_image,
         labels.BASE_DIGEST: lock.base_digest,
     }
-    return {name: str(value or "") for name, value in values.items()}
+    return {**spec.image.labels, **{name: str(value or "") for name, value in values.items()}}

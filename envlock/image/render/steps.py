@@ -42,6 +42,12 @@ def apt_step(stage: Stage) -> str:
     return "apt" if stage.name == "final" else "builder-apt"
 
 
+def has_python_from_apt(lock: Lock) -> bool:
+    assert lock.python
+    names = {each.partition("=")[0] for each in lock.build.apt_wanted}
+    return bool(names & {"python3", f"python{lock.python.series}"})
+
+
 def wheels_text(wheels: Mapping[str, LockedPackage]) -> str:
     lines = [
         f"{name} {wheel.file} {wheel.sha256} {wheel.url or wheel.index}" for name, wheel in wheels.items()

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from envlock.containers.engine import Engine
 from envlock.history.records import save_record
+from envlock.image.build.records import load_build
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.codec import Key
 from envlock.model.errors import EXIT_CODES, InputError, SurroundingsError, suggest
@@ -109,6 +110,9 @@ def validate(
         )
 
     digests = {name.partition("@")[2] for name in info.repo_digests}
+    built = load_build(project.state_dir, project.lock_id)
+    if built and built.digest and built.id == info.id:
+        digests.add(built.digest)
     record = record._replace(image_digests=tuple(sorted(digests)), files=files)
 
     workload_findings = record.workload.findings if record.workload else ()
