@@ -9,7 +9,7 @@ from envlock.model.packages import admits
 from envlock.repair.attempts import Attempt, Attempts, progress_of
 from envlock.repair.lab import Lab, Limit, NoSet, Outcome
 from envlock.repair.steps import Step, StepFinder
-from envlock.repair.suspects import STEADY_KINDS, is_likely_own, is_surely_own
+from envlock.repair.suspects import is_likely_own, is_surely_own, may_be_chance
 
 MOST_LIMITS = 12
 _MOST_DOUBTFUL_STEPS = 3
@@ -59,8 +59,7 @@ def search(lab: Lab, since: Mapping[str, str] | None = None) -> Cure | NoCure | 
     if start.outcome.passed:
         return Cure(())
 
-    may_be_chance = start.outcome.breakage.kind not in STEADY_KINDS and not is_surely_own(start)
-    if may_be_chance and attempts.repeat(start).outcome.passed:
+    if may_be_chance(start) and attempts.repeat(start).outcome.passed:
         return Flaky(start.outcome)
 
     cured = _add_limits(attempts, start, since)
@@ -69,7 +68,7 @@ def search(lab: Lab, since: Mapping[str, str] | None = None) -> Cure | NoCure | 
     cured = _drop_needless(attempts, cured)
 
     # A command that fails at random seems to be cured by whatever was tried when it passed.
-    if may_be_chance:
+    if may_be_chance(start):
         for _ in range(_CONFIRMATIONS):
             if attempts.repeat(start).outcome.passed or not attempts.repeat(cured).outcome.passed:
                 return Flaky(start.outcome)

@@ -10,7 +10,8 @@ from envlock.repair.releases import Age, public
 # No other release of a package mends these.
 OWN_KINDS = ("network", "missing-file", "no-gpu", "out-of-memory", "usage")
 # These come from what is installed, so a second run would end in the same way.
-STEADY_KINDS = ("missing-name", "missing-module", "missing-library", "missing-program", "numpy", "protobuf")
+_STEADY_KINDS = ("missing-name", "missing-module", "missing-library", "missing-program", "numpy", "protobuf")
+_CHANGED_CALL = re.compile(r"TypeError: .*(?:unexpected keyword|positional) argument|ImportError: ")
 # A changed library can raise these in its caller's own line, with no frame of its own.
 _OF_A_CHANGED_API = ("TypeError", "AttributeError", "RuntimeError", "ImportError", "ModuleNotFoundError")
 # Days before the lock's newest release, and the minor releases that stand for them where there are no dates.
@@ -54,6 +55,14 @@ def is_surely_own(attempt: Attempt) -> bool:
         # A package may have stopped shipping one of its files.
         return "site-packages/" not in attempt.outcome.error
     return kind in OWN_KINDS
+
+
+def may_be_chance(attempt: Attempt) -> bool:
+    """Say whether a second run on the same packages might pass."""
+    outcome = attempt.outcome
+    if outcome.breakage.kind in _STEADY_KINDS or _CHANGED_CALL.match(outcome.error):
+        return False
+    return not is_surely_own(attempt)
 
 
 def is_likely_own(attempt: Attempt) -> bool:

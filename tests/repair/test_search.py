@@ -289,7 +289,7 @@ def test_since_blames_nothing_if_the_point_fails_too():
     lab = MadeUpLab(world(), breaks_at("lib", "0.5.0", ODD_CALL))
 
     assert isinstance(search(lab, {"lib": "1.1.0"}), NoCure)
-    assert len(lab.ran) == 3
+    assert len(lab.ran) == 2
 
 
 @pytest.mark.slow
