@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from envlock.system.settings import Settings as Settings
     from envlock.workflows.add import add as add
     from envlock.workflows.add import remove as remove
+    from envlock.workflows.audit.run import audit as audit
     from envlock.workflows.build import build as build
     from envlock.workflows.build import prepare as prepare
     from envlock.workflows.bundle import bundle as bundle
@@ -53,6 +54,7 @@ else:
         "workflows.run.start": "run",
         "workflows.why": "why",
         "workflows.build": "build prepare",
+        "workflows.audit.run": "audit",
         "workflows.bundle": "bundle",
         "workflows.can": "can matrix",
         "workflows.check": "check",

@@ -19,6 +19,7 @@ TOPICS = {
     "binaries": "Compiled GPU code",
     "capabilities": "Capabilities",
     "validation": "Validation",
+    "audit": "Known vulnerabilities",
     "logs": "Causes found in logs",
     "fleet": "Hosts",
     "init": "Importing a project",

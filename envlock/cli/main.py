@@ -39,6 +39,7 @@ GROUPS = {
     },
     "upgrade and return": {
         "outdated": "show what is newer, and what stands in the way",
+        "audit": "list known vulnerabilities, each with the smallest upgrade that mends it",
         "plan": "order an upgrade as safe steps of one element each",
         "diff": "show what changed, and what it means",
         "record": "store a rollback point",

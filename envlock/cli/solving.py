@@ -31,7 +31,7 @@ def add_solve_flags(parser: ArgumentParser) -> None:
         metavar="ELEMENT",
         action="append",
         default=[],
-        help="free torch, image, python, arch, a package or all, or move to NAME==VERSION; repeatable",
+        help="free torch, image, python, apt, apt:NAME, a package or all, or move to NAME==VERSION",
     )
     for flag, meaning in {
         "--stack-only": "use no network, and lock no packages",

@@ -21,7 +21,11 @@ def cyclonedx(name: str, lock_id: str, lock: Lock, in_base: Sequence[OsPackage])
     base = _image(lock.base_facts, lock)
     packages = dict(_wheels(lock)) | dict(_extensions(lock))
     upgraded = {package.name for package in lock.build.apt}
-    own = [_deb(lock, *package) for package in in_base if package.name not in upgraded]
+    own = [
+        _deb(lock, each.name, each.version, each.architecture)
+        for each in in_base
+        if each.name not in upgraded
+    ]
     added = [*_system(lock), *packages.values()]
     image = {
         "type": "container",

@@ -29,6 +29,9 @@ class Settings(NamedTuple):
     driver_dir: Annotated[str | None, Key("The driver's folder, for gpu_access = devices.")] = None
     timeout: Annotated[float, Key("Seconds to wait for a server to answer.")] = 30.0
     retries: Annotated[int, Key("How often a failed request is tried again.")] = 3
+    osv_url: Annotated[str | None, Key("The vulnerability service of `audit`: OSV's API, or a mirror.")] = (
+        None
+    )
 
     @property
     def certificates(self) -> str | None:

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from envlock.image.build.secrets import site_secrets
 from envlock.model.direct import source_kind
 from envlock.model.extensions import Extension
 from envlock.model.lock import Lock
@@ -35,24 +36,30 @@ class SourceBuilder(NamedTuple):
     lock: Lock
     sources: Sources
 
-    def is_editable(self, source: Extension) -> bool:
+    def is_own(self, source: Extension) -> bool:
         """Say whether a source is one of the team's own folders."""
         return source_kind(source.source) == "path" and (self.sources.folder / source.source).is_dir()
 
-    def install(self, source: Extension) -> str | None:
+    def install(self, source: Extension, *, editable: bool) -> str | None:
         """Build and install a source. If that fails, return the end of what the build printed."""
+        # build.env is written for the image's platform, and often forces a build for CUDA.
+        build_env = self.spec.build.env if self.machine.is_of(self.lock.platform) else {}
+        secrets = site_secrets({}, self.sources.indexes.settings, build_env)
+
         with tempfile.TemporaryDirectory(prefix="envlock-") as scratch:
             # The tools stay outside the venv, which is to hold only the lock.
             tools = Path(scratch, "tools")
             self.venv.install(fetch_wheels(self._tools_of(source), self.sources), "--target", tools)
-            variables = self._variables(source, tools)
+            variables = {**self._variables(source, tools), **build_env, **secrets.build_env}
 
             what: list[str | Path]
-            if self.is_editable(source):
+            if editable:
                 what = ["--editable", (self.sources.folder / source.source).resolve()]
             else:
                 what = [Path(scratch, "source")]
-                self.sources.place(source, Path(scratch, "source"))
+                # The team's own folders go in as they are today.
+                wanted = source._replace(sha256="") if self.is_own(source) else source
+                self.sources.place(wanted, Path(scratch, "source"))
                 if source.version:
                     variables |= dict.fromkeys(_PRETEND, source.version)
 
@@ -60,7 +67,7 @@ class SourceBuilder(NamedTuple):
             ran = self.venv.pip("install", *options, *what, variables=variables)
 
         if ran.code:
-            return "\n".join(ran.err.rstrip().splitlines()[-_LINES_OF_A_FAILURE:])
+            return secrets.hide("\n".join(ran.err.rstrip().splitlines()[-_LINES_OF_A_FAILURE:]))
         return None
 
     def _tools_of(self, source: Extension) -> dict[str, LockedPackage]:
@@ -71,7 +78,7 @@ class SourceBuilder(NamedTuple):
                 tools[name] = wheel
 
         # hatchling needs this only for an editable install, so the lock, which is for an image, lacks it.
-        if "hatchling" in tools and self.is_editable(source):
+        if "hatchling" in tools and self.is_own(source):
             file = indexes.with_hash(newest_wheel("editables", indexes, self.lock.python, self.lock.platform))
             index = indexes.home_of("editables")
             tools.setdefault("editables", LockedPackage(file.version, index, file.name, file.sha256 or ""))
@@ -82,8 +89,4 @@ class SourceBuilder(NamedTuple):
         variables = {"PYTHONPATH": str(tools), "PATH": os.pathsep.join(path)}
         if source.language == "cuda" and self.lock.arch_list:
             variables["TORCH_CUDA_ARCH_LIST"] = os.environ.get("TORCH_CUDA_ARCH_LIST", self.lock.arch_list)
-
-        # build.env is written for the image's platform, and often forces a build for CUDA.
-        if self.machine.is_of(self.lock.platform):
-            variables |= self.spec.build.env
         return variables

@@ -66,8 +66,8 @@ def sync(
     wheels = {name: wheel for name, wheel in found.items() if wheel}
 
     installed, removed = _sync_wheels(target, wheels, lock, sources, progress)
-    built, failures = _sync_sources(SourceBuilder(target, machine, project.spec, lock, sources), progress)
-    findings = [*_about_wheels(lock, wheels, machine), *failures, *_unlocked(target, machine, lock, folder)]
+    built, of_sources = _sync_sources(SourceBuilder(target, machine, project.spec, lock, sources), progress)
+    findings = [*_about_wheels(lock, wheels, machine), *of_sources, *_unlocked(target, machine, lock, folder)]
 
     packages = {name: each.version for name, each in sorted(target.distributions().items())}
     wanted = {*lock.packages, *(source.name for source in lock.extensions.all)}
@@ -130,25 +130,26 @@ def _unlocked(venv: Venv, machine: Machine, lock: Lock, folder: Path) -> Iterato
 
 
 def _sync_sources(builder: SourceBuilder, progress: Progress) -> tuple[list[str], list[Finding]]:
-    """Build each source that has changed. Return their names, and why any were left out."""
+    """Build each source that has changed. Return their names, and what went amiss."""
     venv = builder.venv
     origins = venv.origins()
     built = []
-    failures = []
+    findings: list[Finding] = []
     for source in builder.lock.extensions.all:
         origin = _origin_of(source, origins.get("torch", ""), builder)
         # The team's folders are not locked by content, and may have a new entry point.
-        if origins.get(source.name) == origin and not builder.is_editable(source):
+        if origins.get(source.name) == origin and not builder.is_own(source):
             continue
 
         progress(f"building {source.name}")
-        if problem := _build(source, builder):
-            venv.uninstall({source.name} & venv.distributions().keys())
-            failures.append(problem)
-        else:
+        is_installed, finding = _build(source, builder)
+        findings += filter(None, [finding])
+        if is_installed:
             venv.remember({source.name: origin})
             built.append(source.name)
-    return built, failures
+        else:
+            venv.uninstall({source.name} & venv.distributions().keys())
+    return built, findings
 
 
 def _origin_of(source: Extension, torch: str, builder: SourceBuilder) -> str:
@@ -159,20 +160,25 @@ def _origin_of(source: Extension, torch: str, builder: SourceBuilder) -> str:
     return digest_of(" ".join(parts))
 
 
-def _build(source: Extension, builder: SourceBuilder) -> Finding | None:
-    """Install a source, or return why it is left out."""
+def _build(source: Extension, builder: SourceBuilder) -> tuple[bool, Finding | None]:
+    """Install a source. Return whether it is in the venv now, and what went amiss."""
     # The team's own code is tried all the same: it often builds without its kernels.
     lacks_nvcc = source.language == "cuda" and not has_nvcc()
-    if lacks_nvcc and not builder.is_editable(source):
+    if lacks_nvcc and not builder.is_own(source):
         message = f"left out {source.name}: it compiles CUDA code, and this machine has no nvcc"
-        return warning("sync-left-out", "python", message, "the image has it: use `envlock run`")
+        return False, warning("sync-left-out", "python", message, "the image has it: use `envlock run`")
 
-    output = builder.install(source)
+    output = builder.install(source, editable=builder.is_own(source))
     if output is None:
-        return None
+        return True, None
+
+    # Some build backends, such as setuptools before 64, make no editable installs.
+    if builder.is_own(source) and builder.install(source, editable=False) is None:
+        message = f"{source.name} is installed as a copy, because its editable install failed:\n{output}"
+        return True, warning("sync-not-editable", "python", message, "run `envlock sync` after each edit")
 
     message = f"left out {source.name}, because it does not build on this machine:\n{output}"
     is_foreign = source.language != "python" and not builder.machine.is_of(builder.lock.platform)
     if lacks_nvcc or is_foreign:
-        return warning("sync-left-out", "python", message, "the image has it: use `envlock run`")
-    return error("sync-build-failed", "python", message, "mend that, and run `envlock sync` again")
+        return False, warning("sync-left-out", "python", message, "the image has it: use `envlock run`")
+    return False, error("sync-build-failed", "python", message, "mend that, and run `envlock sync` again")

@@ -158,7 +158,7 @@ def _why_system(name: str, project: LockedProject) -> Why:
     lock = project.lock
     version = next((package.version for package in lock.build.apt if package.name == name), None)
     pinned = (
-        ("its version is the one that apt chose; `envlock solve --upgrade image` moves it",)
+        (f"its version is the one that apt chose; `envlock solve --upgrade apt:{name}` moves it",)
         if version
         else ()
     )
@@ -167,6 +167,8 @@ def _why_system(name: str, project: LockedProject) -> Why:
         return Why(element=name, locked=version, chains=_chains_to(name, lock), reasons=(*libraries, *pinned))
     if name in (each.partition("=")[0] for each in project.spec.image.apt):
         return Why(name, version, reasons=("image.apt asks for it", *pinned))
+    if name in lock.build.apt_fixes:
+        return Why(name, version, reasons=("the base has it, and the lock upgrades it", *pinned))
     if version:
         return Why(
             name, version, reasons=(f"apt installs it with {', '.join(lock.build.apt_wanted)}", *pinned)

@@ -15,6 +15,7 @@ from tests.support.apt import Archive, sources_for
 from tests.support.bases import derive, push
 from tests.support.canaries import canary, leaks_below, leaks_in
 from tests.support.index import Index
+from tests.support.osv import Osv, path_without_scanners
 from tests.support.servers import Answer, Server, basic, layer
 from tests.support.sources import commit_all, git, write_files
 from tests.support.tools import free_port
@@ -163,7 +164,12 @@ def plant_in_settings(site, registry):
     }
     write_files(site.home, files)
     nowhere = f"127.0.0.1:{free_port()}"
+    osv = site.stack.enter_context(Osv())
+    osv.login = ("u", canary("osv_url"))
     site.env |= {
+        "ENVLOCK_OSV_URL": f"http://u:{canary('osv_url')}@{osv.host}",
+        "PATH": f"{sys.base_prefix}/bin:{path_without_scanners()}",
+        "UV_PYTHON_DOWNLOADS": "never",
         "DOCKER_CONFIG": str(site.home / ".docker"),
         "ENVLOCK_INDEX_URL": site.index("index_url", "six").url,
         "ENVLOCK_TORCH_INDEX": f"http://u:{canary('torch_index')}@{nowhere}/whl",
@@ -268,6 +274,9 @@ def test_no_secret_reaches_anything_that_envlock_writes(site, engine, registry, 
         site("bundle", *flags)
         site("sbom", *flags)
         site("report", *flags)
+        site("audit", *flags)
+        # A venv is no output: its packages' own metadata holds the URLs that their authors wrote.
+        site("sync", "--venv", str(site.served / "venv"), *flags)
         site("repair", "--no-gpu", *flags, "--", "true")
     site("build", "--prepare", str(site.user / "prepared"))
     tag = json.loads(built)["tag"]

@@ -1,10 +1,12 @@
 """A vulnerability service on loopback, with the two calls of OSV's API that `uv audit` makes."""
 
 import json
+import os
+from pathlib import Path
 
 from packaging.version import Version
 
-from tests.support.servers import Answer, Server
+from tests.support.servers import Answer, Server, basic
 
 
 class Osv(Server):
@@ -13,6 +15,13 @@ class Osv(Server):
     def __init__(self):
         super().__init__()
         self.advisories = {}
+        self.login = None
+
+    def use(self, monkeypatch):
+        """Make it all that `audit` asks. A scanner on this machine would download its database."""
+        monkeypatch.setenv("ENVLOCK_OSV_URL", self.url)
+        monkeypatch.setenv("PATH", path_without_scanners())
+        return self
 
     def publish(self, id, package, *ranges, aliases=(), summary="a flaw"):
         """Add an advisory. A range is (introduced, fixed), and its `fixed` may be None."""
@@ -30,6 +39,10 @@ class Osv(Server):
         self.advisories[id] = (package, ranges, record | {"affected": [affected]})
 
     def usual_answer(self, asked):
+        sent = {name.lower(): value for name, value in asked.headers.items()}
+        if self.login and sent.get("authorization") != basic(*self.login):
+            return Answer(401, headers=(("WWW-Authenticate", 'Basic realm="osv"'),))
+
         id = asked.path.removeprefix("/v1/vulns/")
         if id in self.advisories:
             return _json(self.advisories[id][2])
@@ -45,6 +58,13 @@ class Osv(Server):
             if package == query["package"]["name"] and any(_holds(version, *each) for each in ranges)
         ]
         return {"vulns": found} if found else {}
+
+
+def path_without_scanners():
+    def has_scanner(folder):
+        return any(Path(folder, name).exists() for name in ("grype", "trivy"))
+
+    return ":".join(folder for folder in os.environ["PATH"].split(":") if not has_scanner(folder))
 
 
 def _holds(version, introduced, fixed):

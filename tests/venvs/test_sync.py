@@ -35,9 +35,11 @@ def _pack(folder, members):
     return f"{name}-1.0-py3-none-any.whl"
 
 def build_wheel(folder, *_, **__):
+    assert "value = 1" in [open(name).read() for name in os.listdir() if name.endswith(".py")]
     return _pack(folder, {name: open(name).read() for name in os.listdir() if name.endswith(".py")})
 
 def build_editable(folder, *_, **__):
+    print("logging in with", os.environ["HF_TOKEN"])
     compile(open("ours.py").read(), "ours.py", "exec")
     return _pack(folder, {"ours.pth": os.getcwd()})
 """
@@ -77,11 +79,14 @@ def test_the_venv_follows_the_lock_and_mends_what_was_installed_by_hand(cli, ind
     assert cli("sync", "--json").json["packages"] == {"six": "2.0"}
 
 
-def test_the_project_is_editable_and_an_sdist_is_built_once_with_the_locked_tools(cli, index, solve):
+def test_the_project_is_editable_and_an_sdist_is_built_once_with_the_locked_tools(
+    cli, index, solve, monkeypatch
+):
+    monkeypatch.setenv("OUR_TOKEN", "hf-not-to-be-shown")
     make_wheel(index.pypi, "packer", "1.0", files={"packer.py": BACKEND})
     make_sdist(index.pypi, "theirs", "1.0", files=source_files("theirs"))
     write_files(cli.folder / "code", source_files("ours"))
-    solve.locks("theirs", more='project = "code"', **HERE)
+    solve.locks("theirs", more='project = "code"\n[build.env]\nHF_TOKEN = "${OUR_TOKEN}"', **HERE)
     make_wheel(index.pypi, "packer", "2.0", files={"packer.py": "raise SystemExit(1)"})
 
     assert cli("sync", "--json").json["packages"] == {"ours": "1.0", "theirs": "1.0"}
@@ -91,7 +96,18 @@ def test_the_project_is_editable_and_an_sdist_is_built_once_with_the_locked_tool
     (cli.folder / "code/ours.py").write_text("value =")
     failed = cli("sync", "--json")
     assert (failed.code, failed.json["installed"], failed.json["left_out"]) == (1, [], ["ours"])
-    assert "SyntaxError" in failed.out
+    assert "SyntaxError" in failed.out and "logging in with ***" in failed.out
+
+
+def test_a_project_whose_backend_makes_no_editable_install_is_copied(cli, index, solve):
+    make_wheel(index.pypi, "packer", "1.0", files={"packer.py": BACKEND.partition("def build_editable")[0]})
+    write_files(cli.folder / "code", source_files("ours"))
+    solve.locks(more='project = "code"', **HERE)
+
+    ran = cli("sync", "--json")
+
+    assert (ran.code, ran.codes()) == (0, ["sync-not-editable"])
+    assert printed(cli, "import ours; print(ours.value)") == "1"
 
 
 def test_on_another_machine_the_versions_stay_and_what_is_left_out_is_named(cli, index, solve):

@@ -33,9 +33,12 @@ Files = dict[str, str]
 
 
 class OsPackage(NamedTuple):
+    """`source` is dpkg's field of that name, which is empty where it would repeat the name."""
+
     name: str
     version: str
     architecture: str
+    source: str
 
 
 class BaseContents(NamedTuple):
@@ -106,7 +109,12 @@ def paragraphs(text: str) -> Iterator[dict[str, str]]:
 def _installed(status: str) -> Iterator[OsPackage]:
     for fields in paragraphs(status):
         if fields.get("Status", "").endswith(" installed") and "Package" in fields:
-            yield OsPackage(fields["Package"], fields.get("Version", ""), fields.get("Architecture", ""))
+            yield OsPackage(
+                fields["Package"],
+                fields.get("Version", ""),
+                fields.get("Architecture", ""),
+                fields.get("Source", ""),
+            )
 
 
 def _distro(os_release: str) -> str | None:

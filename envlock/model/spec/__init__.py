@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 from envlock.model.paths import parse_relative_path
+from envlock.model.spec.audit import AuditSpec
 from envlock.model.spec.build import BuildSpec
 from envlock.model.spec.capabilities import CapabilitySpec
 from envlock.model.spec.image import ImageSpec
@@ -51,6 +52,7 @@ class Spec(NamedTuple):
     validate: ValidateSpec = ValidateSpec()
     promote: PromoteSpec = PromoteSpec()
     run: RunSpec = RunSpec()
+    audit: AuditSpec = AuditSpec()
     extends: Annotated[
         str | None, Key("Another file of the same team, which this one starts from.", parse_relative_path)
     ] = None

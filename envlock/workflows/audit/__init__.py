@@ -1,0 +1,1 @@
+"""`audit`: known vulnerabilities, each with the smallest upgrade that mends it."""
