@@ -84,7 +84,7 @@ class Outcome(NamedTuple):
     @property
     def summary(self) -> str:
         """The error, short and plain enough for a line of progress or a comment in the file."""
-        text = re.sub(r" \((?:/.*|unknown location)\).*", "", self.error)
+        text = re.sub(r" \((?:/.*|unknown location)\).*|\. Did you mean.*", "", self.error)
         text = "".join(char if char.isprintable() else " " for char in text)
         if len(text) > _LONGEST_SUMMARY:
             return f"{text[: _LONGEST_SUMMARY - 3]}..."

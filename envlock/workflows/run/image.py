@@ -20,7 +20,10 @@ def current_image(
     settings: Settings,
     progress: Progress,
 ) -> tuple[str, ImageInfo]:
-    """Return an image in which, with the workspace mounted, a command sees today's code."""
+    """Return an image in which, with the workspace mounted, a command sees today's code.
+
+    `network` is for the build, if one is needed.
+    """
     refuse_changed_packages(project, workspace)
 
     if found := _existing_image(project, engine, progress):
@@ -30,9 +33,6 @@ def current_image(
             return name, image
         progress(f"building the image first, because {problem.message}")
 
-    # A build needs an index whatever the command may reach, and BuildKit joins no network of the user's.
-    if network != "host":
-        network = None
     result = build(project, network=network, settings=settings, progress=progress)
     if result.tag is None:
         raise Refusal(*result.findings)

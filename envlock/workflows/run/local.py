@@ -29,7 +29,10 @@ def run_here(request: Request, network: str | None, gpus: Sequence[str]) -> Fini
     if not request.only_print:
         _prepare_sources(request)
     engine = Engine.find(request.settings)
-    name, image = current_image(project, workspace, engine, network, request.settings, request.progress)
+
+    # A build needs an index whatever the command may reach, and BuildKit joins no network of the user's.
+    for_build = "host" if network == "host" else None
+    name, image = current_image(project, workspace, engine, for_build, request.settings, request.progress)
 
     # A snap sees no hidden folder of the home, which is where caches are.
     confined = snap_folder(engine.command)
