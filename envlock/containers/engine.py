@@ -220,16 +220,6 @@ class Engine:
     def tag(self, image: str, name: str) -> None:
         self.call("tag", parse_image(image), parse_image(name))
 
-    def push(self, image: str, progress: Progress = silent) -> str:
-        """Push, and return the digest that the registry now has for the name."""
-        options = self._transport(image)
-        if self.kind == "podman":
-            options.insert(0, "--digestfile=/dev/stdout")
-        said = self.call("push", *options, parse_image(image), progress=progress)
-        if digests := re.findall(r"sha256:[0-9a-f]{64}", said):
-            return str(digests[-1])
-        raise SurroundingsError(f"{self.kind} pushed {image} and did not say its digest")
-
     def save(self, image: str, target: Path) -> None:
         """Write a docker-archive, which both engines load."""
         # A confined client, such as Snap's, may not be able to open the file itself.

@@ -115,7 +115,7 @@ def image_contents(spec: Spec, lock: Lock) -> dict[str, Any]:
     """
     spec = spec if lock.seal else _for_unsealed_lock(spec)
     image = spec.image._replace(platform=None, cuda=None, variant=None, cudnn=None, distro=None, base=None)
-    image = image._replace(apt=tuple(sorted(set(image.apt))))
+    image = image._replace(apt=tuple(sorted(set(image.apt))), repository=None)
     build = spec.build._replace(extensions=(), arch_list=(), arch_policy="future", builder=None, requires=())
     data = encode(lock._replace(hosts=(), requested=(), seal=None, stated=None), defaults=False)
     del data["inputs"]

@@ -1,11 +1,13 @@
 """`build`: from the lock to an image."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from envlock.containers.engine import Engine, ImageInfo
+from envlock.containers.registry.push import Pusher
+from envlock.image.assemble.image import Assembled
 from envlock.image.assemble.layout import check_layout_target, write_layout
 from envlock.image.build.compare import compare
 from envlock.image.build.context import kept_context
@@ -25,14 +27,18 @@ from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks.packages import check_requirements, check_system
 from envlock.validation.local import run_probe
 from envlock.workflows.build_context import BuildPlan, buildable, fill_context, plan_build
+from envlock.workflows.build_push import add_lookup_tags, push_image, push_target
 from envlock.workflows.build_ways import Made, Way, make_image
+from envlock.workflows.lock_image import pull_published
+from envlock.workflows.team_repository import Published, TeamRepository, tag_for
 
 
 class Built(NamedTuple):
     """If the verdict is `fails`, the image was removed and `tag` is null. `differing` comes from `verify`.
 
     `digest` is that of the image's manifest, and is null if only the engine's builder made it. `id` is the
-    engine's own. `oci` is the folder that the image was written to.
+    engine's own. `oci` is the folder that the image was written to. `taken_from` names the image in
+    `image.repository` that was taken in place of a build.
     """
 
     verdict: Verdict
@@ -46,6 +52,7 @@ class Built(NamedTuple):
     differing: tuple[str, ...] = ()
     digest: str | None = None
     oci: str | None = None
+    taken_from: str | None = None
 
 
 class BuildOptions(NamedTuple):
@@ -59,6 +66,14 @@ class BuildOptions(NamedTuple):
     dockerfile: bool = False
     oci: Path | None = None
     load: bool = True
+
+
+class _Checked(NamedTuple):
+    """An image that has been judged, and has its name if it passed."""
+
+    built: Built
+    assembled: Assembled | None
+    files: Mapping[str, str]
 
 
 class Prepared(NamedTuple):
@@ -88,9 +103,10 @@ def build(
     """Build the image, inspect it, and only then name it. With `verify`, build it twice and compare.
 
     `oci` is a folder to write the image to. Without `load`, the engine is not given the image.
+    If `image.repository` has the image for this lock and these files, that one is taken.
     """
     options = BuildOptions(
-        tag=_checked_tag(tag, push),
+        tag=_checked_tag(tag),
         network=None if network is None else parse_network(network),
         push=push,
         verify=verify,
@@ -101,6 +117,8 @@ def build(
     )
     _check_destination(options)
     project = buildable(file)
+    if push:
+        push_target(project, options.tag)
     settings = settings or load_settings()
     engine = Engine.find(settings)
     return build_plan(plan_build(project, bundle, settings, progress), engine, options, progress)
@@ -108,40 +126,28 @@ def build(
 
 def build_plan(plan: BuildPlan, engine: Engine, options: BuildOptions, progress: Progress) -> Built:
     """Build a project whose lock is pinned in full. It need not be on disk, and its file is not written."""
-    project = plan.project
     way = _way_of(plan, options)
-    findings = [*plan.findings, *_base_health(plan, offline=way.network == "none")]
-    differing: tuple[str, ...] = ()
-    tag = None
 
-    with make_image(plan, engine, way, progress) as made:
-        findings += made.findings
-        findings += _check(project, engine, made.image, plan.settings, progress)
-        findings += _inspect(plan, engine, made.image, progress)
-        if options.verify and verdict_of(findings) != "fails":
-            with make_image(plan, engine, way, progress) as second:
-                differing, outcome = _compare(engine, made, second)
-            findings.append(outcome)
+    # A wrong name or login shows now, and not after minutes of building.
+    pusher = None
+    if options.push:
+        pusher = Pusher(push_target(plan.project, options.tag), plan.settings, progress)
 
-        if verdict_of(findings) != "fails":
-            tag = options.tag or project.default_tag
-            if options.load:
-                engine.tag(made.image.id, tag)
+    findings = (*plan.findings, *_base_health(plan, offline=way.network == "none"))
+    plan = plan._replace(findings=findings)
 
-    built = Built(
-        verdict=verdict_of(findings),
-        findings=in_order(findings),
-        lock_id=project.lock_id,
-        tag=tag,
-        id=made.id,
-        size=made.size,
-        engine=str(engine),
-        differing=differing,
-        digest=made.assembled.digest if made.assembled else None,
-    )
-    if tag is None:
-        return built
-    return _deliver(plan, engine, made, built, options, progress)
+    checked = None
+    if way.reuse and not plan.bundle:
+        repository = TeamRepository(plan.project, plan.settings, progress)
+        way = way._replace(elsewhere=repository.layer)
+        if not options.dockerfile and (published := repository.image()):
+            checked = _take(plan, engine, published, options, progress)
+    if checked is None:
+        checked = _make(plan, engine, way, options, progress)
+
+    if checked.built.tag is None:
+        return checked.built
+    return _deliver(plan, checked, options, pusher, progress)
 
 
 def prepare(
@@ -166,6 +172,85 @@ def built_image(project: LockedProject) -> BuiltImage | None:
     return load_build(project.state_dir, project.lock_id)
 
 
+def _make(plan: BuildPlan, engine: Engine, way: Way, options: BuildOptions, progress: Progress) -> _Checked:
+    findings = list(plan.findings)
+    differing: tuple[str, ...] = ()
+    tag = None
+
+    with make_image(plan, engine, way, progress) as made:
+        findings += made.findings
+        findings += _check(plan.project, engine, made.image, plan.settings, progress)
+        findings += _inspect(plan, engine, made.image, progress)
+        if options.verify and verdict_of(findings) != "fails":
+            with make_image(plan, engine, way, progress) as second:
+                differing, outcome = _compare(engine, made, second)
+            findings.append(outcome)
+
+        if verdict_of(findings) != "fails":
+            tag = _name_for(plan.project, made.files, options)
+            if options.load:
+                engine.tag(made.image.id, tag)
+
+    built = Built(
+        verdict=verdict_of(findings),
+        findings=in_order(findings),
+        lock_id=plan.project.lock_id,
+        tag=tag,
+        id=made.id,
+        size=made.size,
+        engine=str(engine),
+        differing=differing,
+        digest=made.assembled.digest if made.assembled else None,
+    )
+    return _Checked(built, made.assembled, made.files)
+
+
+def _take(
+    plan: BuildPlan, engine: Engine, published: Published, options: BuildOptions, progress: Progress
+) -> _Checked | None:
+    """Take an image of the team's repository in place of a build. Return None if it cannot be used."""
+    record = published.record
+    built = Built(
+        verdict=verdict_of(plan.findings),
+        findings=in_order(plan.findings),
+        lock_id=plan.project.lock_id,
+        tag=_name_for(plan.project, record.files, options),
+        id=record.id,
+        size=sum(layer.size for layer in published.image.layers),
+        engine=str(engine),
+        digest=record.digest,
+        taken_from=record.pushed,
+    )
+    assert built.tag
+    if built.verdict == "fails":
+        return None
+
+    # It was checked before it was pushed. With the image here, today's checks can run on it too.
+    if options.load:
+        image = pull_published(plan.project, published, engine, progress)
+        if image is None:
+            return None
+        findings = [*plan.findings, *_check(plan.project, engine, image, plan.settings, progress)]
+        findings += _inspect(plan, engine, image, progress)
+        if verdict_of(findings) == "fails":
+            progress(f"building, since {published.tag} does not pass the checks")
+            return None
+
+        engine.tag(image.id, built.tag)
+        built = built._replace(
+            verdict=verdict_of(findings), findings=in_order(findings), id=image.id, size=image.size
+        )
+    return _Checked(built, published.image, record.files)
+
+
+def _name_for(project: LockedProject, files: Mapping[str, str], options: BuildOptions) -> str:
+    if options.tag:
+        return options.tag
+    if options.push:
+        return f"{project.spec.image.repository}:{tag_for(project, files)}"
+    return project.default_tag
+
+
 def _way_of(plan: BuildPlan, options: BuildOptions) -> Way:
     network = options.network
     if not network and plan.bundle:
@@ -179,7 +264,7 @@ def _way_of(plan: BuildPlan, options: BuildOptions) -> Way:
         reuse=not (options.no_cache or options.verify),
         # The files of two builds are compared in the engine.
         load=options.load or options.verify,
-        needs_blobs=options.oci is not None,
+        needs_blobs=options.push or options.oci is not None,
     )
 
 
@@ -192,15 +277,11 @@ def _compare(engine: Engine, first: Made, second: Made) -> tuple[tuple[str, ...]
 def _check_destination(options: BuildOptions) -> None:
     if options.oci:
         check_layout_target(options.oci)
-    if not options.load and (options.push or not options.oci):
-        raise InputError(
-            "with --no-load, the image has to go into a folder", "add --oci DIR, and leave out --push"
-        )
+    if not (options.load or options.push or options.oci):
+        raise InputError("with --no-load, the image would go nowhere", "add --push or --oci DIR")
 
 
-def _checked_tag(tag: str | None, push: bool) -> str | None:
-    if tag is None and push:
-        raise InputError("--push needs a name in a registry", "add --tag REGISTRY/NAME:TAG")
+def _checked_tag(tag: str | None) -> str | None:
     if tag is None:
         return None
     reference = Reference.parse(tag)
@@ -257,26 +338,31 @@ def _file_names(plan: BuildPlan, source: Extension) -> list[str]:
 
 
 def _deliver(
-    plan: BuildPlan, engine: Engine, made: Made, built: Built, options: BuildOptions, progress: Progress
+    plan: BuildPlan, checked: _Checked, options: BuildOptions, pusher: Pusher | None, progress: Progress
 ) -> Built:
     """Record a checked image, and write it to a folder or push it if asked.
 
     The record comes first, since the rest may fail and the image is still in the engine.
     """
+    built, image, files = checked
     assert built.tag
     project = plan.project
-    record = BuiltImage(built.tag, built.id, files=made.files, digest=built.digest)
-    record = record.after(built_image(project))
+    record = BuiltImage(built.tag, built.id, pushed=built.taken_from, files=files, digest=built.digest)
+    if not built.taken_from:
+        record = record.after(built_image(project))
     if options.load:
         save_build(project.state_dir, project.lock_id, record)
 
     if options.oci:
-        assert made.assembled
+        assert image
         progress(f"writing {options.oci}")
-        write_layout(made.assembled, Reference.parse(built.tag).tag or "latest", options.oci, plan.settings)
+        write_layout(image, Reference.parse(record.tag).tag or "latest", options.oci, plan.settings)
         built = built._replace(oci=str(options.oci))
 
-    if options.push:
-        record = record._replace(pushed=f"{record.tag}@{engine.push(record.tag, progress)}", pushed_id=None)
+    if pusher:
+        assert image
+        record = record._replace(pushed=push_image(image, record.tag, pusher, plan.settings), pushed_id=None)
         save_build(project.state_dir, project.lock_id, record)
+        findings = [*built.findings, *add_lookup_tags(project, files, image.digest, pusher)]
+        built = built._replace(findings=in_order(findings))
     return built._replace(pushed=record.own_push)

@@ -35,4 +35,4 @@ def _image_names(project: LockedProject) -> tuple[str, ...]:
     if built is None:
         return (project.default_tag,)
     digest = (built.pushed or "").partition("@")[2]
-    return tuple(filter(None, (built.pushed, built.tag, project.default_tag, built.id, digest)))
+    return tuple(filter(None, (built.pushed, built.tag, project.default_tag, built.id, digest, built.digest)))

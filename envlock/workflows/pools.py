@@ -2,7 +2,7 @@
 
 import os
 
-from envlock.image.build.records import load_build
+from envlock.image.build.records import BuiltImage
 from envlock.model.bases import Reference
 from envlock.model.errors import InputError
 from envlock.model.spec.pools import Pool
@@ -28,7 +28,7 @@ def require_selector(project: LockedProject, pool: Pool, scheduler: Scheduler, o
         raise project.document.invalid(("pools", pools.index(pool)), message, f"add {_SELECTORS[on]}")
 
 
-def image_for_nodes(project: LockedProject, asked: str | None, on: str) -> str:
+def image_for_nodes(built: BuiltImage | None, asked: str | None, on: str) -> str:
     """Return the image's name for the nodes: by digest where one is known, and then with no tag.
 
     Apptainer refuses a name that has both.
@@ -36,12 +36,11 @@ def image_for_nodes(project: LockedProject, asked: str | None, on: str) -> str:
     if asked and asked.startswith("/") and on == "slurm":
         return asked
 
-    built = load_build(project.state_dir, project.lock_id)
     name = asked
     if built and built.pushed and asked in (None, built.tag):
         name = built.pushed
     if name is None:
-        fix = "run `envlock build --tag REGISTRY/NAME --push`, or name an image with --image"
+        fix = "set image.repository and run `envlock build --push`, or name an image with --image"
         raise InputError("the cluster needs an image that its nodes can pull", fix)
 
     reference = Reference.parse(name)

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from envlock.containers.engine import Engine
+from envlock.containers.registry.push import Pusher
 from envlock.history.origin import current_origin
 from envlock.history.points import GOLDEN, PINNED, Stored
 from envlock.history.promotion.gates import ImageEvidence, canary_gates, gather, pool_gates
-from envlock.history.promotion.golden import golden_tag
 from envlock.history.promotion.workload_gates import workload_gates
 from envlock.history.records import load_records
 from envlock.history.saving import ledger_of, points_of
 from envlock.lockfile.disk import DEFAULT_FILE, read_text
-from envlock.model.bases import Reference
 from envlock.model.errors import InputError, SurroundingsError, suggest
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of
 from envlock.model.points import FORMAT, STAGES, Attempt, Gate, GateName, GateStatus, ImageRef, Stage
@@ -23,6 +21,7 @@ from envlock.project.judging import judge_lock, open_locked
 from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
+from envlock.workflows.golden_tags import tag_in_engine, tag_in_registry
 from envlock.workflows.own_files import outdated
 from envlock.workflows.record import full_point, image_of, keep_image, measure, no_image
 from envlock.workflows.rollback import RolledBack, rollback
@@ -163,18 +162,10 @@ def _return_point(project: Project) -> Stored | None:
 
 
 def _tag_golden(project: LockedProject, image: ImageRef, options: _Options) -> tuple[str, ...]:
-    engine = Engine.find(options.settings)
-    golden = golden_tag(project)
-    tags = [f"{project.spec.name}:{golden}"]
-    source = image.id or image.pushed or image.tag
-    if image.pushed and not engine.inspect(source):
-        source = engine.pull(image.pushed, project.lock.platform, options.progress).id
-    if options.push and image.pushed:
-        tags.append(f"{Reference.parse(image.pushed).name}:{golden}")
-        engine.tag(source, tags[-1])
-        engine.push(tags[-1], options.progress)
-    engine.tag(source, tags[0])
-    return tuple(dict.fromkeys(tags))
+    if options.push:
+        assert image.pushed
+        return tag_in_registry(project, image, Pusher(image.pushed, options.settings), options.settings)
+    return tag_in_engine(project, image, options.settings, options.progress)
 
 
 def _record_golden(candidate: _Candidate) -> str:
@@ -189,7 +180,8 @@ def _record_golden(candidate: _Candidate) -> str:
         {workload.gpu: workload for workload in own if workload.pool and workload.runs}.values()
     )
     last = points.lookup(GOLDEN)
-    if last and (last.point.text, last.point.image) == (project.document.text, candidate.image):
+    is_same_image = last and last.point.image and last.point.image.is_same(candidate.image)
+    if last and is_same_image and last.point.text == project.document.text:
         name = last.point.name
     else:
         taken = {entry.name for entry in points.store.entries()}

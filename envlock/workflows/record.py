@@ -23,6 +23,7 @@ from envlock.system.files import exclusive
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.workflows.history import PointSummary, summary_of
+from envlock.workflows.lock_image import find_in_engine
 from envlock.workflows.own_files import outdated
 from envlock.workflows.render import rendered_files
 from envlock.workflows.validate.run import run_workload
@@ -49,16 +50,17 @@ class Recorded(NamedTuple):
 def image_of(project: LockedProject) -> ImageRef | None:
     """Return what `build` made of this lock; failing that, what was last validated as its image."""
     if built := load_build(project.state_dir, project.lock_id):
-        return ImageRef(
-            tag=built.tag, id=built.id, pushed=built.own_push, files=built.files, digest=built.digest
-        )
+        return built.reference
     records = load_records(project.state_dir, project.lock_id)
     sound = (each for each in reversed(records) if each.verdict == "works")
     last = next((each for each in sound if each.image_id or "@" in each.image), None)
     if last is None:
         return None
-    pushed = last.image if "@" in last.image else None
-    return ImageRef(tag=last.image, id=last.image_id, pushed=pushed, files=last.files)
+
+    image = ImageRef(tag=last.image, id=last.image_id, files=last.files)
+    if digest := last.image.partition("@")[2]:
+        return image._replace(pushed=last.image, digest=digest)
+    return image
 
 
 def keep_image(project: Project, image: ImageRef | None, settings: Settings) -> None:
@@ -66,7 +68,9 @@ def keep_image(project: Project, image: ImageRef | None, settings: Settings) -> 
     if image and image.id:
         # The engine may be elsewhere, or may no longer have the image; a rollback then says so.
         with suppress(SurroundingsError):
-            Engine.find(settings).tag(image.id, f"{project.spec.name}:kept-{image.id[7:19]}")
+            engine = Engine.find(settings)
+            if info := find_in_engine(engine, image):
+                engine.tag(info.id, f"{project.spec.name}:kept-{info.id[7:19]}")
 
 
 def no_image(project: Project) -> Finding:

@@ -28,6 +28,7 @@ from envlock.upgrade.changes import LockedSpec
 from envlock.upgrade.diff import Diff, diff_sides, is_stale
 from envlock.workflows.history import PointSummary, summary_of
 from envlock.workflows.rollback_files import missing_secrets, restore_texts, still_stale, texts_to_restore
+from envlock.workflows.rollback_golden import GoldenMove
 from envlock.workflows.rollback_image import Availability, find_image, restore_image
 
 
@@ -35,6 +36,7 @@ class RolledBack(NamedTuple):
     """The verdict is whether the restored lock is fresh, and today's hosts can run it.
 
     The file is restored either way. `restored_files` are the requirements files that come back with it.
+    `golden_tags` are those that `push` moved to the point's image, or that it would move in a dry run.
     """
 
     verdict: Verdict
@@ -47,6 +49,8 @@ class RolledBack(NamedTuple):
     written: tuple[str, ...]
     findings: tuple[Finding, ...]
     restored_files: tuple[str, ...] = ()
+    golden_tags: tuple[str, ...] = ()
+    dry_run: bool = False
 
 
 def _target(points: Points, name: str | None, text: str | None) -> Stored:
@@ -129,7 +133,7 @@ def _on_todays_pools(restored: Document | None, current: Document | None, path: 
 
     old = restored.spec
     spec = current.spec._replace(
-        image=old.image,
+        image=old.image._replace(repository=current.spec.image.repository),
         python=old.python,
         torch=old.torch,
         build=old.build,
@@ -159,11 +163,13 @@ def rollback(
     out: File | None = None,
     dry_run: bool = False,
     keep_pools: bool = False,
+    push: bool = False,
     settings: Settings | None = None,
 ) -> RolledBack:
     """Restore a point's file, or with no name the one last replaced. `out` receives its rendered files.
 
-    Its image becomes the current one again. With `keep_pools`, today's pools stay.
+    Its image becomes the current one again. With `keep_pools`, today's pools stay. With `push`, the
+    golden tag in its registry moves to it.
     """
     path = Path(file)
     points = points_of(file)
@@ -184,6 +190,8 @@ def rollback(
         restored = document_or_none(point.text, f"point {point.name}", path)
         if keep_pools:
             restored = _on_todays_pools(restored, current, path)
+        golden = GoldenMove(point, path, restored, settings) if push else None
+
         new_text = restored.text if restored else point.text
         written = () if out is None or dry_run else _write_rendered(point, Path(out))
         texts = texts_to_restore(path, point, new_text)
@@ -193,6 +201,7 @@ def rollback(
     facts = Catalog.load(path.parent / STATE_DIR)
     findings, pools = _on_todays_hosts(restored, current, facts)
     findings += _notes(restored, point)
+    may_be_golden = verdict_of(findings) != "fails"
     findings += missing_secrets(texts)
     restored_files = tuple(name for name in texts if name != path.name)
     project = Project(path, restored) if restored and restored.lock else None
@@ -209,7 +218,12 @@ def rollback(
 
     image = find_image(point, project, settings)
     if project and not dry_run:
-        image, more = restore_image(point, project, image, settings)
+        image, more = restore_image(point, project, image, settings, pull=not push)
+        findings += more
+
+    golden_tags: tuple[str, ...] = ()
+    if golden:
+        golden_tags, more = golden.make(is_allowed=may_be_golden, dry_run=dry_run)
         findings += more
 
     return RolledBack(
@@ -223,4 +237,6 @@ def rollback(
         written=written,
         findings=in_order(findings),
         restored_files=restored_files,
+        golden_tags=golden_tags,
+        dry_run=dry_run,
     )

@@ -16,6 +16,7 @@ from envlock.model.wording import listed
 from envlock.project import Project
 from envlock.project.judging import check_fresh, why_stale
 from envlock.system.settings import Settings
+from envlock.workflows.lock_image import find_in_engine
 from envlock.workflows.own_files import changed_paths, hash_own_files
 from envlock.workflows.record import image_of
 
@@ -34,7 +35,8 @@ class Availability(NamedTuple):
 
 def _in_engine(image: ImageRef, settings: Settings) -> Availability | None:
     engine = Engine.find(settings)
-    if not (found := engine.inspect(image.id or image.tag)):
+    found = find_in_engine(engine, image) if image.digests else engine.inspect(image.tag)
+    if not found:
         return None
     tagged = engine.inspect(image.tag)
     name = image.tag if tagged and tagged.id == found.id else found.id
@@ -75,26 +77,28 @@ def find_image(point: Point, project: Project | None, settings: Settings) -> Ava
 
 
 def restore_image(
-    point: Point, project: Project, found: Availability, settings: Settings
+    point: Point, project: Project, found: Availability, settings: Settings, *, pull: bool = True
 ) -> tuple[Availability, list[Finding]]:
     """Make a point's image the current one again.
 
-    `project` is the restored file.
+    `project` is the restored file. Without `pull`, an image in a registry stays there until it is used.
     """
     image = point.image
     lock = project.document.lock
     # The image belongs to the file alone, so it comes back even while another file keeps the lock stale.
     if image is None or lock is None or not is_for(lock, project.spec):
         return found, []
+    if found.where == "registry" and not pull:
+        return _make_current_unpulled(image, project, lock, found), _files_differ(image, project)
     try:
         if found.where in ("engine", "registry"):
             current = _make_current(image, project, lock, found, settings)
-            return current, _files_differ(image, project) if _is_fresh(project) else []
+            return current, _files_differ(image, project)
     except EnvlockError as problem:
         found = found._replace(message=f"{found.message}, and cannot be had from there: {problem.message}")
 
     in_use = load_build(project.state_dir, lock_id(project.spec, lock))
-    if in_use is None or in_use.id == image.id:
+    if in_use is None or in_use.reference.is_same(image):
         return found, []
     message = f"the image of {point.name} was not brought back, so {in_use.tag} is still a later build"
     fix = "restore your own files as they were, and run `envlock build`"
@@ -116,7 +120,7 @@ def _make_current(
     pulled = found.where == "registry"
     info = engine.pull(found.reference, lock.platform) if pulled else engine.require(found.reference)
     identity = lock_id(project.spec, lock)
-    tag = f"{project.spec.name}:{identity.removeprefix('sha256:')[:12]}" if "@" in image.tag else image.tag
+    tag = _tag_of(image, project, identity)
     engine.tag(info.id, tag)
     save_build(
         project.state_dir,
@@ -131,7 +135,32 @@ def _make_current(
     )
 
 
+def _make_current_unpulled(
+    image: ImageRef, project: Project, lock: Lock, found: Availability
+) -> Availability:
+    assert image.pushed
+    identity = lock_id(project.spec, lock)
+    record = BuiltImage(
+        tag=_tag_of(image, project, identity),
+        id=image.id or image.pushed.partition("@")[2],
+        pushed=image.pushed,
+        files=image.files,
+        digest=image.digest,
+    )
+    save_build(project.state_dir, identity, record)
+    message = f"{image.pushed} is the point's image again, and is pulled when it is first used"
+    return found._replace(message=message, current=True)
+
+
+def _tag_of(image: ImageRef, project: Project, identity: str) -> str:
+    if "@" in image.tag:
+        return f"{project.spec.name}:{identity.removeprefix('sha256:')[:12]}"
+    return image.tag
+
+
 def _files_differ(image: ImageRef, project: Project) -> list[Finding]:
+    if not _is_fresh(project):
+        return []
     changed = changed_paths(image.files, hash_own_files(project))
     message = (
         f"{listed(changed)} on this disk is not as in that image, and the next build would take it as it is"

@@ -76,7 +76,7 @@ def test_solve_build_validate_and_push(cli, engine, registry, golden, index, mon
         assert secret.encode() not in everything
     assert "s3cr3t" not in ran.err + ran.out
 
-    assert built["pushed"] == f"{tag}@{engine.inspect(tag)['RepoDigests'][0].partition('@')[2]}"
+    assert built["pushed"] == f"{tag}@{built['digest']}"
     assert built_image(open_locked(cli.file)) == (
         tag,
         built["id"],

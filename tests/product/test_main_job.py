@@ -18,6 +18,7 @@ def test_solve_build_validate_run_and_push(cli, engine, registry, local_base, tm
     validated = succeed(cli, "validate", "--no-gpu")
     ran = cli("run", "--no-gpu", "--network=none", "--", "python", "train.py")
 
+    engine("pull", built["pushed"])
     assert engine.inspect(built["pushed"])["Id"] == built["id"]
     assert validated["partial"]
     assert ran.code == 0, ran.err

@@ -3,6 +3,7 @@
 envlock writes the layers itself, so that a lock gives one digest on every machine and engine.
 Whatever `solve` left unpinned is pinned first, and the lock is judged again. The image gets its name only
 after its packages have been checked. What the steps print is kept in .envlock/build.log.
+With image.repository set, the image or its unchanged layers are taken from there if it has them.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -17,6 +18,7 @@ from envlock.system.progress import silent
 from envlock.workflows.build import Built, Prepared, build, prepare
 
 EXAMPLE = """envlock build
+envlock build --push --no-load
 envlock build --tag registry.example.com/ml/trainer:v3 --push
 envlock build --wheelhouse wheels --network none
 envlock build --oci trainer.oci --no-load
@@ -29,11 +31,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--network", metavar="NET", help="the network of the build's steps, such as host or none"
     )
-    parser.add_argument("--push", action="store_true", help="push the image as --tag, and record its digest")
+    parser.add_argument(
+        "--push", action="store_true", help="push to image.repository or as --tag, and record the digest"
+    )
     parser.add_argument(
         "--verify", action="store_true", help="build twice, cold, and name any file that differs"
     )
-    parser.add_argument("--no-cache", action="store_true", help="use no layer of an earlier build")
+    parser.add_argument(
+        "--no-cache", action="store_true", help="use no earlier layer or image, here or in image.repository"
+    )
     parser.add_argument("--bundle", metavar="DIR", type=Path, help="take all from a bundle, with no network")
     parser.add_argument(
         "--dockerfile", action="store_true", help="let the engine build the rendered Dockerfile"
@@ -90,7 +96,7 @@ def show(result: Built | Prepared, out: Output) -> None:
         out.verdict(result.verdict, "no image was kept")
     else:
         rows = [("image", result.tag), ("digest", result.digest), ("id", result.id), ("lock", result.lock_id)]
-        rows += [("pushed", result.pushed), ("folder", result.oci)]
+        rows += [("taken from", result.taken_from), ("pushed", result.pushed), ("folder", result.oci)]
         rows += [("size", size_in_words(result.size)), ("engine", result.engine)]
         out.table((name, value) for name, value in rows if value)
         out.next_step("`envlock validate` tries the image on a GPU; with none here, add --no-gpu")

@@ -14,6 +14,7 @@ from envlock.workflows.rollback import RolledBack, rollback
 
 EXAMPLE = """envlock rollback
 envlock rollback v1 --dry-run
+envlock rollback golden-1 --push
 envlock rollback golden --out restored/"""
 
 
@@ -22,11 +23,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a point's name or id, or `golden`")
     parser.add_argument("--out", metavar="DIR", help="also write the files that the point had rendered")
     parser.add_argument("--keep-pools", action="store_true", help="take its software, and keep today's pools")
+    parser.add_argument(
+        "--push", action="store_true", help="also move the registry's golden tag to its image"
+    )
     parser.add_argument("--dry-run", action="store_true", help="say what would happen, and write nothing")
 
 
 def run(args: Namespace) -> RolledBack:
-    return rollback(args.file, name=args.name, out=args.out, dry_run=args.dry_run, keep_pools=args.keep_pools)
+    return rollback(
+        args.file,
+        name=args.name,
+        out=args.out,
+        dry_run=args.dry_run,
+        keep_pools=args.keep_pools,
+        push=args.push,
+    )
 
 
 def show(result: RolledBack, out: Output) -> None:
@@ -46,6 +57,8 @@ def show(result: RolledBack, out: Output) -> None:
     for path in result.written:
         out.line(f"wrote {path}")
     out.line(f"image: {result.image.message}")
+    if result.golden_tags:
+        out.line(f"{'would tag' if result.dry_run else 'tagged'} it as {', '.join(result.golden_tags)}")
     for pool in result.pools:
         message = pool.message if pool.action == "none" else out.paint(pool.message, "bad")
         out.line(f"pool {pool.pool} ({pool.gpu}): {message}")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envlock.model.codec import EMPTY, Invalid, decode, encode
 from envlock.model.errors import InputError
 from envlock.model.identity import canonical_json
+from envlock.model.points import ImageRef
 from envlock.system.files import read_bytes, write_atomically
 
 FORMAT = 1
@@ -33,9 +34,19 @@ class BuiltImage(NamedTuple):
         """Where a registry has this very image."""
         return None if self.pushed_id else self.pushed
 
+    @property
+    def reference(self) -> ImageRef:
+        """The image as points and promotions name it."""
+        return ImageRef(tag=self.tag, id=self.id, pushed=self.own_push, files=self.files, digest=self.digest)
+
     def after(self, earlier: "BuiltImage | None") -> "BuiltImage":
         """Return this build with the push of an earlier one, if that had the same files."""
-        if not (earlier and earlier.pushed) or (earlier.id != self.id and earlier.files != self.files):
+        if not (earlier and earlier.pushed):
+            return self
+        # Two engines may give one image different ids, but never different digests.
+        if earlier.pushed.partition("@")[2] == self.digest:
+            return self._replace(pushed=earlier.pushed, pushed_id=None)
+        if earlier.id != self.id and earlier.files != self.files:
             return self
         pushed_id = earlier.pushed_id or earlier.id
         return self._replace(pushed=earlier.pushed, pushed_id=None if pushed_id == self.id else pushed_id)

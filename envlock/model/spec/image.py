@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
-from envlock.model.bases import Variant, parse_image
+from envlock.model.bases import Reference, Variant, parse_image
 from envlock.model.codec import EMPTY, Key
 from envlock.model.errors import InputError
 from envlock.model.hardware import Platform, parse_platform
@@ -22,6 +22,17 @@ def parse_distro(text: str) -> str:
 def parse_apt_package(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](?:=[0-9][A-Za-z0-9.+:~-]*)?", text):
         raise InputError(f"{text!r} is not an apt package", 'use one name an item, such as "git"')
+    return text
+
+
+def parse_repository(text: str) -> str:
+    reference = Reference.parse(text)
+    if reference.tag or reference.digest:
+        raise InputError(f"{text!r} names one image, not a repository", f'use "{reference.name}"')
+    if "/" not in text:
+        raise InputError(
+            f"{text!r} names no registry", f'use a name such as "registry.example.com/ml/{text}"'
+        )
     return text
 
 
@@ -54,3 +65,6 @@ class ImageSpec(NamedTuple):
     user: Annotated[str | None, Key("Who the image runs as; 10001 by default.", layers.parse_user)] = None
     entrypoint: Annotated[tuple[str, ...], Key("The entrypoint, an argument an item.")] = ()
     cmd: Annotated[tuple[str, ...], Key("The default command, an argument an item.")] = ()
+    repository: Annotated[
+        str | None, Key("Where the team's images are pushed, and looked for first.", parse_repository)
+    ] = None

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from envlock.containers.mounts import mount_points
+from envlock.image.build.records import BuiltImage, load_build
 from envlock.model.errors import InputError, Refusal, suggest
 from envlock.model.spec.pools import Pool
 from envlock.model.wording import listed
@@ -10,7 +11,7 @@ from envlock.project import LockedProject
 from envlock.schedulers.choose import scheduler_for
 from envlock.schedulers.jobs import Job, Order, Work
 from envlock.system.cache import CacheFolder
-from envlock.workflows.build import built_image
+from envlock.workflows.lock_image import build_for_nodes
 from envlock.workflows.own_files import files_differ
 from envlock.workflows.pools import image_for_nodes, name_of_run, require_selector
 from envlock.workflows.run.caches import with_caches
@@ -36,7 +37,6 @@ def run_on_cluster(request: Request, placement: Placement) -> Finished:
     project = request.project
     _check(request, placement)
     pool = _pool_of(project, placement.pool)
-    image = image_for_nodes(project, placement.image, placement.on)
 
     # Slurm's nodes share this machine's files. A pod has only what is in the image.
     extras = request.extras
@@ -44,8 +44,13 @@ def run_on_cluster(request: Request, placement: Placement) -> Finished:
     if placement.on == "slurm":
         workspace = workspace_of(project)
         extras = with_caches(extras, project, CacheFolder.RUN.path).below(workspace.mounts, workspace.env)
-    if not placement.image:
-        _refuse_older_code(project, workspace)
+
+    if placement.image:
+        image = image_for_nodes(load_build(project.state_dir, project.lock_id), placement.image, placement.on)
+    else:
+        built = build_for_nodes(project, request.settings, request.progress, workspace.live)
+        image = image_for_nodes(built, None, placement.on)
+        _refuse_older_code(project, workspace, built)
 
     # Python holds its output back when that is no terminal, and the log would come only at the end.
     extras = extras.below((), {"PYTHONUNBUFFERED": "1"})
@@ -106,9 +111,8 @@ def _pool_of(project: LockedProject, asked: str | None) -> Pool:
     return pools[asked]
 
 
-def _refuse_older_code(project: LockedProject, workspace: Workspace) -> None:
+def _refuse_older_code(project: LockedProject, workspace: Workspace, built: BuiltImage | None) -> None:
     """Refuse if the job would run other code than is on this disk."""
     refuse_changed_packages(project, workspace)
-    built = built_image(project)
     if problem := files_differ(project, "the pushed image", built.files if built else {}, workspace.live):
         raise Refusal(problem._replace(fix="build and push it again, or name an image with --image"))

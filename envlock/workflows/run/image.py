@@ -1,13 +1,13 @@
 """The image for a run: the one that is here, the one that was pushed, or a new one."""
 
-from envlock.containers import labels
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.locking.extensions import changed_sources
-from envlock.model.errors import Refusal, SurroundingsError
+from envlock.model.errors import Refusal
 from envlock.project import LockedProject
 from envlock.system.progress import Progress
 from envlock.system.settings import Settings
-from envlock.workflows.build import build, built_image
+from envlock.workflows.build import build
+from envlock.workflows.lock_image import image_for_lock
 from envlock.workflows.own_files import why_not_current
 from envlock.workflows.run.workspace import Workspace
 
@@ -26,7 +26,7 @@ def current_image(
     """
     refuse_changed_packages(project, workspace)
 
-    if found := _existing_image(project, engine, progress):
+    if found := image_for_lock(project, engine, settings, progress, workspace.live):
         name, image = found
         problem = why_not_current(project, image, mounted=workspace.live)
         if problem is None:
@@ -43,23 +43,3 @@ def refuse_changed_packages(project: LockedProject, workspace: Workspace) -> Non
     """Refuse if a path package that is not imported from its mounted sources is no longer the locked one."""
     if findings := changed_sources(project, skip=workspace.live_packages):
         raise Refusal(*findings)
-
-
-def _existing_image(
-    project: LockedProject, engine: Engine, progress: Progress
-) -> tuple[str, ImageInfo] | None:
-    """Return the lock's image from the engine, or else from the registry to which it was pushed."""
-    built = built_image(project)
-    names = [built.tag, built.id, built.pushed] if built else []
-    for name in filter(None, [*names, project.default_tag]):
-        image = engine.inspect(name)
-        if image and image.labels.get(labels.LOCK_ID) == project.lock_id:
-            return name, image
-
-    if not (built and built.pushed):
-        return None
-    try:
-        return built.pushed, engine.pull(built.pushed, project.lock.platform, progress)
-    except SurroundingsError as problem:
-        progress(f"building the image first, because {built.pushed} cannot be pulled: {problem.message}")
-        return None

@@ -8,7 +8,7 @@ from envlock.containers.engine import Engine
 from envlock.containers.entry import PYTHON
 from envlock.containers.registry.client import Registry
 from envlock.image.base.config import labels_of
-from envlock.image.build.records import load_build
+from envlock.image.build.records import load_build, save_build
 from envlock.model.bases import Reference
 from envlock.model.codec import encode
 from envlock.model.errors import SurroundingsError
@@ -24,13 +24,14 @@ from envlock.schedulers.jobs import Job, JobReply, Order
 from envlock.schedulers.slurm import first_node
 from envlock.system.files import write_atomically
 from envlock.system.process import Ran
-from envlock.system.progress import Progress
+from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.image import installed_packages
 from envlock.validation.local import unreported
 from envlock.validation.record import bare_record
 from envlock.validation.report import ProbeReport, outcome, read_report
+from envlock.workflows.lock_image import build_for_nodes, find_in_engine
 from envlock.workflows.own_files import files_in_labels, hash_own_files
 from envlock.workflows.pools import image_for_nodes, name_of_run, require_selector
 from envlock.workflows.validate.subjects import judged, subject_for
@@ -57,11 +58,15 @@ class Cluster:
         self._project = project
         self._on = on
         self._settings = settings
+        self._built = load_build(project.state_dir, project.lock_id)
+        if not image:
+            self._built = build_for_nodes(project, settings, silent)
+
         on_gpu = plan.device == "cuda"
         runs_the_teams_commands = on_gpu and (plan.workload or plan.commands)
         self._order = Order(
             run=name_of_run(project),
-            image=image_for_nodes(project, image, on),
+            image=image_for_nodes(self._built, image, on),
             command=command_for(plan, PYTHON),
             on_gpu=on_gpu,
             seconds=seconds,
@@ -78,7 +83,7 @@ class Cluster:
     def files_in_image(self) -> Mapping[str, str]:
         """Return the hashes of the team's files in the nodes' image; none if they cannot be learnt here."""
         project = self._project
-        built = load_build(project.state_dir, project.lock_id)
+        built = self._built
         if built and built.pushed and built.pushed.partition("@")[2] == self.image.partition("@")[2]:
             return built.files
         if self.image.startswith("/") or not hash_own_files(project):
@@ -110,6 +115,11 @@ class Cluster:
     def validate(
         self, only: str | None, all_hosts: bool, capabilities: tuple[str, ...], progress: Progress
     ) -> ClusterResults:
+        # An image that was found in the team's repository is the lock's image from now on.
+        project = self._project
+        if self._built and self._built != load_build(project.state_dir, project.lock_id):
+            save_build(project.state_dir, project.lock_id, self._built)
+
         jobs = self.jobs(only, all_hosts)
         ready = [job for job in jobs if not job.unavailable]
         progress(f"submitting {len(ready)} jobs as {self._order.run}")
@@ -178,13 +188,15 @@ class Cluster:
 
     def _scanner(self) -> Scanner:
         """Return a reader of the image's GPU code, with this machine's copy of the image if it has one."""
-        built = load_build(self._project.state_dir, self._project.lock_id)
+        built = self._built
         image = self._order.image
         pushed = built and built.pushed and built.pushed.partition("@")[2] == image.partition("@")[2]
         try:
             engine = Engine.find(self._settings)
-            name = built.id if built and pushed and built.own_push else image
-            info = None if image.startswith("/") else engine.inspect(name)
+            if built and pushed and built.own_push:
+                info = find_in_engine(engine, built.reference)
+            else:
+                info = None if image.startswith("/") else engine.inspect(image)
         except SurroundingsError:
             return Scanner(None, image)
         return Scanner(engine, info.id) if info else Scanner(None, image)

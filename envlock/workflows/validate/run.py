@@ -5,7 +5,6 @@ from typing import Annotated, Literal, NamedTuple
 
 from envlock.containers.engine import Engine
 from envlock.history.records import save_record
-from envlock.image.build.records import load_build
 from envlock.lockfile.disk import DEFAULT_FILE
 from envlock.model.codec import Key
 from envlock.model.errors import EXIT_CODES, InputError, SurroundingsError, suggest
@@ -27,7 +26,7 @@ from envlock.validation.record import bare_record
 from envlock.validation.report import outcome
 from envlock.workflows.own_files import check_files, files_in
 from envlock.workflows.validate.cluster import Cluster
-from envlock.workflows.validate.subjects import judged, local_image, pool_in, subject_for
+from envlock.workflows.validate.subjects import digests_of, judged, local_image, pool_in, subject_for
 
 CLUSTER_SECONDS = 1800.0
 
@@ -95,7 +94,7 @@ def validate(
         return _store_results(project, plan, records, [*findings, *doubts], unanswered, snapshots)
 
     engine = Engine.find(settings)
-    name, info = local_image(project, engine, image, progress)
+    name, info = local_image(project, engine, image, settings, progress)
     files = files_in(project, info)
     doubts = check_files(project, name, files, is_named=bool(image))
     subject = subject_for(project, plan, name, info.id, names)._replace(pool=pool)
@@ -109,11 +108,7 @@ def validate(
             subject, probed.host, probed.access, [outcome("start", "image", "", probed.findings)]
         )
 
-    digests = {name.partition("@")[2] for name in info.repo_digests}
-    built = load_build(project.state_dir, project.lock_id)
-    if built and built.digest and built.id == info.id:
-        digests.add(built.digest)
-    record = record._replace(image_digests=tuple(sorted(digests)), files=files)
+    record = record._replace(image_digests=digests_of(project, info), files=files)
 
     workload_findings = record.workload.findings if record.workload else ()
     return _store_results(project, plan, [record], [*record.findings, *workload_findings, *doubts])
@@ -153,7 +148,7 @@ def run_workload(
     """Run `command`, or the built-in training step, `repeats` times on this host's GPU. Nothing is stored."""
     settings = settings or load_settings()
     engine = Engine.find(settings)
-    name, info = local_image(project, engine, image, progress)
+    name, info = local_image(project, engine, image, settings, progress)
     plan = _with_workload(project, user_checks.plan_for(project.spec, project.lock, ()), command, repeats)
     plan = plan._replace(checks=False, commands=())
     progress(f"running the workload {repeats} times in {name}")

@@ -2,7 +2,7 @@
 
 from envlock.containers.engine import Engine, ImageInfo
 from envlock.fleet.pools import pool_of
-from envlock.image.build.records import load_build
+from envlock.image.build.records import BuiltImage, load_build
 from envlock.model.bases import Reference
 from envlock.model.errors import SurroundingsError
 from envlock.model.facts import Facts
@@ -12,30 +12,55 @@ from envlock.model.validation import ValidationRecord
 from envlock.probe.plan import ProbePlan
 from envlock.project import LockedProject
 from envlock.system.progress import Progress
+from envlock.system.settings import Settings
 from envlock.validation.checks.gpu_code import Scanner
 from envlock.validation.checks.host import Seen, seen_in
 from envlock.validation.code import import_lines
 from envlock.validation.record import Subject, record_of
 from envlock.validation.report import ProbeReport
+from envlock.workflows.lock_image import find_in_engine, image_for_lock
+from envlock.workflows.own_files import check_files
 
 
 def local_image(
-    project: LockedProject, engine: Engine, asked: str | None, progress: Progress
+    project: LockedProject, engine: Engine, asked: str | None, settings: Settings, progress: Progress
 ) -> tuple[str, ImageInfo]:
-    """Return the image that was asked for, or else the lock's last build.
+    """Return the image that was asked for, or else the lock's. It is pulled if need be."""
+    built = load_build(project.state_dir, project.lock_id)
+    if asked:
+        return asked, _named_image(project, engine, asked, built, progress)
+    if found := image_for_lock(project, engine, settings, progress):
+        return found
 
-    An image that names its registry is pulled if need be.
-    """
-    built = None if asked else load_build(project.state_dir, project.lock_id)
-    name = asked or (built.tag if built else project.default_tag)
-    if info := (built and engine.inspect(built.id)) or engine.inspect(name):
-        return name, info
-    remote = (built.pushed if built else None) or (name if asked and Reference.parse(name).registry else None)
-    if remote:
-        return remote, engine.pull(remote, project.lock.platform, progress)
-    raise SurroundingsError(
-        f"{engine.kind} has no image {name}", "pull it" if asked else "run `envlock build`"
-    )
+    if built and built.pushed:
+        check_files(project, built.tag, built.files, is_named=False)
+    name = built.tag if built else project.default_tag
+    raise SurroundingsError(f"{engine.kind} has no image {name}", "run `envlock build`")
+
+
+def digests_of(project: LockedProject, image: ImageInfo) -> tuple[str, ...]:
+    """Return the digests of an image's manifests: the one that envlock wrote, and any in registries."""
+    digests = {name.partition("@")[2] for name in image.repo_digests}
+    built = load_build(project.state_dir, project.lock_id)
+    if built and built.digest and image.id in (built.id, built.digest):
+        digests.add(built.digest)
+    return tuple(sorted(digests))
+
+
+def _named_image(
+    project: LockedProject, engine: Engine, name: str, built: BuiltImage | None, progress: Progress
+) -> ImageInfo:
+    if info := engine.inspect(name):
+        return info
+
+    # The id may be the one that another engine gave the image.
+    if built and name == built.id:
+        if info := find_in_engine(engine, built.reference):
+            return info
+        name = built.own_push or name
+    if Reference.parse(name).registry:
+        return engine.pull(name, project.lock.platform, progress)
+    raise SurroundingsError(f"{engine.kind} has no image {name}", "pull it")
 
 
 def subject_for(
@@ -47,7 +72,7 @@ def subject_for(
     if built and pushed:
         image_id = built.pushed_id or built.id
 
-    as_built = built is not None and image_id in (built.id, built.pushed_id or built.id)
+    as_built = bool(built and image_id and image_id in (built.id, built.pushed_id, built.digest))
     return Subject(
         spec=project.spec,
         lock=project.lock,
