@@ -84,7 +84,11 @@ def show(result: Initialised, out: Output) -> None:
         unchecked = f"; not checked: {', '.join(result.not_checked)}" if result.not_checked else ""
         out.forecast(result.verdict, f"for the versions that you use today{unchecked}")
     if result.written and result.pools:
-        out.next_step(f"{command_for('solve', result.file)} chooses what the file leaves open, and locks it")
+        solve = command_for("solve", result.file)
+        if result.verdict == "fails":
+            out.next_step(f"mend these errors in {result.file}, then run {solve}")
+        else:
+            out.next_step(f"{solve} chooses what the file leaves open, and locks it")
 
 
 def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
