@@ -112,7 +112,7 @@ def _next_step(result: Solved) -> str:
 
     build = command_for("build", result.file)
     validate = command_for("validate", result.file)
-    return f"{build}, then {validate} to try the image; solving runs none of the packages"
+    return f"{build}, then {validate} to try the image; nothing has been run yet"
 
 
 def _show_passed_over(result: Solved, out: Output) -> None:

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 
 from envlock.cli.command import Command, by_verdict
 from envlock.cli.flags import add_file, add_sources, settings_of
-from envlock.cli.output import Output, progress
+from envlock.cli.output import Output, command_for, progress
 from envlock.model.spec.validate import Seconds
 from envlock.model.wording import count_of, listed
 from envlock.workflows.repair.run import Repaired, repair
@@ -63,6 +63,14 @@ def show(result: Repaired, out: Output) -> None:
         out.line(f"the lock gets {listed(result.trials[-1].changes, _LISTED_CHANGES)}")
     out.findings(result.findings)
     out.verdict(result.verdict, _detail(result))
+    if result.verdict == "works":
+        out.next_step(_next_step(result))
+
+
+def _next_step(result: Repaired) -> str:
+    if result.limits and not result.written:
+        return "run this again without --dry-run to write the limits"
+    return f"{command_for('validate', result.file)} runs every check on the image"
 
 
 def _detail(result: Repaired) -> str:

@@ -81,7 +81,8 @@ def show(result: Validated | JobSpecs, out: Output) -> None:
         _show_hosts(result, out)
 
     out.line()
-    out.findings(result.findings)
+    # The verdict and the next step say what this note says.
+    out.findings(finding for finding in result.findings if finding.code != "partial-validation")
     if result.stored:
         out.line(f"stored: {some_of(result.stored, 1)}")
     _show_verdict(result, out)
@@ -90,7 +91,7 @@ def show(result: Validated | JobSpecs, out: Output) -> None:
 def _show_verdict(result: Validated, out: Output) -> None:
     layers = dict.fromkeys(finding.layer for finding in result.findings if finding.severity == "error")
     if result.partial and result.exit_code == 0:
-        out.conclude("partial", "warn", "the checks that need no GPU passed")
+        out.conclude("partial", "warn", "the checks that need no GPU passed; nothing was tried on a GPU")
         out.next_step("`envlock validate` on a host with a GPU runs the others")
     elif result.verdict == "works":
         gpus = dict.fromkeys(record.gpu for record in result.records if record.gpu)

@@ -32,6 +32,8 @@ def current_image(
         if problem is None:
             return name, image
         progress(f"building the image first, because {problem.message}")
+    else:
+        progress("building the image first, because there is none for this lock yet")
 
     result = build(project, network=network, settings=settings, progress=progress)
     if result.tag is None:
