@@ -233,7 +233,7 @@ def _take(
         findings = [*plan.findings, *_check(plan.project, engine, image, plan.settings, progress)]
         findings += _inspect(plan, engine, image, progress)
         if verdict_of(findings) == "fails":
-            progress(f"building, since {published.tag} does not pass the checks")
+            progress(f"building the image anew, because {published.tag} does not pass the checks")
             return None
 
         engine.tag(image.id, built.tag)
