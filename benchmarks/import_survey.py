@@ -1,7 +1,7 @@
 """Build the packages of packages.csv on a bare base, in batches, and import each in its image.
 
 The module of each package is model-labelled, apart from envlock's own guess. A batch that does not solve or
-build is halved. Needs the index, and Docker with about 80 GB of disk.
+build is halved. Needs the index, and Docker with about 40 GB of disk.
 
 usage: python -m benchmarks.import_survey BASE_IMAGE [PACKAGE...]
 """
@@ -49,11 +49,9 @@ def outcomes(base: str, names: Sequence[str]) -> Iterator[tuple[str, str, str]]:
             sources = said["lock"]["extensions"]["sources"]
             compiled = " ".join(each["name"] for each in sources if each.get("language", "cuda") == "cuda")
             code, said = 1, {"error": {"message": f"not built, for want of a CUDA builder: {compiled}"}}
-        # Through a bundle, so that the packages' own build code runs with no network.
+        # envlock itself does the downloads, so the packages' own build code runs with no network.
         if not code:
-            code, said = envlock(folder, "bundle", "--out=bundle")
-        if not code:
-            code, said = envlock(folder, "build", "--bundle=bundle", "--network=none")
+            code, said = envlock(folder, "build", "--network=none")
         if not code:
             yield from imported(folder, said["tag"], names)
             return
