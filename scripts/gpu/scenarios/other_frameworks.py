@@ -27,7 +27,8 @@ def tried(bench: Bench, name: str) -> str:
     packages, kernel = FRAMEWORKS[name]
     project = bench.project(name)
     project.set("python", "packages", packages)
-    project.solve()
+    # Where the wheelhouse lacks a compiler that the framework needs, the lock is written with exit 4.
+    assert project.envlock("solve", "--no-registry", code=None).code in (0, 4)
     project.build()
     validated = project.validate(code=None)
     start = project.container(project.record_of(validated)["access"])
