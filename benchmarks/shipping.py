@@ -65,6 +65,8 @@ VERSIONS = {
     "small": ("2.14.0", "six==1.17.0"),
     "torch": ("2.14.1", "six==1.17.0"),
 }
+# The loader's cache was made from stand-ins, and must be what the real libraries give.
+SAME_CACHE = "ldconfig -X -C /tmp/real && cmp /tmp/real /etc/ld.so.cache && ldconfig -p | grep -q libcudnn"
 TIME_IMPORT = "import time; start = time.process_time(); import torch; print(time.process_time() - start)"
 
 
@@ -158,9 +160,24 @@ def measure_plain(site: Site) -> None:
 
 def measure_local(site: Site) -> None:
     with site.empty_runner() as env:
-        built = site.build("first", env)
+        # Otherwise it could take the image that was pushed.
+        built = site.build("first", env, "--no-cache")
         report("envlock, from nothing to runnable", built)
-        report_import("envlock", json.loads(built.out)["tag"], env)
+        tag = json.loads(built.out)["tag"]
+        report_import("envlock", tag, env)
+        spend(
+            "docker",
+            "run",
+            "--rm",
+            "--pull=never",
+            "--network=none",
+            "--user=0",
+            tag,
+            "sh",
+            "-ec",
+            SAME_CACHE,
+            env=env,
+        )
         (site.folder / "first" / "app" / "main.py").write_text("print(2)")
         report("envlock, a code edit to runnable", site.build("first", env))
 

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TextIO
 
@@ -24,6 +25,7 @@ _STYLES: dict[str, Style] = {
     "works": "good",
     "note": "dim",
 }
+_PRINTING = threading.Lock()
 
 
 class ErrorDetail(NamedTuple):
@@ -134,7 +136,9 @@ def pool_names(names: Sequence[str]) -> str:
 
 def progress(line: str) -> None:
     """Print every line of long work, such as a build, on standard error."""
-    Output(sys.stderr).line(line)
+    # A build reports from several threads, whose lines would run together.
+    with _PRINTING:
+        Output(sys.stderr).line(line)
 
 
 def status(line: str) -> None:
