@@ -21,6 +21,11 @@ def requirement_name(requirement: str) -> str:
     return re.split(r"[^a-z0-9-]", requirement, maxsplit=1)[0]
 
 
+def without_stray_wildcards(requirement: str) -> str:
+    """Return an old release's `torch>=1.7.*` as `torch>=1.7`, as the installers of its day read it."""
+    return re.sub(r"([<>]=?\s*[0-9.]*[0-9])\.\*", r"\1", requirement)
+
+
 def parse_requirement(text: str) -> str:
     """Read a PEP 508 requirement by name, in one spelling. Options, paths and URLs are refused."""
     # The common forms are read here because importing packaging's parser is a third of a `check`.

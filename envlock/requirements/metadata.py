@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from envlock.model.errors import InputError
 from envlock.model.packages import canonical_name
-from envlock.model.requirement import parse_requirement
+from envlock.model.requirement import parse_requirement, without_stray_wildcards
 from envlock.model.spec.python import parse_package
 from envlock.requirements.poetry import poetry_requirements, specifier_of
 from envlock.requirements.setup_script import read_setup_script
@@ -107,7 +107,7 @@ class _Tree:
         return Metadata(
             name=canonical_name(name) if name else None,
             version=version,
-            requires=tuple(sorted(set(_readable(requires)))),
+            requires=tuple(sorted(set(readable_requirements(requires)))),
             extras=tuple(sorted(set(map(canonical_name, extras)))),
             requires_python=self._requires_python(),
             is_certain=is_certain,
@@ -244,16 +244,13 @@ def _from_requires_txt(text: str) -> Iterator[str]:
             yield from _flattened({section: [line]})
 
 
-def _readable(requirements: Iterable[str]) -> Iterator[str]:
-    """Yield the requirements in their one spelling.
-
-    Old releases have lines such as `six>=1.*`, which installers read as `six>=1`.
-    """
+def readable_requirements(requirements: Iterable[str]) -> Iterator[str]:
+    """Yield the requirements in their one spelling."""
     for text in requirements:
         try:
             # PDM writes a path from the project's folder in this way.
             text = text.replace("file:///${PROJECT_ROOT}/", "./")
-            yield parse_package(re.sub(r"([<>]=?\s*[0-9.]*[0-9])\.\*", r"\1", text.strip()))
+            yield parse_package(without_stray_wildcards(text.strip()))
         except InputError:
             if "extra" not in text:
                 raise

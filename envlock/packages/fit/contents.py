@@ -8,6 +8,7 @@ from envlock.binaries.archives import Wheel, open_wheel
 from envlock.binaries.host_code import is_cuda_library
 from envlock.model.archs import Arch, GpuCode
 from envlock.model.errors import InputError, SurroundingsError
+from envlock.model.requirement import without_stray_wildcards
 from envlock.model.versions import Dotted
 from envlock.packages.cache import recall_or_learn
 from envlock.packages.fit.links import Links, links_of
@@ -72,7 +73,8 @@ def _key(file: IndexFile, how: object) -> str:
 
 
 def requires_in(wheel: Wheel) -> tuple[str, ...]:
-    return tuple(re.findall(r"(?m)^Requires-Dist: *(.+?)\s*$", wheel.metadata().partition("\n\n")[0]))
+    lines = re.findall(r"(?m)^Requires-Dist: *(.+?)\s*$", wheel.metadata().partition("\n\n")[0])
+    return tuple(map(without_stray_wildcards, lines))
 
 
 def soname_of(path: str) -> str:

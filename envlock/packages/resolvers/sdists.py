@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from envlock.lockfile.writer import toml_value
 from envlock.model.errors import InputError, SurroundingsError
 from envlock.packages.cache import recall, remember
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.index.settings import PYPI
 from envlock.packages.resolvers.resolution import Stub
+from envlock.packages.resolvers.stubs import as_uv_settings
 from envlock.packages.sources.direct import stub_of
 from envlock.packages.sources.store import read_archive
 from envlock.packages.targets import InstallTarget
@@ -76,7 +76,7 @@ class Sdists:
             return False
         self._read_now.add((name, version))
         files = self._indexes.files(name, self._indexes.home_of(name))
-        sdist = best_sdist(file for file in files if _is_release(file, version))
+        sdist = best_sdist(file for file in files if is_release(file, version))
         try:
             if sdist is None:
                 raise InputError("it is not packed in a way that envlock reads")
@@ -111,15 +111,7 @@ class Sdists:
 
     def as_settings(self) -> list[str]:
         """Return the lines of a uv.toml."""
-        lines = []
-        for stub in self._stubs.values():
-            lines += ["[[dependency-metadata]]", f'name = "{stub.name}"', f'version = "{stub.version}"']
-            lines += [
-                f"requires-dist = {toml_value(stub.requires)}",
-                f"provides-extra = {toml_value(stub.extras)}",
-            ]
-            lines += [f"requires-python = {toml_value(stub.requires_python)}"] if stub.requires_python else []
-        return lines
+        return [line for stub in self._stubs.values() for line in as_uv_settings(stub)]
 
 
 def best_sdist(files: Iterable[IndexFile]) -> IndexFile | None:
@@ -128,7 +120,7 @@ def best_sdist(files: Iterable[IndexFile]) -> IndexFile | None:
     return min(sdists, key=lambda file: (not file.name.endswith(".tar.gz"), file.name), default=None)
 
 
-def _is_release(file: IndexFile, version: str) -> bool:
+def is_release(file: IndexFile, version: str) -> bool:
     try:
         return Version(file.version) == Version(version)
     except ValueError:

@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path
 
+from envlock.lockfile.writer import toml_value
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.resolvers.resolution import Stub
 from envlock.system.downloads import hash_file
@@ -21,3 +22,17 @@ def write_stub(stub: Stub, folder: Path) -> IndexFile:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(headers) + "\n")
         wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
     return IndexFile(path.name, str(path), hash_file(path))
+
+
+def as_uv_settings(stub: Stub) -> list[str]:
+    """Return the lines of a uv.toml that take the place of a release's own metadata."""
+    lines = [
+        "[[dependency-metadata]]",
+        f'name = "{stub.name}"',
+        f'version = "{stub.version}"',
+        f"requires-dist = {toml_value(stub.requires)}",
+        f"provides-extra = {toml_value(stub.extras)}",
+    ]
+    if stub.requires_python:
+        lines.append(f"requires-python = {toml_value(stub.requires_python)}")
+    return lines

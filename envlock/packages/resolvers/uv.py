@@ -12,6 +12,7 @@ from envlock.model.packages import DIRECT, admits, canonical_name
 from envlock.packages.index.client import Indexes
 from envlock.packages.index.pages import IndexFile, file_name, write_index
 from envlock.packages.index.settings import PYPI, PYTORCH
+from envlock.packages.resolvers.old_wheels import OldWheels
 from envlock.packages.resolvers.resolution import Pin, Request, Resolution, Resolved, parse_pins
 from envlock.packages.resolvers.sdists import Sdists, guarded_python
 from envlock.packages.resolvers.stubs import write_stub
@@ -36,6 +37,7 @@ class _Session:
         self._indexes = indexes
         self._folder = folder
         self._sdists = Sdists(request.target, indexes)
+        self._old_wheels = OldWheels(request.target, indexes)
         self._variables: dict[str, str] = {}
         self._undated: set[str] = set()
         self._logins = logins_for(file for files in request.pages.values() for file in files)
@@ -57,12 +59,17 @@ class _Session:
         return Resolution(
             packages=packages,
             missing_extras=missing_extras,
-            unreadable=tuple(self._sdists.unreadable.values()),
+            unreadable=tuple(self._unreadable.values()),
             undated=tuple(sorted(self._undated & packages.keys())),
         )
 
+    @property
+    def _unreadable(self) -> dict[str, str]:
+        """The constraints that keep out the releases which cannot be read, each with its reason."""
+        return self._sdists.unreadable | self._old_wheels.unreadable
+
     def _choose_versions(self) -> Ran:
-        """Resolve, reading each sdist that uv would have to build, until it needs no more."""
+        """Resolve, reading each release that uv would build or cannot read, until it needs no more."""
         request = self._request
         preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         while True:
@@ -72,7 +79,7 @@ class _Session:
                 *("--output-file", self._write("requirements.txt", preferences)),
                 *(
                     "--constraints",
-                    self._write("constraints.txt", [*request.constraints, *self._sdists.unreadable]),
+                    self._write("constraints.txt", [*request.constraints, *self._unreadable]),
                 ),
                 *("--overrides", self._write("overrides.txt", request.overrides)),
                 *("--excludes", self._write("excludes.txt", request.excluded)),
@@ -83,9 +90,11 @@ class _Session:
                 continue
             if not done.code:
                 return done
+            if self._old_wheels.learn_from(done.err):
+                continue
             unbuilt = re.search(_BUILD_FAILED, done.err)
             if not (unbuilt and self._sdists.learn(canonical_name(unbuilt[1]), unbuilt[2])):
-                raise failure_in(done.err, self._indexes, self._sdists.unreadable.values())
+                raise failure_in(done.err, self._indexes, self._unreadable.values())
 
     def _exempt_undated(self, log: str, arguments: Sequence[str]) -> bool:
         """Exempt from the date the packages whose index gives none. Return whether there were new ones.
@@ -158,9 +167,10 @@ class _Session:
 
     def _compile(self, *arguments: str, with_date: bool = True) -> Ran:
         request = self._request
+        told = [*self._sdists.as_settings(), *self._old_wheels.as_settings()]
         options = [
             "--config-file",
-            self._write("uv.toml", [*self._sdists.as_settings(), *self._logins.settings]),
+            self._write("uv.toml", [*told, *self._logins.settings]),
             "--no-build-isolation",
         ]
         options += ["--python-version", str(request.target.python)]

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from envlock.binaries.archives import open_wheel
+from envlock.binaries.archives import Wheel, open_wheel
 from envlock.model.direct import Direct, file_name_in, git_source, source_kind
 from envlock.model.errors import InputError, Refusal
 from envlock.model.extensions import Extension
 from envlock.model.packages import DIRECT, LockedPackage, canonical_name
+from envlock.model.requirement import without_stray_wildcards
 from envlock.model.secrets import without_credentials
 from envlock.packages.index.pages import IndexFile
 from envlock.packages.resolvers.resolution import Stub
@@ -67,14 +68,7 @@ def _pin_wheel(location: str, sources: Sources, earlier: LockedPackage | None) -
         path = sources.folder / location
 
     with open_wheel(path) as wheel:
-        headers = Parser().parsestr(wheel.metadata(), headersonly=True)
-    stub = Stub(
-        name=name,
-        version=file.version,
-        requires=tuple(headers.get_all("Requires-Dist", ())),
-        extras=tuple(headers.get_all("Provides-Extra", ())),
-        requires_python=headers["Requires-Python"],
-    )
+        stub = stub_of_wheel(name, file.version, wheel)
     locked = LockedPackage(
         version=file.version,
         index=DIRECT,
@@ -104,6 +98,18 @@ def _pin_source(location: str, name: str | None, sources: Sources, earlier: Lock
         version=version, index=DIRECT, file=name, sha256=facts.sha256, url=location, commit=commit
     )
     return Pinned(locked, stub_of(name, version, facts), source=facts)
+
+
+def stub_of_wheel(name: str, version: str, wheel: Wheel) -> Stub:
+    headers = Parser().parsestr(wheel.metadata(), headersonly=True)
+    python = headers["Requires-Python"]
+    return Stub(
+        name=name,
+        version=version,
+        requires=tuple(map(without_stray_wildcards, headers.get_all("Requires-Dist", ()))),
+        extras=tuple(headers.get_all("Provides-Extra", ())),
+        requires_python=python and without_stray_wildcards(python),
+    )
 
 
 def stub_of(name: str, version: str, facts: SourceFacts) -> Stub:

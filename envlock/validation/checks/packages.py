@@ -10,7 +10,7 @@ from envlock.model.direct import is_direct, parse_direct
 from envlock.model.findings import Finding, error, note, warning
 from envlock.model.lock import Lock
 from envlock.model.packages import canonical_name
-from envlock.model.requirement import requirement_name
+from envlock.model.requirement import requirement_name, without_stray_wildcards
 from envlock.model.spec import Spec
 from envlock.model.versions import Dotted
 from envlock.model.wording import listed
@@ -116,7 +116,7 @@ def _admits(need: Requirement, version: str, lock: Lock) -> bool:
 
 def _parsed(text: str) -> Requirement | None:
     try:
-        return Requirement(text)
+        return Requirement(without_stray_wildcards(text))
     except InvalidRequirement:
         return None
 
