@@ -6,8 +6,10 @@ CLONES holds a clone of each repository, under the last part of its name. They a
 
 With --base, each goes through `envlock init --from .`, `solve` and `repair`. IMAGE is in the engine, has
 Python 3.11 and apt, and states no CUDA version. The only edits are that base, with its Python, and
-`source = "pypi"`. With --plain, `uv pip install` puts its requirements.txt and its package into a new
-environment on this host. That needs root, because its code and every setup.py run with no network.
+`source = "pypi"`. Start the engine with `--bridge=none`, so that no setup.py reaches the network.
+
+With --plain, `uv pip install` puts a repository's requirements.txt and its package into a new environment on
+this host. That needs root, because its code and every setup.py run with no network.
 """
 
 import argparse
@@ -98,7 +100,7 @@ def with_envlock(folder: Path, command: list[str], base: str) -> Result:
     if complaint := solve(folder, base):
         return Result(False, complaint)
 
-    repaired = envlock(folder, "repair", "--no-gpu", "--network", "host", "--", *command)
+    repaired = envlock(folder, "repair", "--no-gpu", "--", *command)
     trials = len(repaired.get("trials", ()))
     if repaired.get("verdict") != "works":
         return Result(False, f"repair: {complaint_in(repaired) or repaired['verdict']}", trials)
