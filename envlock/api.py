@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from envlock.workflows.can import matrix as matrix
     from envlock.workflows.check import check as check
     from envlock.workflows.check_lock import check_lock as check_lock
+    from envlock.workflows.clean import clean as clean
     from envlock.workflows.diff import diff as diff
     from envlock.workflows.drift import drift as drift
     from envlock.workflows.explain import explain as explain
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from envlock.workflows.init import init as init
     from envlock.workflows.inspect import inspect as inspect
     from envlock.workflows.outdated import outdated as outdated
+    from envlock.workflows.pipeline import init_ci as init_ci
     from envlock.workflows.plan import plan as plan
     from envlock.workflows.promote import promote as promote
     from envlock.workflows.record import record as record
@@ -59,11 +61,13 @@ else:
         "workflows.can": "can matrix",
         "workflows.check": "check",
         "workflows.check_lock": "check_lock",
+        "workflows.clean": "clean",
         "workflows.diff": "diff",
         "workflows.drift": "drift",
         "workflows.explain": "explain",
         "workflows.init": "init",
         "workflows.inspect": "inspect",
+        "workflows.pipeline": "init_ci",
         "workflows.plan": "plan",
         "workflows.history": "history",
         "workflows.promote": "promote",

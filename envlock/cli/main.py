@@ -63,6 +63,7 @@ GROUPS = {
         "bundle": "save all that a build needs, for a site with no network",
         "sbom": "write a CycloneDX bill of materials",
         "catalog": "show the facts with their sources, or refresh them",
+        "clean": "free the caches, and the images that nothing needs",
         "completion": "print a shell completion script",
     },
 }

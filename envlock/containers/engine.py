@@ -41,6 +41,7 @@ class ImageInfo(NamedTuple):
     layers: tuple[str, ...]
     repo_digests: tuple[str, ...]
     config: Mapping[str, Any]
+    tags: tuple[str, ...] = ()
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -117,6 +118,8 @@ class Engine:
             layers=tuple((data.get("RootFS") or {}).get("Layers") or ()),
             repo_digests=tuple(data.get("RepoDigests") or ()),
             config=data.get("Config") or {},
+            # With containerd's store, a name that was pulled by its digest is listed here too.
+            tags=tuple(tag for tag in data.get("RepoTags") or () if "@" not in tag),
         )
 
     def require(self, image: str, fix: str | None = None) -> ImageInfo:

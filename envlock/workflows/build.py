@@ -11,6 +11,7 @@ from envlock.image.assemble.image import Assembled
 from envlock.image.assemble.layout import check_layout_target, write_layout
 from envlock.image.build.compare import compare
 from envlock.image.build.context import kept_context
+from envlock.image.build.owners import claim_image
 from envlock.image.build.records import BuiltImage, load_build, save_build
 from envlock.image.build.run import parse_network
 from envlock.image.extensions.check import judge_installed, read_installed
@@ -22,6 +23,7 @@ from envlock.model.extensions import Extension
 from envlock.model.findings import Finding, Verdict, error, in_order, note, verdict_of
 from envlock.probe.plan import ProbePlan
 from envlock.project import File, LockedProject
+from envlock.system.cache import cache_in_use
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.checks.packages import check_requirements, check_system
@@ -124,6 +126,7 @@ def build(
     return build_plan(plan_build(project, bundle, settings, progress), engine, options, progress)
 
 
+@cache_in_use()
 def build_plan(plan: BuildPlan, engine: Engine, options: BuildOptions, progress: Progress) -> Built:
     """Build a project whose lock is pinned in full. It need not be on disk, and its file is not written."""
     way = _way_of(plan, options)
@@ -352,6 +355,7 @@ def _deliver(
         record = record.after(built_image(project))
     if options.load:
         save_build(project.state_dir, project.lock_id, record)
+        claim_image(project.folder, record.id, record.tag)
 
     if options.oci:
         assert image

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from envlock.containers.engine import Engine, ImageInfo
+from envlock.image.build.owners import claim_image
 from envlock.image.build.records import BuiltImage, load_build, save_build
 from envlock.model.errors import SurroundingsError
 from envlock.model.points import ImageRef
@@ -88,6 +89,7 @@ def _candidates(
         # Without a tag, `docker image prune` would take it.
         engine.tag(info.id, published.tag)
         save_build(project.state_dir, project.lock_id, published.record._replace(id=info.id))
+        claim_image(project.folder, info.id, published.tag)
         yield published.tag, info
 
 
@@ -99,6 +101,7 @@ def _as_recorded(
     elif built.pushed and _has_todays_files(project, built, mounted):
         pushed = engine.inspect(built.pushed) or _pull(project, built.pushed, engine, progress)
         if pushed:
+            claim_image(project.folder, pushed.id, built.tag)
             yield built.pushed, pushed
 
 

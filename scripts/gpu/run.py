@@ -1,6 +1,7 @@
 """envlock's procedure on a real GPU: every claim that needs one, asserted, with one log of all that ran.
 
-It needs a running Docker engine, two base images and a folder of wheels with PyPI's torch, and no network.
+It needs a running Docker engine, two base images, a folder of wheels with PyPI's torch, and a registry on
+this machine. It needs no network.
 """
 
 import argparse
@@ -28,11 +29,14 @@ def arguments() -> argparse.Namespace:
     add(
         "--old-cudnn", type=Path, default=Path("/usr/lib/x86_64-linux-gnu"), help="an older libcudnn's folder"
     )
+    add("--registry", metavar="HOST:PORT", help="a registry that takes pushes, for the scenario `pulled`")
     add("--limit", type=float, default=1800, help="seconds after which every command is stopped")
     add("--jobs", type=int, default=len(SCENARIOS), help="scenarios at a time (default: all)")
     args = parser.parse_args()
     if unknown := set(args.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {', '.join(sorted(unknown))}")
+    if not args.registry and "pulled" in (args.scenarios or SCENARIOS):
+        parser.error("the scenario pulled needs --registry; give it, or name the other scenarios")
     return args
 
 

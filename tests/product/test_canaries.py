@@ -277,6 +277,7 @@ def test_no_secret_reaches_anything_that_envlock_writes(site, engine, registry, 
         site("audit", *flags)
         # A venv is no output: its packages' own metadata holds the URLs that their authors wrote.
         site("sync", "--venv", str(site.served / "venv"), *flags)
+        site("clean", "--dry-run", *flags)
         site("repair", "--no-gpu", *flags, "--", "true")
     site("build", "--prepare", str(site.user / "prepared"))
     tag = json.loads(built)["tag"]

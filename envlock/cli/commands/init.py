@@ -14,9 +14,11 @@ from envlock.cli.flags import add_file
 from envlock.cli.output import Output, command_for
 from envlock.model.errors import EXIT_CODES, InputError
 from envlock.workflows.init import Initialised, init
+from envlock.workflows.pipeline import SERVICES, Pipeline, init_ci
 
 EXAMPLE = """envlock init --gpu A100 --gpu H100 --driver 535
-envlock init --from Dockerfile --from nodes.json"""
+envlock init --from Dockerfile --from nodes.json
+envlock init --ci github"""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -48,11 +50,18 @@ def configure(parser: ArgumentParser) -> None:
         "--context", metavar="DIR", help="the Dockerfile's build context (default: found from its COPY lines)"
     )
     add("--extra", action="append", default=[], help="an extra, or an environment of pixi, to include")
+    add(
+        "--ci",
+        choices=SERVICES,
+        help="for a file that exists, write a pipeline that checks, builds and pushes",
+    )
     add("--force", action="store_true", help="replace a file that exists")
     add("--dry-run", action="store_true", help="print the file, and write nothing")
 
 
-def run(args: Namespace) -> Initialised:
+def run(args: Namespace) -> Initialised | Pipeline:
+    if args.ci:
+        return _write_pipeline(args)
     if bare := [argument for argument in args.build_arg if "=" not in argument]:
         raise InputError(f"--build-arg {bare[0]} has no value", "write it as NAME=VALUE")
     return init(
@@ -71,7 +80,33 @@ def run(args: Namespace) -> Initialised:
     )
 
 
-def show(result: Initialised, out: Output) -> None:
+def _write_pipeline(args: Namespace) -> Pipeline:
+    if args.force:
+        raise InputError("a pipeline is never replaced", "leave out --force, and see the text with --dry-run")
+    of_the_file = (args.gpu, args.driver, args.sources, args.name, args.platform, args.extra)
+    if any(of_the_file) or args.build_arg or args.target or args.context:
+        raise InputError("--ci writes only the pipeline", "write the file first, with the other flags alone")
+    return init_ci(args.file, service=args.ci, dry_run=args.dry_run)
+
+
+def show(result: Initialised | Pipeline, out: Output) -> None:
+    if isinstance(result, Pipeline):
+        _show_pipeline(result, out)
+    else:
+        _show_file(result, out)
+
+
+def _show_pipeline(result: Pipeline, out: Output) -> None:
+    if result.written:
+        out.line(f"wrote {result.file}")
+    else:
+        out.line(result.text.rstrip("\n"))
+        out = Output(sys.stderr)
+    for step in result.to_do:
+        out.line(f"next: {step}")
+
+
+def _show_file(result: Initialised, out: Output) -> None:
     if not result.written:
         out.line(result.text.rstrip("\n"))
         out = Output(sys.stderr)
@@ -102,8 +137,10 @@ def _rows(result: Initialised, out: Output) -> list[tuple[str, str, str]]:
     return [(key, value, out.paint(origin, "dim")) for key, value, origin in rows]
 
 
-def exit_code(result: Initialised) -> int:
+def exit_code(result: Initialised | Pipeline) -> int:
     """Return 0 if `solve` can follow. What could not be told of the old stack does not stop it."""
+    if isinstance(result, Pipeline):
+        return 0
     if result.verdict == "unknown" and result.pools:
         return 0
     return EXIT_CODES[result.verdict]

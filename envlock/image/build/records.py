@@ -71,5 +71,10 @@ def load_build(state_dir: Path, lock_id: str) -> BuiltImage | None:
         raise InputError("not a record of a build", "delete it, and build again", file=str(path)) from None
 
 
+def recorded_locks(state_dir: Path) -> list[str]:
+    """Return the ids of the locks that have a record."""
+    return [f"sha256:{path.stem}" for path in sorted((state_dir / "builds").glob("*.json"))]
+
+
 def _path(state_dir: Path, lock_id: str) -> Path:
     return state_dir / "builds" / f"{lock_id.removeprefix('sha256:')}.json"

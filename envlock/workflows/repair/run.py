@@ -21,6 +21,7 @@ from envlock.repair.container_lab import ContainerLab, RepairTrial
 from envlock.repair.lab import Limit
 from envlock.repair.search import Cure, Flaky, NoCure, search
 from envlock.repair.trial import OutOfTime
+from envlock.system.cache import cache_in_use
 from envlock.system.progress import Progress, silent
 from envlock.system.settings import Settings, load_settings
 from envlock.validation.code import ImportLine
@@ -54,6 +55,7 @@ class _Ending(NamedTuple):
     output: str | None = None
 
 
+@cache_in_use()
 def repair(
     file: File = DEFAULT_FILE,
     *,
