@@ -49,6 +49,7 @@ def odd_wheel(folder):
     """A wheel with every part that an installer treats specially, and files that its RECORD omits."""
     wheel = make_wheel(folder, "Odd_Name", "1.0", files=ODD_FILES)
     with zipfile.ZipFile(wheel, "a") as archive:
+        archive.getinfo("Odd_Name-1.0.dist-info/RECORD").external_attr = 0o100777 << 16
         archive.writestr(zipfile.ZipInfo("odd/stored.bin"), LARGE, zipfile.ZIP_STORED)
         archive.writestr(zipfile.ZipInfo("odd/empty/"), "")
         archive.writestr(zipfile.ZipInfo("odd/a,b"), "")

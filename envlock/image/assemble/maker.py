@@ -26,8 +26,12 @@ class Maker:
         """Return the layer with a key. Only if there is none is `fill` called, to add its members."""
         if layer := self.store.find(key):
             return layer
-        with self.timed(title):
-            return self.store.write(key, fill, outliner)
+
+        with self.store.claim(key, lambda: self._tell(f"     {title}: waiting for another build ...")):
+            if layer := self.store.find(key):
+                return layer
+            with self.timed(title):
+                return self.store.write(key, fill, outliner)
 
     def layer_of_job(
         self, key: str, title: str, prepare: Callable[[], tuple[Bench, Job]], outliner: Outliner | None = None

@@ -1,5 +1,6 @@
 """The layers that earlier builds made, each under a key: a hash of all that it was made from."""
 
+import fcntl
 import functools
 import hashlib
 import json
@@ -87,6 +88,27 @@ class Store:
         if layer := self._elsewhere(key):
             return self.with_file(layer)
         return None
+
+    @contextmanager
+    def claim(self, key: str, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Keep other builds from making the same layer, until the block ends or this process dies."""
+        if not self._reuse:
+            yield
+            return
+
+        path = _entry_path(key).with_suffix(".lock")
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                # Whoever waits has the file open, and whoever comes later finds the layer.
+                path.unlink(missing_ok=True)
 
     def recall(self, key: str) -> LayerBlob | None:
         """Return a layer from this machine's cache. A damaged entry counts as absent."""
