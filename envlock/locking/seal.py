@@ -11,8 +11,8 @@ from envlock.model.findings import Finding, in_order, verdict_of
 from envlock.model.identity import with_seal
 from envlock.model.lock import Lock
 from envlock.model.wording import listed
-from envlock.project import LockedProject
-from envlock.project.judging import judge_lock
+from envlock.project import Project
+from envlock.project.judging import check_fresh, judge_lock
 from envlock.solver.passed_over import PassedOver, passed_over
 
 
@@ -33,7 +33,8 @@ def seal_and_judge(
     """
     project = search.project
     document = project.document.with_lock(with_seal(lock, project.spec), reseal=False)
-    solved = LockedProject(project.path, document, search.facts)
+    # A lock that `solve --check` would refuse, as for a hash that the team did not state, is never written.
+    solved = check_fresh(Project(project.path, document, search.facts))
 
     old_catalog = [finding._replace(severity="note") for finding in check_age(project.facts)]
     judged = in_order([*judge_lock(solved, solved.stack), *findings, *old_catalog])

@@ -177,12 +177,15 @@ def test_text_that_could_be_an_instruction_is_bad_input(cli, addition):
         ["--tag=a b"],
         [f"--tag=a@{DIGEST}"],
         ["--network=host --privileged"],
-        ["--push"],
     ],
 )
 def test_malformed_flags_are_bad_input(cli, flags):
     cli.write(FILE)
     assert cli("build", *flags).code == 2
+
+
+def test_a_push_with_nowhere_to_go_is_bad_input(solved):
+    assert solved("build", "--push").code == 2
 
 
 def test_a_template_overrides_blocks(solved):
