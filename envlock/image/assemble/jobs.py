@@ -74,7 +74,9 @@ def source_job(
 
     command = [_VENV_PYTHON, "-B", f"/{STEP}/install.py", "source", *steps.source_arguments(source, lock)]
     recorded = _recorded(_VENV_PYTHON, "/out", command)
-    return Job(recorded, members, _steady(variables), uses_network=True)
+    # A setup script is a stranger's code. It gets a network only where `build.env` has settled its proxies.
+    may_download = "http_proxy" in variables or "https_proxy" in variables
+    return Job(recorded, members, _steady(variables), uses_network=may_download)
 
 
 def finish_job(arguments: Sequence[str], stand_ins: Iterable[Member], variables: Variables) -> Job:
