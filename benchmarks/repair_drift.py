@@ -50,7 +50,7 @@ def measure(case: dict, folder: Path, args: argparse.Namespace) -> tuple[dict, l
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "env.lock.toml").write_text(file_of(case, args.base))
     envlock(folder, "solve", "--no-registry")
-    command = ("--no-gpu", "--network", "host", "--", "python", "-c", case["code"])
+    command = ("--no-gpu", "--", "python", "-c", case["code"])
 
     started = time.monotonic()
     result = envlock(folder, "repair", *(["--dry-run"] if args.dry_run else []), *command)

@@ -170,7 +170,7 @@ class Sets:
             if _has_module(members, f"{path}/{attribute}"):
                 return True
             sources = [member for member in (f"{path}/__init__.py", f"{path}.py") if member in wheel]
-            return any(_defines(wheel.read(member), attribute) for member in sources)
+            return any(_defines(wheel.read(member), module, attribute) for member in sources)
 
 
 def _has_module(members: Sequence[str], path: str) -> bool:
@@ -178,7 +178,7 @@ def _has_module(members: Sequence[str], path: str) -> bool:
     return any(map(pattern.fullmatch, members))
 
 
-def _defines(source: bytes, name: str) -> bool:
+def _defines(source: bytes, module: str, name: str) -> bool:
     """Say whether a module binds a name, or lists it as a string, as modules that import lazily do."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -186,19 +186,32 @@ def _defines(source: bytes, name: str) -> bool:
     except (SyntaxError, ValueError, RecursionError):
         return False
 
+    optional = _optional_imports(tree, module.partition(".")[0])
     for node in ast.walk(tree):
         match node:
             case ast.FunctionDef(bound) | ast.AsyncFunctionDef(bound) | ast.ClassDef(bound):
                 pass
             case ast.Name(bound, ast.Store()) | ast.Constant(str(bound)):
                 pass
-            case ast.alias(imported, renamed):
+            case ast.alias(imported, renamed) if node not in optional:
                 bound = renamed or imported
             case _:
                 continue
         if bound == name:
             return True
     return False
+
+
+def _optional_imports(tree: ast.Module, package: str) -> set[ast.alias]:
+    """Return the names that a module tries to import from another package, and may well not get."""
+    tried = [line for node in ast.walk(tree) if isinstance(node, ast.Try) for line in node.body]
+    return {
+        name
+        for line in tried
+        if isinstance(line, ast.ImportFrom) and line.module and not line.level
+        if line.module.partition(".")[0] != package
+        for name in line.names
+    }
 
 
 def _with_limits(spec: Spec, limits: Sequence[Limit]) -> Spec:

@@ -19,7 +19,8 @@ def solved(cli, monkeypatch):
     make_torch(wheels, "2.6.0", "cu126")
     for version in ("2.9.1", "2.10.0"):
         make_torch(wheels, version, "cu128")
-    sources = {"1.0": "from ._impl import old", "1.1": "_LAZY = ['old']", "2.0": "# old is gone\nprint(old)"}
+    gone = "try:\n    from elsewhere import old\nexcept ImportError:\n    print(old)  # old is gone"
+    sources = {"1.0": "from ._impl import old", "1.1": "_LAZY = ['old']", "2.0": gone}
     for version, source in sources.items():
         make_wheel(wheels, "lib", version, files={"lib/__init__.py": source})
     make_wheel(wheels, "lib", "1.5", requires_python="<3", tag="py2-none-any")
