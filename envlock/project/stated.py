@@ -35,20 +35,23 @@ def read_stated(project: Project) -> Stated:
         stated = stated.plus(read_requirements(project.folder / name, project.folder))
 
     if python.project:
-        with _blaming(project, "project"):
+        with _blaming(project, "python", "project"):
             stated = stated.plus(read_own_project(python, project.folder))
 
-    with _blaming(project, "packages"):
+    # The extensions are read alone first, so that a fault in one is reported at its own key.
+    with _blaming(project, "build", "extensions"):
+        read_path_packages(project.spec.build.extensions, project.folder)
+    with _blaming(project, "python", "packages"):
         return stated.plus(read_path_packages((*own, *stated.packages), project.folder))
 
 
 @contextmanager
-def _blaming(project: Project, key: str) -> Iterator[None]:
-    """Point an error in another file to the key of `[python]` that leads there."""
+def _blaming(project: Project, *key: str) -> Iterator[None]:
+    """Point an error in another file to the key that leads there."""
     try:
         yield
     except InputError as problem:
-        raise project.document.invalid(("python", key), str(problem), problem.fix) from None
+        raise project.document.invalid(key, str(problem), problem.fix) from None
 
 
 def read_all_stated(project: Project) -> Stated:

@@ -149,15 +149,18 @@ def test_pytorchs_index_is_the_one_that_uv_knows_unless_a_mirror_is_set():
     )
 
 
-def test_other_indexes_of_pip_and_uv_do_not_change_the_answer(index, solve, monkeypatch):
+def test_other_indexes_of_pip_and_uv_supply_nothing_and_are_not_passed_over(index, solve, monkeypatch):
     stock(index)
     other = index.folder("other")
     make_wheel(other, "fast", "9.0")
-    for name in ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
-        monkeypatch.setenv(name, index.url_of("other"))
     for name in ("PIP_FIND_LINKS", "UV_FIND_LINKS"):
         monkeypatch.setenv(name, str(other))
     assert solve.locks("fast")["fast"] == "1.0"
+
+    for name in ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, index.url_of("other"))
+            assert solve("fast").codes("error") == ["index-not-set"]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ def run(bench: Bench) -> str:
     bench.run("docker", "image", "inspect", built["id"], code=1)
     shutil.rmtree(project.folder / ".envlock" / "builds")
 
-    validating = project.validate().expect(f"pulling {built['pushed']}", "verdict: works")
+    validating = project.validate().expect("verdict: works")
+    bench.run("docker", "image", "inspect", built["id"])
     record = project.record_of(validating)
     assert not record["partial"] and record["gpu"] == bench.gpu
     assert built["digest"] in record["image_digests"], "the record names another image"
