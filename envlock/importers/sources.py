@@ -36,7 +36,10 @@ KINDS = (
     "cog.yaml, an image, a Python environment, nvidia-smi or collect_env output, snapshots, "
     "Kubernetes nodes or a CSV"
 )
-_DOCKERFILE = re.compile(r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+FROM\s", re.IGNORECASE)
+# Python's `from setuptools import setup` starts as a Dockerfile does.
+_DOCKERFILE = re.compile(
+    r"(?:[ \t]*+(?:#.*+|ARG\s(?:.*\\\n)*+.*+)?\n)*+[ \t]*+FROM\s++(?![\w.]++[\s\\]++import\b)", re.IGNORECASE
+)
 _REQUIREMENT = re.compile(r"-|[\w.-]+(?:\[.*\])?\s*(?:$|[=<>~!;@#])|\S*/\S*")
 
 
