@@ -202,6 +202,13 @@ def _host_paths(pod, container):
     ]
 
 
+def _can_have(engine, image):
+    """Pull an image that the node lacks, as a kubelet does, but only from a registry on loopback."""
+    if engine.run("image", "inspect", image).returncode == 0:
+        return True
+    return image.startswith("127.0.0.1:") and engine.run("pull", image).returncode == 0
+
+
 def _tend(cluster, engine, pod):
     name, (container,) = pod["metadata"]["name"], pod["spec"]["containers"]
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name}"
@@ -210,7 +217,7 @@ def _tend(cluster, engine, pod):
         return
     cluster.logs[name] = ""
     status = {"name": container["name"], "image": container["image"], "imageID": container["image"]}
-    if engine.run("image", "inspect", container["image"]).returncode:
+    if not _can_have(engine, container["image"]):
         phase, status["state"] = (
             "Pending",
             {"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}},
