@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup example test test-quick lint generate release
+.PHONY: setup example test test-quick coverage lint generate release
 
 setup: .venv/installed
 
@@ -28,6 +28,9 @@ test: .venv/installed-dev
 # Needs no network and no engine.
 test-quick: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not (engine or pypi or slow)"
+
+coverage: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --cov=envlock --cov-branch --cov-report=term-missing
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
