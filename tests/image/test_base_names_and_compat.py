@@ -46,12 +46,14 @@ def test_a_slurm_node_pulls_by_the_full_name(tmp_path):
     podman.write_text('#!/bin/sh\n[ "$1" = pull ] && echo "$@"\nexit 1\n')
     podman.chmod(0o755)
     script = (shipped("templates") / "slurm-node.sh").read_text()
-    arguments = ["job", "podman", "team/app:1", "hub.invalid/team/app:1", "", "", "", "true"]
+    arguments = ["job", "--runtime=podman", "--image=team/app:1", "--full-name=hub.invalid/team/app:1"]
 
     env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    ran = subprocess.run(["sh", "-c", script, *arguments], env=env, capture_output=True, text=True)
+    ran = subprocess.run(
+        ["sh", "-c", script, *arguments, "--", "true"], env=env, capture_output=True, text=True
+    )
 
-    assert "pull --quiet hub.invalid/team/app:1" in ran.stdout
+    assert "pull --quiet hub.invalid/team/app:1" in ran.stderr
 
 
 @pytest.mark.engine

@@ -38,7 +38,8 @@ def test_an_empty_runner_fetches_only_the_wheels_that_changed(
     cli, engine, registry, golden, index, monkeypatch
 ):
     repository = f"{registry}/team/runner"
-    solve(cli, golden.name, image=f'repository = "{repository}"')
+    # With a variable of its own, it is an image that no other test has left in the engine.
+    solve(cli, golden.name, image=f'repository = "{repository}"\nenv = {{ TEST = "empty runner" }}')
     first = succeed(cli, "build", "--push", "--no-load")
     assert first["pushed"] == f"{repository}:{first['lock_id'][7:19]}@{first['digest']}"
     assert engine.run("image", "inspect", first["id"]).returncode
