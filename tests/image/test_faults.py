@@ -29,6 +29,12 @@ def program(path, script):
     return str(path)
 
 
+def heed_signals():
+    """A test run in the background, or under nohup, would hand these down as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def start_slow_build(tmp_path, network="--network=none", *flags):
     """A real process, returned once its slow step runs."""
     (tmp_path / "scratch").mkdir()
@@ -38,8 +44,7 @@ def start_slow_build(tmp_path, network="--network=none", *flags):
         text=True,
         env=os.environ | {"TMPDIR": str(tmp_path / "scratch")},
         start_new_session=True,
-        # A test run in the background would hand down an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_signals,
     )
     log = tmp_path / ".envlock" / "build.log"
     while not (log.exists() and "step-42" in log.read_text()):

@@ -9,16 +9,22 @@ pytestmark = pytest.mark.pypi
 
 @pytest.fixture
 def real(solve, monkeypatch):
-    """Solves for an H100 from PyPI alone, and fails if envlock takes much of any wheel.
+    """Solves for an H100 from PyPI alone, and fails if envlock takes much of torch or NVIDIA's libraries.
 
-    The most is one whole binary whose links patchelf moved to its end, such as OpenCV's.
+    Another wheel may be read nearly whole, since a binary's dynamic section lies behind its code.
     """
     close, fetched = Wheel.close, []
-    monkeypatch.setattr(Wheel, "close", lambda wheel: (fetched.append(wheel.fetched), close(wheel)))
+
+    def count_and_close(wheel):
+        fetched.append((wheel.name.rpartition("/")[2], wheel.fetched))
+        close(wheel)
+
+    monkeypatch.setattr(Wheel, "close", count_and_close)
     yield lambda torch, *packages: solve(
         *packages, gpu="H100", driver="580", torch=f'version = "{torch}"\nsource = "pypi"'
     )
-    assert 0 < max(fetched) < 96 * 2**20
+    of_torch = [size for name, size in fetched if name.startswith(("torch-", "nvidia_cu", "nvidia_nccl"))]
+    assert 0 < max(of_torch) < 96 * 2**20, fetched
 
 
 def test_torchaudio_and_onnxruntime_are_taken_for_torchs_cuda(real, solve):
