@@ -125,7 +125,7 @@ def _remove(image: ImageInfo, engine: Engine) -> bool:
 
 
 def _clean_work_images(engine: Engine, dry_run: bool) -> Iterator[FreedImage]:
-    for name in engine.call("images", "--format={{.Repository}}:{{.Tag}}").split():
+    for name in sorted(engine.call("images", "--format={{.Repository}}:{{.Tag}}").split()):
         if not (name.startswith(_OF_BUILDS) and (image := engine.inspect(name))):
             continue
         if not dry_run:
