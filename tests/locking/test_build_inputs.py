@@ -28,7 +28,7 @@ STOCK = 'cuda = "12.6.3"\ndistro = "ubuntu24.04"\n'
 NVIDIA = {"maintainer": "NVIDIA CORPORATION"}
 OWN = (Dotted("3.12.3"),)
 UBUNTU = BaseContents("ubuntu24.04", marks=("apt",))
-WITH_PYTHON = UBUNTU._replace(pythons=OWN, packages=(OsPackage("python3.12", "3.12.3-1", "amd64"),))
+WITH_PYTHON = UBUNTU._replace(pythons=OWN, packages=(OsPackage("python3.12", "3.12.3-1", "amd64", ""),))
 COMPILER = ("g++", "gcc", "libc6-dev")
 
 
@@ -83,7 +83,7 @@ def test_only_what_the_base_lacks_is_added(facts, contents, stock, python, apt, 
 
 
 def test_a_compiler_that_dpkg_lists_and_the_image_lacks_is_refused(facts):
-    stripped = UBUNTU._replace(packages=(OsPackage("gcc", "13", "amd64"),))
+    stripped = UBUNTU._replace(packages=(OsPackage("gcc", "13", "amd64", ""),))
     with pytest.raises(Refusal, match="no apt that can add that"):
         needs_of(Base(), stripped, Wishes(Dotted("3.12"), (), True), facts, stock=False)
 
