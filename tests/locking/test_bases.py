@@ -154,7 +154,9 @@ def test_a_base_that_only_the_engine_has_needs_no_registry(fake, facts, engine, 
         read_base(Base(name), "linux/arm64", facts, fake.settings)
     engine("tag", local_base, name)
     assert list(health(base, facts, fake.settings)) == ["base-moved"]
-    assert fake.asked == []
+    # containerd's store gives every image a digest, so only the registry can tell that it was never pushed.
+    expected = {"/v2/library/own/manifests/local"} if engine.store == "containerd" else set()
+    assert {request.url for request in fake.asked} == expected
 
 
 @pytest.mark.engine
