@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from envlock.image.inputs.apt import DISTRO_ROOT
@@ -12,9 +13,11 @@ from envlock.model.errors import Refusal, SurroundingsError
 from envlock.model.facts import Facts
 from envlock.model.tables.image import AptSnapshot
 from envlock.system.downloads import cached
-from envlock.system.http import Http
 from envlock.system.replies import HttpError
 from envlock.system.settings import Settings
+
+if TYPE_CHECKING:
+    from envlock.system.http import Http
 
 _DISTRO_ARCHIVE = rf"^{DISTRO_ROOT}(?=(-security)?$)"
 
@@ -61,6 +64,8 @@ def fetch_debs(packages: Sequence[AptPackage], roots: Iterable[str], settings: S
     """Return each package's file, verified. `roots` is not read if the cache has them all."""
     found = [cached(package.sha256) for package in packages]
     places = [] if all(found) else list(roots)
+    from envlock.system.http import Http  # noqa: PLC0415  (requests is heavy, and `solve` seldom needs it)
+
     http = Http(settings)
     silent: dict[str, HttpError] = {}
     return [
@@ -68,7 +73,7 @@ def fetch_debs(packages: Sequence[AptPackage], roots: Iterable[str], settings: S
     ]
 
 
-def _fetch(package: AptPackage, roots: Sequence[str], http: Http, silent: dict[str, HttpError]) -> Path:
+def _fetch(package: AptPackage, roots: Sequence[str], http: "Http", silent: dict[str, HttpError]) -> Path:
     """Download from the first root that has the package.
 
     `silent` gathers the hosts that gave no answer, so that the next package does not wait for them again.

@@ -49,6 +49,8 @@ def is_public(index: NamedIndex) -> bool:
     """Return whether an index is PyPI, under its present or its former address, or a public mirror of it."""
     if index.is_public_mirror:
         return True
+    if not index.host:
+        return False
     return index.host.replace(".python.", ".") == _public_host()
 
 

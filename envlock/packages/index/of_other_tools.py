@@ -14,6 +14,7 @@ from envlock.model.findings import Finding, error, gap
 from envlock.model.packages import LockedPackage
 from envlock.model.secrets import without_credentials
 from envlock.model.wording import listed
+from envlock.packages.cache import recall, remember
 from envlock.packages.index.client import Indexes, IndexUnreachable
 from envlock.packages.index.named import is_public, setting_for
 from envlock.packages.index.pages import IndexFile
@@ -59,20 +60,35 @@ def _shadowed(names: Collection[str], index: NamedIndex, indexes: Indexes) -> li
 
     def has_its_own(name: str) -> bool:
         files = other.files(name, "other")
-        return bool(files) and not _is_a_copy(files, indexes.files(name, PYPI))
+        if not files:
+            return False
+
+        # PyPI's files never change, so a listing that once held one of them is not compared again.
+        listing = f"copy of {sorted((file.name, file.sha256 or '') for file in files)}"
+        if recall(bool, listing):
+            return False
+        public = indexes.files(name, PYPI)
+        if _keeps_a_public_file(files, public):
+            remember(bool, listing, True)
+            return False
+        return not _only_builds_sdists(files, public)
 
     return [name for name, found in in_parallel(has_its_own, sorted(names)).items() if found]
 
 
-def _is_a_copy(files: list[IndexFile], public: list[IndexFile]) -> bool:
-    """Return whether an index keeps one of PyPI's files, or only wheels built from PyPI's sdists."""
+def _keeps_a_public_file(files: list[IndexFile], public: list[IndexFile]) -> bool:
+    """Return whether an index has one of PyPI's files: by its name, and by its hash where both give one."""
     hashes = {file.name: file.sha256 for file in public}
     for file in files:
-        if file.name in hashes and (
-            not (file.sha256 and hashes[file.name]) or file.sha256 == hashes[file.name]
-        ):
+        if file.name not in hashes:
+            continue
+        if not (file.sha256 and hashes[file.name]) or file.sha256 == hashes[file.name]:
             return True
+    return False
 
+
+def _only_builds_sdists(files: list[IndexFile], public: list[IndexFile]) -> bool:
+    """Return whether an index has only releases of which PyPI has no wheel."""
     without_wheels = {file.version for file in public} - {file.version for file in public if file.is_wheel}
     return all(file.version in without_wheels for file in files)
 
