@@ -5,17 +5,18 @@ import shutil
 
 import pytest
 
+from tests.support.bases import push
 from tests.support.images import succeed
 from tests.support.sources import project_files, write_files
 
 pytestmark = pytest.mark.engine
 
 
-def solve(cli, base, keys):
+def solve(cli, base, keys, flags=("--no-registry",)):
     cli.write(
         f'torch = false\npools = [{{ gpus = ["H100"], driver = "580" }}]\nimage.base = "{base}"\n{keys}'
     )
-    succeed(cli, "solve", "--no-registry")
+    succeed(cli, "solve", *flags)
 
 
 def python_says(cli, program):
@@ -52,13 +53,15 @@ print(runpy.run_path("/app/train.py")["WORD"], mylib.WORD, importlib.util.find_s
 
 @pytest.mark.both_stores
 def test_a_clone_pulls_the_pushed_image_and_a_build_keeps_the_record_of_the_push(
-    cli, engine, registry, local_base, tmp_path_factory, monkeypatch
+    cli, engine, registry, standin_base, tmp_path_factory, monkeypatch
 ):
+    # A base that is only in the engine is compressed anew. If containerd has those files in another
+    # compression, it pulls the image in part and shows no labels, and `run` builds again.
+    base = push(engine, standin_base.name, f"{registry}/cloned-base:1").name
     monkeypatch.setenv("ENVLOCK_WHEELHOUSE", str(tmp_path_factory.mktemp("wheelhouse")))
     cli.write("open('out.txt', 'w').write('kept')", "code/train.py")
-    solve(
-        cli, local_base, 'image.copy = [{ from = "code", to = "/app" }]\nimage.steps = ["date +%N >/etc/at"]'
-    )
+    keys = 'image.copy = [{ from = "code", to = "/app" }]\nimage.steps = ["date +%N >/etc/at"]'
+    solve(cli, base, keys, flags=())
     pushed = succeed(cli, "build", "--network=none", "--tag", f"{registry}/cloned:v1", "--push")
     engine("rmi", "--force", pushed["id"])
     clone = shutil.copytree(cli.folder, tmp_path_factory.mktemp("clone"), dirs_exist_ok=True)
@@ -70,7 +73,7 @@ def test_a_clone_pulls_the_pushed_image_and_a_build_keeps_the_record_of_the_push
 
     assert ran.code == 0, ran.err
     assert (clone / "out.txt").read_text() == "kept"
-    assert record.read_text() == committed
+    assert record.read_text() == committed, ran.err
     assert engine.inspect(pushed["pushed"])["Id"] == pushed["id"]
 
     rebuilt = succeed(cli, "build", "--network=none", "--no-cache")
