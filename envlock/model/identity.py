@@ -156,3 +156,8 @@ def withhold_secrets(spec: Spec) -> Spec:
         if is_withheld(name, value):
             env[name] = f"{WITHHELD}:{hashlib.sha256(value.encode()).hexdigest()[:6]}"
     return spec._replace(build=spec.build._replace(env=env))
+
+
+def default_tag(spec: Spec, identity: str) -> str:
+    """Return the name that the image of the lock with this id gets, unless it is given another."""
+    return f"{spec.name}:{identity.removeprefix('sha256:')[:12]}"

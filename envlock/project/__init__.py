@@ -9,7 +9,7 @@ from envlock.lockfile.document import Document
 from envlock.model.errors import Refusal
 from envlock.model.findings import error
 from envlock.model.hardware import Host
-from envlock.model.identity import lock_id
+from envlock.model.identity import default_tag, lock_id
 from envlock.model.lock import Lock
 from envlock.model.spec import Spec
 from envlock.model.stack import Stack
@@ -84,4 +84,4 @@ class LockedProject(Project):
     @property
     def default_tag(self) -> str:
         """The name that `build` gives the image unless told otherwise."""
-        return f"{self.spec.name}:{self.lock_id.removeprefix('sha256:')[:12]}"
+        return default_tag(self.spec, self.lock_id)

@@ -9,7 +9,7 @@ from envlock.containers.engine import Engine
 from envlock.image.build.records import BuiltImage, load_build, save_build
 from envlock.model.errors import EnvlockError, InputError
 from envlock.model.findings import Finding, gap, note
-from envlock.model.identity import is_for, lock_id
+from envlock.model.identity import default_tag, is_for, lock_id
 from envlock.model.lock import Lock
 from envlock.model.points import ImageRef, Point
 from envlock.model.wording import listed
@@ -154,7 +154,7 @@ def _make_current_unpulled(
 
 def _tag_of(image: ImageRef, project: Project, identity: str) -> str:
     if "@" in image.tag:
-        return f"{project.spec.name}:{identity.removeprefix('sha256:')[:12]}"
+        return default_tag(project.spec, identity)
     return image.tag
 
 
