@@ -102,6 +102,17 @@ def test_an_instruction_that_is_not_carried_over_is_named(imported, instruction,
     assert named in not_carried(imported("--from", "Dockerfile", Dockerfile=FROM + instruction))
 
 
+def test_a_wildcard_names_nothing_that_a_folder_would_leave_out(cli, imported):
+    for name in ("train.py", ".git/config", ".netrc", "data/big.csv", "__pycache__/x.pyc"):
+        cli.write("x", name)
+    cli.write("data", ".dockerignore")
+
+    result = imported("--from", "Dockerfile", Dockerfile=FROM + "COPY * /app/")
+
+    assert {copy.from_ for copy in spec_of(cli).image.copy} == {".dockerignore", "Dockerfile", "train.py"}
+    assert "COPY .netrc" in not_carried(result)
+
+
 def test_installs_and_their_tidying_are_not_listed(imported):
     step = "RUN set -e; apt-get update && apt-get install -y git"
     step += " && rm -rf /var/lib/apt/lists/* && pip install six"

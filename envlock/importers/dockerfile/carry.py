@@ -16,6 +16,10 @@ from envlock.importers.shell.words import raw_words
 from envlock.model.errors import InputError
 from envlock.model.secrets import holds_secret, is_secret_name, may_be_secret
 from envlock.model.spec import layers
+from envlock.system.selection.credentials import is_credential_name, is_private_key
+from envlock.system.selection.dockerignore import read_dockerignore
+from envlock.system.selection.rule import is_dockerignored, is_litter_name
+from envlock.system.selection.walk import Entry
 
 _NOT_CARRIED = {
     r"DEBIAN_FRONTEND|(?:PIP|UV|POETRY|CONDA|MAMBA|PYENV)_\w+|FORCE_CUDA|MAX_JOBS": "it was for the build",
@@ -125,11 +129,34 @@ def carry_copy(stage: Scope, context: Path, sources: Sequence[str], target: str,
     """
     for source in sources:
         pattern = source.strip("/") or "."
-        found = sorted(context.glob(pattern)) if re.search(r"[*?\[]", pattern) else [context / pattern]
+        found = [context / pattern]
+        if re.search(r"[*?\[]", pattern):
+            found = _matches(stage, context, pattern, origin)
+
         if "://" in source or not (found and all(path.exists() for path in found)):
             stage.reading.leave_out(f"COPY {source}", origin, "it is not among the files that are in reach")
         elif _passes(stage, f"COPY {source}", origin, layers.parse_image_path, target):
             stage.reading.carried.copies += [(str(path), target, origin) for path in found]
+
+
+def _matches(stage: Scope, context: Path, pattern: str, origin: str) -> list[Path]:
+    """Return the paths that a wildcard stands for, less those that no folder would bring into an image.
+
+    Each becomes a `from` of its own, and a path that is named so goes in whatever it is.
+    """
+    ignore_file = read_dockerignore(context)
+    found = []
+    for path in sorted(context.glob(pattern)):
+        name = path.relative_to(context).as_posix()
+        if is_litter_name(path.name) or is_dockerignored(
+            Entry(name, path, path.is_dir(), None), [ignore_file]
+        ):
+            continue
+        if is_credential_name(name) or (path.is_file() and is_private_key(path)):
+            stage.reading.leave_out(f"COPY {name}", origin, _MAY_BE_SECRET)
+        else:
+            found.append(path)
+    return found
 
 
 def _passes(stage: Scope, what: str, origin: str, parse: Callable[[str], object], text: str) -> bool:

@@ -99,7 +99,7 @@ class TeamFiles:
     def _why_left_out(
         self, ignore_files: Sequence[DockerIgnore], is_source: bool, entry: Entry
     ) -> Reason | None:
-        if entry.path in self.lock_files or _LITTER.match(entry.path.name):
+        if entry.path in self.lock_files or is_litter_name(entry.path.name):
             return "litter"
         if is_source and _PRODUCTS.match(entry.name):
             return "litter"
@@ -121,6 +121,10 @@ class TeamFiles:
         if not is_source and is_recipe_with_secret(entry.path):
             return "credential"
         return None
+
+
+def is_litter_name(name: str) -> bool:
+    return bool(_LITTER.match(name))
 
 
 def has_content(selection: Selection) -> bool:
