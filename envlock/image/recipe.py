@@ -31,7 +31,7 @@ Kind = Literal[
 ]
 
 # A layer is compressed as a wheel is, but also holds bytecode. benchmarks/shipping.py measures these factors.
-_GROWTH_OF_GROUP = {"pure": 2.2, "compiled": 1.15}
+_GROWTH_OF_GROUP = {"pure": 2.2, "small": 2.2, "compiled": 1.15}
 _GROWTH_OF_LARGE = 1.03
 _GROWTH_OF_DEBS = 1.45  # They are packed with xz or zstd.
 _STANDALONE_PYTHON = 40 * 10**6
@@ -74,7 +74,7 @@ def locked_layers(lock: Lock) -> list[Layer]:
     layers += [_wheels(group, lock) for group in groups if group.name == "compiled"]
     if lock.build.apt_wanted:
         layers.append(_apt(lock))
-    layers += [_wheels(group, lock) for group in groups if group.name == "pure"]
+    layers += [_wheels(group, lock) for group in groups if group.name in ("pure", "small")]
 
     layers += [_source("source", source, lock) for source in lock.extensions.sources]
     layers.append(Layer("finish", "finish", needs_engine=True))

@@ -18,6 +18,8 @@ _OF_TORCH = {
     "torch": r"torch",
 }
 _LARGE = 100 * 10**6  # bytes of a wheel
+# Most wheels are smaller, and together they hold little. A change of one then leaves the bulk alone.
+_SMALL = 10**6
 _MOST_LARGE = 12  # Docker stops at 125 layers, some of which are the base's.
 
 
@@ -46,7 +48,7 @@ def wheel_groups(lock: Lock) -> list[WheelGroup]:
     groups: dict[str, dict[str, LockedPackage]] = {name: {} for name in _OF_TORCH}
     groups |= {f"wheel-{name}": {} for name in large}
     large_groups = set(groups)
-    groups |= {"compiled": {}, "pure": {}}
+    groups |= {"compiled": {}, "pure": {}, "small": {}}
     for name, wheel in wheels.items():
         groups[f"wheel-{name}" if name in large else _group_of(name, wheel)][name] = wheel
     return [WheelGroup(name, packages, name in large_groups) for name, packages in groups.items() if packages]
@@ -57,4 +59,6 @@ def _group_of(name: str, wheel: LockedPackage) -> str:
         return next(
             (group for group, pattern in _OF_TORCH.items() if re.fullmatch(pattern, name)), "cuda-libraries"
         )
+    if wheel.size and wheel.size < _SMALL:
+        return "small"
     return "pure" if wheel.file.endswith("-none-any.whl") else "compiled"

@@ -24,6 +24,7 @@ def layers(engine, image):
 @pytest.mark.both_stores
 def test_two_images_that_share_wheels_share_their_layers(cli, engine, local_base, wheelhouse):
     make_wheel(wheelhouse, "rich", "1.0")
+    make_wheel(wheelhouse, "numpy", "9.0", files={"numpy/bulk": os.urandom(2 * 10**6)}, tag=LINUX)
     solve(cli, local_base)
     first = layers(engine, succeed(cli, "build", "--network=none")["tag"])
     engine("builder", "prune", "--all", "--force")
@@ -32,7 +33,7 @@ def test_two_images_that_share_wheels_share_their_layers(cli, engine, local_base
 
     second = layers(engine, succeed(cli, "build", "-f", other, "--network=none")["tag"])
 
-    # The base, CUDA's libraries, torch, Python, and numpy. Only the pure packages differ.
+    # The base, CUDA's libraries, torch, Python, and numpy. Only the small packages differ.
     assert first[:5] == second[:5]
     assert first[5] != second[5]
 

@@ -61,7 +61,7 @@ def test_the_dockerfile_follows_from_the_lock_alone(solved, index, monkeypatch):
     assert f" {INDEX_NAME}/{lock.base_image}@{DIGEST} AS base\n" in dockerfile
     assert f'TORCH_CUDA_ARCH_LIST="{lock.arch_list}"' in dockerfile
     layers = re.findall(r"COPY --from=(\S+) /out/ /", dockerfile)
-    assert layers == ["cuda-libraries", "torch", "tools", "compiled", "pure"]
+    assert layers == ["cuda-libraries", "torch", "tools", "small"]
     assert "\nUSER 10001:10001\n" in dockerfile
     assert "syntax=" not in dockerfile
     for text in files.values():
