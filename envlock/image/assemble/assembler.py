@@ -84,7 +84,9 @@ class Assembler:
     def load_with_stand_ins(self) -> ImageInfo:
         """Load the assembled image with the outlines of its packages in their place. That can be checked."""
         outlined = [layer for layer in self._layers.values() if layer.outline]
-        layers = {name: layer for name, layer in self._layers.items() if not layer.outline}
+        # The engine has the system's layers in this order already, from the jobs that ran on them.
+        layers = {layer.key: layer for layer in self._packages.system(self._lock.build.final).layers}
+        layers |= {layer.key: layer for layer in self._layers.values() if not layer.outline}
         stand_ins = stand_ins_of(outlined)
         layers["stand-ins"] = self._maker.store.write(
             key_of("stand-ins", stand_ins), lambda writer: writer.add_all(as_members(stand_ins))

@@ -79,7 +79,7 @@ class Workshop:
         self._log = log
         self._loader = Loader(engine, settings)
         self._once = Once()
-        self._loading = threading.Lock()
+        self._loading: dict[tuple[str, ...], threading.Lock] = {}
         self._passing_images: list[str] = []
 
         self._state = threading.Condition()
@@ -132,8 +132,10 @@ class Workshop:
         if base.pull:
             base.pull()
 
-        # One at a time, so that each load can leave out what the one before has sent.
-        with self._loading, self._engaged():
+        # Images that start alike go one at a time, so that each can leave out what the one before has sent.
+        # The others do not wait, or a job would stand behind gigabytes of wheels.
+        start = tuple(layer.diff_id for layer in image.layers[: len(base.layers) + 1])
+        with self._loading.setdefault(start, threading.Lock()), self._engaged():
             if not kept:
                 self._passing_images.append(name)
             self._loader.note_base(base)
