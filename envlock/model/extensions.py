@@ -55,6 +55,11 @@ class Extension(NamedTuple):
         Mapping[PackageName, LockedPackage], Key("Those that it needs at another version than the rest.")
     ] = EMPTY
 
+    @property
+    def is_plain_sdist(self) -> bool:
+        """Whether it comes from an index, and its build needs neither a compiler nor torch."""
+        return self.file is not None and self.language == "python" and not self.imports_torch
+
 
 class Extensions(NamedTuple):
     sources: Annotated[tuple[Extension, ...], Key("In the order in which they are built.")] = ()

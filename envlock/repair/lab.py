@@ -52,7 +52,7 @@ class NoSet(NamedTuple):
 
 
 class CannotInstall(Exception):
-    """A set resolves, but one of its wheels is faulty."""
+    """A set resolves, but one of its wheels is faulty, or one of its sdists cannot be built."""
 
 
 class Outcome(NamedTuple):
@@ -126,6 +126,9 @@ class Lab(Protocol):
 
     def provides(self, name: str, version: str, module: str, attribute: str | None) -> bool:
         """Say whether a release's files hold a module, and define a name in it. Nothing is run."""
+
+    def modules_used(self, name: str, version: str, module: str, line: int) -> Sequence[str]:
+        """Return the modules whose imported names a line of a release uses. Nothing is run."""
 
     def known_addition(self, breakage: Breakage) -> Limit | None:
         """Return the package that the catalog names for a missing module, library or program."""

@@ -107,6 +107,14 @@ def release_at(age: Age, current: str, releases: Sequence[Release]) -> str | Non
     return earlier[min(age.series_back, len(earlier)) - 1]
 
 
+def releases_at(ages: Sequence[Age], current: str, releases: Sequence[Release]) -> list[str]:
+    """Return the older releases of some times. A package with none so recent goes back by releases."""
+    found = [release_at(age, current, releases) for age in ages]
+    if not any(found):
+        found = [release_at(age._replace(day=None), current, releases) for age in ages]
+    return list(filter(None, found))
+
+
 def bisect(name: str, way: Sequence[str], is_bad: Callable[[str], bool]) -> Boundary:
     """Return where a fault ends, in versions of which the first has it and the last does not."""
     bad = 0

@@ -1,15 +1,12 @@
 """The sets of packages that a repair may try: each is what `solve` would lock under some limits."""
 
-import ast
-import re
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from envlock.binaries.archives import open_wheel
+from envlock.binaries.archives import Wheel, open_wheel
 from envlock.locking.extensions import sources_of
 from envlock.locking.options import SolveOptions
 from envlock.locking.solve import lock_project
@@ -28,6 +25,7 @@ from envlock.project import LockedProject, Project
 from envlock.project.judging import check_fresh
 from envlock.project.stated import read_all_stated
 from envlock.repair.lab import Limit, NoSet, PackageSet, Release
+from envlock.repair.reading import defines, has_module, imports_used
 from envlock.repair.releases import public
 from envlock.system.parallel import in_parallel
 from envlock.system.settings import Settings
@@ -45,7 +43,7 @@ class Sets:
         self._resolved: dict[object, PackageSet | NoSet] = {}
         self._solved: dict[frozenset[object], LockedProject] = {}
         self._packages = dict(self._lock.packages)
-        self._wheels: dict[str, dict[str, IndexFile]] = {}
+        self._files: dict[str, dict[str, IndexFile]] = {}
 
     def project_of(self, packages: PackageSet) -> LockedProject:
         """Return the project, solved in memory, that has a set."""
@@ -134,19 +132,27 @@ class Sets:
 
     def releases(self, name: str) -> list[Release]:
         # Whoever asks for a second package is about to ask for them all.
-        if self._wheels and name not in self._wheels:
-            in_parallel(self._wheels_of, [other for other in self._packages if other not in self._wheels])
-        return [Release(version, wheel.uploaded) for version, wheel in self._wheels_of(name).items()]
+        if self._files and name not in self._files:
+            in_parallel(self._installable, [other for other in self._packages if other not in self._files])
+        return [Release(version, file.uploaded) for version, file in self._installable(name).items()]
 
-    def _wheels_of(self, name: str) -> dict[str, IndexFile]:
-        """Return a package's wheel for each release that has one for the image, oldest first."""
-        if name not in self._wheels:
-            wheels = {}
+    def _installable(self, name: str) -> dict[str, IndexFile]:
+        """Return a package's file for each release that a trial can install, oldest first."""
+        if name not in self._files:
+            found = {}
             for version, files in by_release(self._files_of(name, self._packages[name])).items():
-                if wheel := self._target.best(filter(self._target.allows_python, files)):
-                    wheels[public(version)] = wheel
-            self._wheels[name] = dict(reversed(wheels.items()))
-        return self._wheels[name]
+                if file := self._choose(name, list(filter(self._target.allows_python, files))):
+                    found[public(version)] = file
+            self._files[name] = dict(reversed(found.items()))
+        return self._files[name]
+
+    def _choose(self, name: str, files: Sequence[IndexFile]) -> IndexFile | None:
+        """Return a release's wheel. Its sdist serves only for a package that is locked as one."""
+        if wheel := self._target.best(files):
+            return wheel
+        if any(source.name == name and source.is_plain_sdist for source in self._lock.extensions.sources):
+            return next((file for file in files if not file.is_wheel), None)
+        return None
 
     def _files_of(self, name: str, package: LockedPackage) -> list[IndexFile]:
         if package.url or (name != "torch" and is_torch_binary(name, package)):
@@ -158,60 +164,33 @@ class Sets:
         return [*self._indexes.files(name, PYTORCH), *self._indexes.files(name, PYPI)]
 
     def provides(self, name: str, version: str, module: str, attribute: str | None) -> bool:
-        file = self._wheels_of(name).get(version)
-        if file is None:
+        file = self._installable(name).get(version)
+        if file is None or not file.is_wheel:
             return False
 
         path = module.replace(".", "/")
         with open_wheel(file.url, self._indexes.http) as wheel:
-            members = wheel.namelist()
             if attribute is None:
-                return _has_module(members, path)
-            if _has_module(members, f"{path}/{attribute}"):
+                return has_module(wheel.namelist(), path)
+            if has_module(wheel.namelist(), f"{path}/{attribute}"):
                 return True
-            sources = [member for member in (f"{path}/__init__.py", f"{path}.py") if member in wheel]
-            return any(_defines(wheel.read(member), module, attribute) for member in sources)
+            return defines(_source_of(wheel, module), module, attribute)
+
+    def modules_used(self, name: str, version: str, module: str, line: int) -> list[str]:
+        file = self._installable(name).get(version)
+        if file is None or not file.is_wheel:
+            return []
+        with open_wheel(file.url, self._indexes.http) as wheel:
+            return imports_used(_source_of(wheel, module), line)
 
 
-def _has_module(members: Sequence[str], path: str) -> bool:
-    pattern = re.compile(rf"{re.escape(path)}(?:/.+|\.py|(?:\.[\w-]+)?\.so)")
-    return any(map(pattern.fullmatch, members))
-
-
-def _defines(source: bytes, module: str, name: str) -> bool:
-    """Say whether a module binds a name, or lists it as a string, as modules that import lazily do."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return False
-
-    optional = _optional_imports(tree, module.partition(".")[0])
-    for node in ast.walk(tree):
-        match node:
-            case ast.FunctionDef(bound) | ast.AsyncFunctionDef(bound) | ast.ClassDef(bound):
-                pass
-            case ast.Name(bound, ast.Store()) | ast.Constant(str(bound)):
-                pass
-            case ast.alias(imported, renamed) if node not in optional:
-                bound = renamed or imported
-            case _:
-                continue
-        if bound == name:
-            return True
-    return False
-
-
-def _optional_imports(tree: ast.Module, package: str) -> set[ast.alias]:
-    """Return the names that a module tries to import from another package, and may well not get."""
-    tried = [line for node in ast.walk(tree) if isinstance(node, ast.Try) for line in node.body]
-    return {
-        name
-        for line in tried
-        if isinstance(line, ast.ImportFrom) and line.module and not line.level
-        if line.module.partition(".")[0] != package
-        for name in line.names
-    }
+def _source_of(wheel: Wheel, module: str) -> bytes:
+    """Return the text of a module, which is empty if the wheel has none."""
+    path = module.replace(".", "/")
+    for member in (f"{path}/__init__.py", f"{path}.py"):
+        if member in wheel:
+            return wheel.read(member)
+    return b""
 
 
 def _with_limits(spec: Spec, limits: Sequence[Limit]) -> Spec:

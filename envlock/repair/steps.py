@@ -15,10 +15,19 @@ from envlock.repair.releases import (
     older_than,
     public,
     release_at,
+    releases_at,
     version_of,
     way_to,
 )
-from envlock.repair.suspects import ages_to_try, is_likely_own, named_package, packages_in_traceback, suspects
+from envlock.repair.suspects import (
+    ages_to_try,
+    former_holder,
+    is_likely_own,
+    named_package,
+    packages_in_failing_line,
+    packages_in_traceback,
+    suspects,
+)
 from envlock.rules.packages.known import COMPANIONS
 
 TORCH_FAMILY = ("torch", *COMPANIONS)
@@ -74,7 +83,7 @@ class StepFinder:
         """Yield what each way of searching finds, the cheapest way first."""
         yield self._from_catalog()
 
-        named = named_package(self._failed)
+        named = named_package(self._failed) or former_holder(self._failed, self._lab)
         innermost = next(iter(packages_in_traceback(self._failed)), None)
         if named:
             self._may_move_torch = named in TORCH_FAMILY
@@ -83,8 +92,12 @@ class StepFinder:
         for name in dict.fromkeys(filter(None, (named, innermost))):
             yield self._from_newest(name)
 
-        # Each torch is gigabytes to download, so few are tried: its frames are in many a bug of the team's.
         ages = ages_to_try(self._failed, self._lab)
+        for name in packages_in_failing_line(self._failed, self._lab):
+            if name not in (named, *TORCH_FAMILY):
+                yield self._from_probes(name, ages)
+
+        # Each torch is gigabytes to download, so few are tried: its frames are in many a bug of the team's.
         few_ages = [ages[0], ages[-2]]
         if innermost and innermost in TORCH_FAMILY and not named:
             self._may_move_torch = True
@@ -151,7 +164,7 @@ class StepFinder:
         """Try a package's releases of some earlier times, and bisect from the first that helps."""
         current = self._versions[name]
         releases = self._lab.releases(name)
-        versions = list(filter(None, (release_at(age, current, releases) for age in ages)))
+        versions = releases_at(ages, current, releases)
         if self._breakage.kind == "numpy":
             # NumPy breaks its callers with a major release.
             major = version_of(current).major

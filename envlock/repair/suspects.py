@@ -2,10 +2,12 @@
 
 import re
 from datetime import date, timedelta
+from functools import partial
 
 from envlock.repair.attempts import Attempt
 from envlock.repair.lab import Lab
-from envlock.repair.releases import Age, public
+from envlock.repair.releases import Age, public, release_at
+from envlock.system.parallel import in_parallel
 
 # No other release of a package mends these.
 OWN_KINDS = ("network", "missing-file", "no-gpu", "out-of-memory", "usage")
@@ -43,6 +45,41 @@ def suspects(attempt: Attempt) -> list[str]:
     mentioned = [outcome.modules[word] for word in words if word in outcome.modules]
     names = [named_package(attempt), *packages_in_traceback(attempt)[:1], *mentioned]
     return [name for name in dict.fromkeys(names) if name and name in attempt.packages.versions]
+
+
+def former_holder(attempt: Attempt, lab: Lab) -> str | None:
+    """Return the locked package whose earlier releases held a module that no package has now."""
+    module = attempt.outcome.breakage.module
+    if attempt.outcome.breakage.kind != "missing-module" or not module or attempt.outcome.owner_of(module):
+        return None
+
+    def held_it(age: Age, name: str) -> bool:
+        version = release_at(age, attempt.packages.versions[name], lab.releases(name))
+        return version is not None and lab.provides(name, version, module, None)
+
+    ages = ages_to_try(attempt, lab)
+    for age in (ages[0], ages[-2]):
+        found = in_parallel(partial(held_it, age), list(attempt.packages.versions))
+        if any(found.values()):
+            return next(name for name in found if found[name])
+    return None
+
+
+def packages_in_failing_line(attempt: Attempt, lab: Lab) -> list[str]:
+    """Return the packages that the failing line of another package uses. They may have no frame."""
+    outcome = attempt.outcome
+    traceback = outcome.breakage.traceback
+    if not (traceback and traceback.frames and traceback.type in _OF_A_CHANGED_API):
+        return []
+
+    versions = attempt.packages.versions
+    frame = traceback.frames[-1]
+    caller = outcome.owner_of(frame.module)
+    if not (frame.module and caller and caller in versions):
+        return []
+    modules = lab.modules_used(caller, public(versions[caller]), frame.module, frame.line)
+    owners = dict.fromkeys(map(outcome.owner_of, modules))
+    return [name for name in owners if name and name in versions and name != caller]
 
 
 def is_surely_own(attempt: Attempt) -> bool:

@@ -81,8 +81,8 @@ def run_trial(
 ) -> Finished:
     """Run the command on the packages of a solved project. `deadline` is a time of `time.monotonic`."""
     lock = solved.lock
-    wheels = {name: wheel for name, wheel in lock.wheels.items() if not _is_in(image.lock, name, wheel)}
-    cache.prepare(wheels, solved, image.info, progress)
+    swapped = _to_swap(image.lock, lock)
+    cache.prepare(swapped, solved, image.info, progress)
 
     seconds = deadline - time.monotonic()
     if seconds <= 0:
@@ -90,8 +90,8 @@ def run_trial(
     mounts = {f"{_ORIGINALS}/{number}": mount for number, mount in enumerate(workplace.mounts)}
     order = {
         "venv": VENV,
-        "remove": [name for name in image.lock.packages if name in wheels or name not in lock.packages],
-        "install": [[f"{_WHEELS}/{each.sha256}", f"{_BYTECODE}/{each.sha256}"] for each in wheels.values()],
+        "remove": [name for name in image.lock.packages if name in swapped or name not in lock.packages],
+        "install": [[f"{_WHEELS}/{each.sha256}", f"{_BYTECODE}/{each.sha256}"] for each in swapped.values()],
         "mounts": sorted((mount.target, original, mount.writable) for original, mount in mounts.items()),
         "env": {**_new_variables(image.lock, solved), **workplace.env},
         "user": workplace.user,
@@ -155,8 +155,15 @@ def _read_output(printed: str, report: Mapping[str, Any], is_exact: bool) -> Fin
     return Finished(outcome, report["seconds"], output, check)
 
 
-def _is_in(lock: Lock, name: str, wheel: LockedPackage) -> bool:
-    return name in lock.packages and lock.packages[name].sha256 == wheel.sha256
+def _to_swap(built: Lock, wanted: Lock) -> dict[str, LockedPackage]:
+    """Return the packages that the image lacks at the wanted release, and that a trial can be given."""
+    sdists = {source.name for source in wanted.extensions.sources if source.is_plain_sdist}
+    present = {package.sha256 for package in built.packages.values()}
+    return {
+        name: package
+        for name, package in wanted.packages.items()
+        if (package.is_wheel or name in sdists) and package.sha256 not in present
+    }
 
 
 def _new_variables(built: Lock, solved: LockedProject) -> dict[str, str]:
@@ -170,7 +177,7 @@ def _is_exact(built: Lock, wanted: Lock) -> bool:
     if not set(wanted.build.apt_wanted) <= set(built.build.apt_wanted):
         return False
     sources = {source.sha256 for source in built.extensions.sources}
-    if any(source.sha256 not in sources for source in wanted.extensions.sources):
+    if not all(source.sha256 in sources or source.is_plain_sdist for source in wanted.extensions.sources):
         return False
     compiles = any(source.imports_torch and source.language != "python" for source in wanted.extensions.all)
     return not (compiles and wanted.torch != built.torch)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.sources import make_sdist
 from tests.support.wheels import make_torch, make_wheel
 
 FILE = """
@@ -19,10 +20,23 @@ driver = "580.95.05"
 suffix = "cu126"
 
 [python]
-packages = ["app", "calc", "held==2.0"]  # what we need
+packages = ["app", "calc", "held==2.0", "plain"]  # what we need
 
 [image]
 base = "{base}"
+"""
+OWN_BACKEND = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+BACKEND = """
+import zipfile
+
+def build_wheel(folder, *args, **more):
+    name, info = "plain-{version}-py3-none-any.whl", "plain-{version}.dist-info"
+    with zipfile.ZipFile(folder + "/" + name, "w") as wheel:
+        wheel.write("plain.py")
+        wheel.write("PKG-INFO", info + "/METADATA")
+        wheel.writestr(info + "/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr(info + "/RECORD", "plain.py,,\\n" + info + "/METADATA,,")
+    return name
 """
 
 
@@ -43,6 +57,14 @@ def publish(folder):
         release("calc", version, "def add(a, b): return a + b\ndef total(items): return sum(items)")
     for version in ("1.3", "1.4"):
         release("calc", version, "def add(a, b): return a - b")
+
+    for version, code in {"1.0": "def old(): pass", "2.0": ""}.items():
+        files = {
+            "pyproject.toml": OWN_BACKEND,
+            "backend.py": BACKEND.format(version=version),
+            "plain.py": code,
+        }
+        make_sdist(folder, "plain", version, files=files)
 
     release("held", "1.0", "def old(): pass")
     release("held", "2.0", "")

@@ -47,6 +47,7 @@ class MadeUpLab:
         self._dated = dated
         self._known = known or {}
         self.pins = [text for text in self._wanted if Requirement(text).specifier]
+        self.uses = {}
         self.ran = []
         self.built = []
         self.locked = {}
@@ -101,6 +102,9 @@ class MadeUpLab:
 
     def provides(self, name, version, module, attribute):
         return ":".join(filter(None, (module, attribute))) in self._files(name, version)
+
+    def modules_used(self, name, version, module, line):
+        return self.uses.get(f"{module}:{line}", [])
 
     def known_addition(self, breakage):
         return self._known.get(breakage.name or breakage.module)

@@ -86,6 +86,12 @@ def test_a_failure_with_no_traceback(drifted):
     assert (exit_code, limits_of(result)) == (0, [("calc<1.3", "1.2", "1.3")])
 
 
+def test_a_package_with_only_sdists_is_built_for_its_trial(drifted):
+    exit_code, result = repair(drifted, "from plain import old", "--no-gpu", "--dry-run")
+
+    assert (exit_code, limits_of(result)) == (0, [("plain<2", "1.0", "2.0")])
+
+
 def test_a_command_that_passes_changes_nothing_and_cannot(drifted):
     drifted.write("precious", "data/notes.txt")
     (drifted.folder / "data" / "large.bin").write_bytes(bytes(6 * 2**20))

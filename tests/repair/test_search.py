@@ -6,7 +6,8 @@ from statistics import median
 
 import pytest
 
-from envlock.repair.lab import Limit
+from envlock.repair.lab import Limit, Release
+from envlock.repair.releases import Age, releases_at
 from envlock.repair.search import Cure, Flaky, NoCure, search
 from tests.repair.made_up import MadeUpLab, at_least, failure, series
 
@@ -316,3 +317,33 @@ def test_any_recent_causes_are_found_exactly():
         assert {limit.package: limit.first_bad for limit in result.limits} == causes
         trials.append(len(lab.ran) / len(causes))
     assert median(trials) <= 14
+
+
+def test_a_module_that_left_a_locked_package_is_traced_to_it_by_reading_wheels():
+    def files(name, version):
+        return [name, "gone"] if name == "lib" and not at_least({name: version}, name, "1.8.0") else [name]
+
+    missing = failure("ModuleNotFoundError: No module named 'gone'")
+    lab = MadeUpLab(world(), breaks_at("lib", "1.8.0", missing), files=files)
+
+    assert requirements(search(lab)) == ["lib<1.8"]
+    assert len(lab.ran) == 2
+
+
+def test_a_package_with_no_frame_is_suspected_if_the_failing_line_uses_it():
+    """No earlier set shows the cause, because an older bystander fails sooner."""
+    changed = failure("AttributeError: 'dict' object has no attribute 'specs'", "train.py:1", "app/a.py:9")
+
+    def too_old(versions):
+        return None if at_least(versions, "other1", "1.7.2") else changed
+
+    lab = MadeUpLab(world(), first_of(too_old, breaks_at("lib", "1.0.0", changed)))
+    lab.uses["app.a:9"] = ["lib.registry"]
+
+    assert requirements(search(lab)) == ["lib<1"]
+
+
+def test_a_package_that_has_long_had_no_release_goes_back_by_releases():
+    releases = [Release(version, f"2015-0{number}-01") for number, version in enumerate(series(0, 4, 1), 1)]
+
+    assert releases_at([Age("2026-06-01", 1), Age("2024-12-01", 2)], "0.3.0", releases) == ["0.2.0", "0.1.0"]

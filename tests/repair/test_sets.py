@@ -21,8 +21,9 @@ def solved(cli, monkeypatch):
         make_torch(wheels, version, "cu128")
     gone = "try:\n    from elsewhere import old\nexcept ImportError:\n    print(old)  # old is gone"
     sources = {"1.0": "from ._impl import old", "1.1": "_LAZY = ['old']", "2.0": gone}
+    use = "import a.b as c, d\nfrom e.f import g\nc.x(g)\nd.y()"
     for version, source in sources.items():
-        make_wheel(wheels, "lib", version, files={"lib/__init__.py": source})
+        make_wheel(wheels, "lib", version, files={"lib/__init__.py": source, "lib/use.py": use})
     make_wheel(wheels, "lib", "1.5", requires_python="<3", tag="py2-none-any")
     monkeypatch.setenv("ENVLOCK_WHEELHOUSE", str(wheels))
 
@@ -56,6 +57,7 @@ def test_a_name_is_looked_for_in_each_release_that_installs(solved):
     found = {each.version: sets.provides("lib", each.version, "lib", "old") for each in sets.releases("lib")}
 
     assert found == {"1.0": True, "1.1": True, "2.0": False}
+    assert sorted(sets.modules_used("lib", "2.0", "lib.use", 3)) == ["a.b", "e.f"]
 
 
 def test_only_the_catalog_names_a_package_to_add(solved):
