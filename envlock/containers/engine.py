@@ -164,6 +164,12 @@ class Engine:
             completed.append("--userns=host")
         return completed
 
+    def empty_mount(self, target: str) -> str:
+        """Return the option of `run` that hides a folder of the image under an empty one in memory."""
+        # Podman would fill it with the image's files.
+        empty = ",notmpcopyup" if self.kind == "podman" else ""
+        return f"--tmpfs={target}:mode=755{empty}"
+
     def run_attached(self, arguments: Sequence[str], env: Variables | None = None) -> int:
         """Run a container on this process's terminal, and return its exit code. No container is left."""
         with self._container() as naming:

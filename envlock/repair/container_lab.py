@@ -79,6 +79,7 @@ class ContainerLab(Sets):
         finished = run_trial(
             bench.engine, bench.image, solved, bench.workplace, self._cache, self._deadline, self._progress
         )
+        self._bench = bench._replace(image=bench.image._replace(folders=finished.folders))
         self._finished.append(finished)
         self._record(self._changes(solved, packages), finished)
         return finished.outcome

@@ -44,22 +44,34 @@ def files_of(info: Path) -> list[str]:
     return [row[0] for row in csv.reader(lines) if row]
 
 
-def remove_packages(site: Path, names: list[str]) -> None:
+def all_files(site: Path) -> dict[str, list[str]]:
+    return {name: files_of(info) for name, info in installed(site).items()}
+
+
+def folder_owners(files: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the packages that have files in each outermost folder, but for their metadata."""
+    owners: dict[str, list[str]] = {}
+    for name, paths in files.items():
+        for folder in {path.partition("/")[0] for path in paths if "/" in path}:
+            if not folder.endswith((".dist-info", "..")):
+                owners.setdefault(folder, []).append(name)
+    return owners
+
+
+def remove_packages(site: Path, files: dict[str, list[str]], names: list[str]) -> None:
     """Uninstall packages. A folder must go too, since Python would import an empty one."""
-    files = {name: files_of(info) for name, info in installed(site).items()}
-    going = {path for name in names for path in files.pop(name, ())}
-    staying = {path for paths in files.values() for path in paths}
+    going = {path for name in names for path in files.get(name, ())}
+    staying = {path for name in files if name not in names for path in files[name]}
     shared_folders = {folder for path in staying for folder in _folders_above(path)}
 
     targets = set()
     for path in going - staying:
-        own_folders = [folder for folder in _folders_above(path) if folder not in shared_folders]
-        if own_folders and not path.startswith(".."):
-            targets.add(own_folders[0])
-        else:
-            targets.add(path)
+        own_folders = (folder for folder in _folders_above(path) if folder not in shared_folders)
+        targets.add(path if path.startswith("..") else next(own_folders, path))
     for target in targets:
-        remove(site / target)
+        # An empty mount hides a folder that is about to be filled again.
+        if not os.path.ismount(site / target):
+            remove(site / target)
 
 
 def _folders_above(path: str) -> Iterator[str]:
@@ -103,11 +115,11 @@ def _link(source: str, link: str) -> None:
         Path(link).symlink_to(source)
 
 
-def module_owners(site: Path) -> dict[str, str]:
+def module_owners(files: dict[str, list[str]]) -> dict[str, str]:
     """Return the package of each outermost module. In a folder that several share, those are further in."""
     owners = {}
-    for name, info in installed(site).items():
-        paths = [path for path in files_of(info) if path.endswith((".py", ".so")) and path[:2] != ".."]
+    for name in files:
+        paths = [path for path in files[name] if path.endswith((".py", ".so")) and path[:2] != ".."]
         packages = {path[: -len("/__init__.py")] for path in paths if path.endswith("/__init__.py")}
         for path in paths:
             outermost = next((folder for folder in _folders_above(path) if folder in packages), path)
@@ -193,11 +205,15 @@ def run(command: list[str], folder: str, seconds: float) -> int | None:
 def main(order: dict[str, Any]) -> None:
     venv = Path(order["venv"])
     site = venv / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
+    files = all_files(site)
+    folders = folder_owners(files)
     if order["remove"]:
-        remove_packages(site, order["remove"])
+        remove_packages(site, files, order["remove"])
     for source, bytecode in order["install"]:
         link_tree(Path(source), venv, Path(bytecode))
-    modules = module_owners(site)
+    if order["remove"] or order["install"]:
+        files = all_files(site)
+    modules = module_owners(files)
 
     uid, gid = map(int, order["user"].split(":"))
     copier = Copier([target for target, _, _ in order["mounts"]], uid, gid)
@@ -210,7 +226,7 @@ def main(order: dict[str, Any]) -> None:
 
     started = time.monotonic()
     code = run(order["command"], order["workdir"], order["seconds"])
-    report = {"code": code, "seconds": time.monotonic() - started, "modules": modules}
+    report = {"code": code, "seconds": time.monotonic() - started, "modules": modules, "folders": folders}
     print(MARKER + json.dumps(report), flush=True)
 
 

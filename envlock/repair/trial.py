@@ -14,6 +14,7 @@ from envlock.containers.entry import PYTHON, bind
 from envlock.containers.labels import VENV
 from envlock.containers.mounts import Mount
 from envlock.explain.breakage import breakage_in
+from envlock.model.codec import EMPTY
 from envlock.model.errors import SurroundingsError
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage
@@ -55,19 +56,27 @@ class Workplace(NamedTuple):
 
 
 class Image(NamedTuple):
-    """An image in the engine, and the lock that it was built from."""
+    """An image in the engine, and the lock that it was built from.
+
+    `folders` has the packages in each outermost folder of site-packages, once a trial has told them.
+    """
 
     info: ImageInfo
     lock: Lock
+    folders: Mapping[str, Sequence[str]] = EMPTY
 
 
 class Finished(NamedTuple):
-    """`seconds` is how long the command itself ran. `check` names the last of validate's that was begun."""
+    """`seconds` is how long the command itself ran. `check` names the last of validate's that was begun.
+
+    `folders` are the image's.
+    """
 
     outcome: Outcome
     seconds: float
     output: str
-    check: str | None = None
+    check: str | None
+    folders: Mapping[str, Sequence[str]]
 
 
 def run_trial(
@@ -88,9 +97,10 @@ def run_trial(
     if seconds <= 0:
         raise OutOfTime
     mounts = {f"{_ORIGINALS}/{number}": mount for number, mount in enumerate(workplace.mounts)}
+    removed = [name for name in image.lock.packages if name in swapped or name not in lock.packages]
     order = {
         "venv": VENV,
-        "remove": [name for name in image.lock.packages if name in swapped or name not in lock.packages],
+        "remove": removed,
         "install": [[f"{_WHEELS}/{each.sha256}", f"{_BYTECODE}/{each.sha256}"] for each in swapped.values()],
         "mounts": sorted((mount.target, original, mount.writable) for original, mount in mounts.items()),
         "env": {**_new_variables(image.lock, solved), **workplace.env},
@@ -104,6 +114,7 @@ def run_trial(
         "--user=0:0",
         bind(cache.folder, _WHEELS),
         bind(cache.bytecode, _BYTECODE, writable=True),
+        *(engine.empty_mount(folder) for folder in _refilled(image, removed, swapped, cache)),
     ]
     for original, mount in mounts.items():
         # Where `run` would make a folder for results, the copy is an empty one.
@@ -152,7 +163,7 @@ def _read_output(printed: str, report: Mapping[str, Any], is_exact: bool) -> Fin
         stage=len(earlier),
         is_exact=is_exact,
     )
-    return Finished(outcome, report["seconds"], output, check)
+    return Finished(outcome, report["seconds"], output, check, report["folders"])
 
 
 def _to_swap(built: Lock, wanted: Lock) -> dict[str, LockedPackage]:
@@ -164,6 +175,23 @@ def _to_swap(built: Lock, wanted: Lock) -> dict[str, LockedPackage]:
         for name, package in wanted.packages.items()
         if (package.is_wheel or name in sdists) and package.sha256 not in present
     }
+
+
+def _refilled(
+    image: Image, removed: Sequence[str], swapped: Mapping[str, LockedPackage], cache: UnpackedWheels
+) -> list[str]:
+    """Return the image's folders that lose all their files, and get new ones.
+
+    A mount hides such a folder at once. Deleting torch's files one by one takes seconds.
+    """
+    assert image.lock.python
+    site = f"lib/python{image.lock.python.series}/site-packages"
+    return [
+        f"{VENV}/{site}/{folder}"
+        for folder, owners in image.folders.items()
+        if set(owners) <= set(removed)
+        if any((cache.folder / each.sha256 / site / folder).is_dir() for each in swapped.values())
+    ]
 
 
 def _new_variables(built: Lock, solved: LockedProject) -> dict[str, str]:

@@ -67,7 +67,7 @@ def publish(folder):
         make_sdist(folder, "plain", version, files=files)
 
     release("held", "1.0", "def old(): pass")
-    release("held", "2.0", "")
+    release("held", "2.0", "", files={"calc/plugin.py": ""})
     release("einops", "1.0", "")
     release("stranger", "6.6", "")
     make_torch(folder, "2.13.0", files={"torch/jit.py": "def script(): pass"})

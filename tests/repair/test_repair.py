@@ -80,8 +80,9 @@ assert importlib.util.find_spec("lib.modern") is None
     assert [trial["changes"] for trial in result["trials"]] == [[], ["lib 1.1"], ["lib 1.1"]]
 
 
-def test_a_failure_with_no_traceback(drifted):
-    exit_code, result = repair(drifted, "import calc; exit(calc.add(2, 2) != 4)", "--no-gpu", "--dry-run")
+def test_a_failure_with_no_traceback_in_a_folder_that_two_packages_share(drifted):
+    code = "import calc.plugin; exit(calc.add(2, 2) != 4)"
+    exit_code, result = repair(drifted, code, "--no-gpu", "--dry-run")
 
     assert (exit_code, limits_of(result)) == (0, [("calc<1.3", "1.2", "1.3")])
 
