@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envlock.model.lock import Lock
 from envlock.model.packages import LockedPackage, is_torch_binary
+from envlock.rules.packages.known import COMPANIONS
 
 # Steadiest first, since a host fetches every layer above the first that changed.
 _OF_TORCH = {
@@ -24,7 +25,7 @@ _MOST_LARGE = 12  # Docker stops at 125 layers, some of which are the base's.
 
 
 class WheelGroup(NamedTuple):
-    """The wheels of one layer. A large group holds one big wheel, or one part of torch."""
+    """The wheels of one layer. A large group holds one big wheel, a part of torch, or its companions."""
 
     name: str
     packages: Mapping[str, LockedPackage]
@@ -46,6 +47,7 @@ def wheel_groups(lock: Lock) -> list[WheelGroup]:
     large = sorted(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_LARGE])
 
     groups: dict[str, dict[str, LockedPackage]] = {name: {} for name in _OF_TORCH}
+    groups["companions"] = {}
     groups |= {f"wheel-{name}": {} for name in large}
     large_groups = set(groups)
     groups |= {"compiled": {}, "pure": {}, "small": {}}
@@ -59,6 +61,9 @@ def _group_of(name: str, wheel: LockedPackage) -> str:
         return next(
             (group for group, pattern in _OF_TORCH.items() if re.fullmatch(pattern, name)), "cuda-libraries"
         )
+    if name in COMPANIONS:
+        # They move with torch, and would take all other compiled wheels along.
+        return "companions"
     if wheel.size and wheel.size < _SMALL:
         return "small"
     return "pure" if wheel.file.endswith("-none-any.whl") else "compiled"
