@@ -85,7 +85,8 @@ def base_from_bundle(base: Base, platform: Platform, archive: Path, store: Store
 
 def base_from_engine(engine: Engine, info: ImageInfo, store: Store) -> BaseImage:
     """Return a base that no registry serves, with its layers compressed as envlock compresses its own."""
-    with ExitStack() as stack:
+    # Saving a base takes twice its size on disk, so builds that share it go in turn.
+    with store.claim(key_of("saving", info.id), lambda: None), ExitStack() as stack:
 
         @functools.cache
         def saved() -> tuple[tarfile.TarFile, dict[str, Any]]:
