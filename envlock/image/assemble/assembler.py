@@ -55,7 +55,7 @@ class Assembler:
         self._tree: Tree | None = None
 
     def assemble(self, *, will_load: bool) -> Assembled:
-        """Return the image. If it `will_load`, the engine starts on its lowest layers meanwhile."""
+        """Return the image. Meanwhile the engine starts on its lowest layers, or on those of its stand-in."""
         layers = [layer for layer in recipe(self._lock, self._spec.image) if layer.kind != "base"]
 
         # The layers of packages hardly depend on each other, so they are all made at once.
@@ -63,6 +63,8 @@ class Assembler:
         started = [in_background(partial(self._packages.make, layer)) for layer in of_packages]
         if will_load:
             in_background(partial(self._load_early, started))
+        else:
+            in_background(self._load_system)
         made = dict(zip([layer.name for layer in of_packages], results_of(started), strict=True))
 
         in_turn = {
@@ -84,7 +86,7 @@ class Assembler:
     def load_with_stand_ins(self) -> ImageInfo:
         """Load the assembled image with the outlines of its packages in their place. That can be checked."""
         outlined = [layer for layer in self._layers.values() if layer.outline]
-        # The engine has the system's layers in this order already, from the jobs that ran on them.
+        # The engine has the system's layers in this order already.
         layers = {layer.key: layer for layer in self._packages.system(self._lock.build.final).layers}
         layers |= {layer.key: layer for layer in self._layers.values() if not layer.outline}
         stand_ins = stand_ins_of(outlined)
@@ -97,12 +99,21 @@ class Assembler:
         """Load the large layers as they are finished. A failure here shows again when the image is loaded."""
         layers: list[LayerBlob] = []
         waiting = 0
+        has_begun = False
         for future in started:
             if waiting > _WORTH_A_LOAD and not future.done():
                 self._maker.workshop.load(Bench(self._base, layers).image, self._base)
                 waiting = 0
+                has_begun = True
             layers.append(future.result())
             waiting += layers[-1].size
+
+        if has_begun:
+            self._maker.workshop.load(Bench(self._base, layers).image, self._base)
+
+    def _load_system(self) -> None:
+        """Load what the image's stand-in will lie on. A failure here shows again when that is loaded."""
+        self._maker.workshop.image_for(self._packages.system(self._lock.build.final))
 
     def _image_of(self, layers: dict[str, LayerBlob]) -> Assembled:
         labels = image_labels(self._spec, self._lock, self._order.own_files)

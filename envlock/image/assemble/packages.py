@@ -46,6 +46,8 @@ class PackageLayers:
         self._maker = maker
         self._python = str(order.lock.python.series)
         self._once = Once()
+        # The engine loads from the bottom up, and can start sooner if the lowest layers get the cores first.
+        self._writing = threading.Semaphore(max(2, os.cpu_count() or 1))
         self._compiling = threading.Semaphore(_COMPILING_AT_ONCE)
 
     def make(self, layer: Layer) -> LayerBlob:
@@ -125,7 +127,7 @@ class PackageLayers:
         def fill(writer: LayerWriter) -> None:
             downloads = self._download(layer.wheels)
             sources = self._maker.store.new_path()
-            with sources.open("wb") as stream:
+            with self._writing, sources.open("wb") as stream:
                 to_compile = TarWriter(stream.write)
                 # Where two wheels have a path, the first to write it wins: the last by name.
                 for package in sorted(downloads, reverse=True):

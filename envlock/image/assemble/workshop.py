@@ -93,7 +93,7 @@ class Workshop:
 
     def run(self, title: str, bench: Bench, job: Job, result: Path) -> None:
         """Run a job, and save its result as a file."""
-        image = self._image_for(bench)
+        image = self.image_for(bench)
         with self._engaged(), self._container(image, job) as name:
             self._copy_in(name, job.members)
             self._start(name, title, job)
@@ -114,7 +114,8 @@ class Workshop:
         if self._passing_images:
             self.engine.remove(*self._passing_images)
 
-    def _image_for(self, bench: Bench) -> str:
+    def image_for(self, bench: Bench) -> str:
+        """Have the engine hold a bench, and return its name there."""
         image = bench.image
 
         def provide() -> str:
