@@ -86,17 +86,7 @@ class Site:
             changes = [f"--change=ENV {name}={json.dumps(value)}" for name, value in CUDA_ENV.items()]
             docker("import", *changes, root_archive(), "base")
             self.base = push(docker, "base", f"{registry}/cuda:base").name
-
-        locked = ""
-        for name, (torch, small) in VERSIONS.items():
-            (folder / name / "app").mkdir(parents=True)
-            (folder / name / "app" / "main.py").write_text("print(1)")
-            self.file(name).write_text(
-                FILE.format(base=self.base, registry=registry, torch=torch, small=small) + locked
-            )
-            spend(*ENVLOCK, "solve", "-f", self.file(name), env={})
-            locked = "".join(self.file(name).read_text().partition("[lock]")[1:])
-            self._publish_wheels(open_locked(self.file(name)))
+            self._solve(docker.env)
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder / "index"))
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -118,6 +108,19 @@ class Site:
 
     def build(self, name: str, env: dict[str, str], *flags: str) -> Spent:
         return spend(*ENVLOCK, "build", "-f", self.file(name), "--network=host", "--json", *flags, env=env)
+
+    def _solve(self, engine: dict[str, str]) -> None:
+        """Write the locks. With an engine at hand, `solve` pins the apt packages too."""
+        locked = ""
+        for name, (torch, small) in VERSIONS.items():
+            (self.folder / name / "app").mkdir(parents=True)
+            (self.folder / name / "app" / "main.py").write_text("print(1)")
+            self.file(name).write_text(
+                FILE.format(base=self.base, registry=self.registry, torch=torch, small=small) + locked
+            )
+            spend(*ENVLOCK, "solve", "-f", self.file(name), env=engine)
+            locked = "".join(self.file(name).read_text().partition("[lock]")[1:])
+            self._publish_wheels(open_locked(self.file(name)))
 
     def _publish_wheels(self, project: LockedProject) -> None:
         sources = sources_of(project, load_settings())
