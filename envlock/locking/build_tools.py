@@ -8,7 +8,7 @@ from envlock.locking.source_builds import Source
 from envlock.model.errors import Refusal
 from envlock.model.extensions import Extension, Extensions
 from envlock.model.lock import Lock
-from envlock.model.packages import LockedPackage, is_torch_binary, required_by
+from envlock.model.packages import LockedPackage, admits, is_torch_binary, required_by
 from envlock.model.requirement import requirement_name
 from envlock.packages.resolvers.files import choose_files, run
 from envlock.packages.resolvers.resolution import Request, Unresolvable
@@ -16,6 +16,8 @@ from envlock.packages.targets import target_of
 from envlock.project import Project
 
 Packages = Mapping[str, LockedPackage]
+# Older ones need the standard library's distutils, which Debian's Python and Python 3.12 lack.
+_SETUPTOOLS_THAT_BUILDS = ">=66.1"
 
 
 def lock_build_tools(
@@ -108,6 +110,15 @@ def _earlier_sources(
     return [source.extension.name for source in earlier if source.extension.name in wanted]
 
 
+def _fit_to_build(wheels: Packages) -> Packages:
+    """Return the image's packages whose versions a build should share."""
+    return {
+        name: pin
+        for name, pin in wheels.items()
+        if name != "setuptools" or admits(_SETUPTOOLS_THAT_BUILDS, pin.version)
+    }
+
+
 class _ToolResolver:
     """torch's own binaries are mounted into a build; the rest of what it imports is installed there."""
 
@@ -117,7 +128,7 @@ class _ToolResolver:
         self._request = Request(
             requirements=(),
             target=target_of(lock.stack(project.spec), project.facts),
-            preferences={name: pin.version for name, pin in {**kept, **lock.wheels}.items()},
+            preferences={name: pin.version for name, pin in {**kept, **_fit_to_build(lock.wheels)}.items()},
             excluded=self._mounted,
             exclude_newer=gathered.wanted.exclude_newer,
             wheels_only=(":all:",),

@@ -60,6 +60,19 @@ def git(folder, *args):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
+@pytest.mark.parametrize(("in_image", "in_build"), [("59.5.0", "80.0"), ("69.0", "69.0")])
+def test_a_build_shares_the_images_setuptools_unless_it_needs_distutils(
+    cli, index, lock_of, in_image, in_build
+):
+    make_wheel(index.pypi, "setuptools", in_image)
+    cli.write(SETUP.format(f'install_requires=["setuptools=={in_image}"]'), "ops/setup.py")
+
+    lock = lock_of("ops/")
+
+    assert lock.packages["setuptools"].version == in_image
+    assert lock.extensions.tools_of(lock.extensions.sources[0])["setuptools"].version == in_build
+
+
 def test_a_local_project_is_locked_by_content_with_its_requirements(cli, lock_of):
     cli.write(SETUP.format('install_requires=["torch", "einops"], setup_requires=["ninja"]'), "ops/setup.py")
     kernel = cli.write("// kernel", "ops/kernel.cu")
