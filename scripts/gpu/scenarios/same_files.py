@@ -1,11 +1,10 @@
 """The example with real torch and an extension has the same files, assembled or built from its Dockerfile."""
 
 from bench import Bench
-
 from scenarios.extension import with_example
 
 # Some releases of BuildKit leave the folders of their mounts behind, and the engine writes the rest.
-LEFT_OUT = "/run /var/cache/envlock /etc/hosts /etc/hostname /etc/resolv.conf".split()
+LEFT_OUT = ["/run", "/var/cache/envlock", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"]
 FIND = f"find / -xdev {' '.join(f'-path {path} -prune -o' for path in LEFT_OUT)}"
 LISTING = rf"{FIND} -printf '%p %y %m %U %G %l\n'; {FIND} -type f -print0 | xargs -0 sha256sum"
 
