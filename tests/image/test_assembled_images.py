@@ -96,7 +96,7 @@ def test_the_dockerfile_gives_the_same_files_and_config(cli, engine, local_base,
     assert (ours["digest"][:7], theirs["digest"]) == ("sha256:", None)
 
 
-def test_three_engines_give_one_digest(cli, engine, registry, golden, index, monkeypatch):
+def test_three_engines_give_one_digest_and_pull_it(cli, engine, registry, golden, index, monkeypatch):
     """Each starts with an empty store and an empty cache, in another folder, under another umask."""
     write_app(cli)
     solve(cli, golden.name, image=EVERYTHING)
@@ -118,18 +118,26 @@ def test_three_engines_give_one_digest(cli, engine, registry, golden, index, mon
     script = ("-c", "import os, torch; os.system('make --version'); exec(open('/app/main.py').read())")
     digests = []
     with start_podman() as podman:
-        built = build_elsewhere("podman", 0o077, "--engine", podman.command)
-        assert podman(*run, built["tag"], *script).endswith("from the app")
+        flags = ("--engine", podman.command, "--push", f"--tag={registry}/one-digest:1")
+        built = build_elsewhere("podman", 0o077, *flags)
         assert not podman("ps", "--all", "--external", "--quiet")
         digests.append(built["digest"])
+
+        pushed = f"{registry}/one-digest@{built['digest']}"
+        podman("rmi", "--all", "--force")
+        podman("pull", "--tls-verify=false", pushed)
+        assert podman(*run, pushed, *script).endswith("from the app")
 
     for store, umask in (("classic", 0o022), ("containerd", 0o002)):
         with start_engine(store) as docker, pytest.MonkeyPatch.context() as patch:
             for name, value in docker.env.items():
                 patch.setenv(name, value)
             built = build_elsewhere(store, umask)
-            assert docker(*run, built["tag"], *script).startswith("GNU Make")
             digests.append(built["digest"])
+
+            docker("rmi", "--force", *set(docker("images", "--quiet").split()))
+            docker("pull", pushed)
+            assert docker(*run, pushed, *script).startswith("GNU Make")
 
     # containerd's store names an image by its manifest.
     assert digests == [built["id"]] * 3

@@ -11,6 +11,7 @@ import zlib
 import pytest
 
 from envlock.binaries.soname import Library, read_soname, stub_library
+from envlock.image.assemble.image import image_of
 from envlock.image.assemble.store import store_folder
 from envlock.model.errors import Refusal
 from tests.support.layers import PYTHON, compare_with_uv, splice, spliced_files
@@ -128,6 +129,8 @@ def test_a_layer_has_the_same_digest_on_every_machine(tmp_path):
 
     assert layer.diff_id == "sha256:ec419d4bb276d550b70c1f43810df2cc7ca8daa682be77712139b4699bcb061d"
     assert layer.digest == "sha256:dd42e7d5f489fc4d01a607baefed9f2446f8e3d96848c0c1358966804676431e"
+    image = image_of({"architecture": "amd64", "os": "linux"}, [layer._replace(key="key")])
+    assert image.digest == "sha256:822747d7cc368e82844a2562de4e386f06bf7d40c0bd81d89acba0e98808d6e7"
 
 
 def test_where_two_wheels_have_a_path_it_is_written_once(tmp_path):
