@@ -19,7 +19,7 @@ from envlock.system.downloads import hash_file
 from envlock.workflows.build import built_image
 from tests.support.bases import derive, push
 from tests.support.images import solve, succeed
-from tests.support.wheels import make_wheel
+from tests.support.wheels import LINUX, make_wheel
 
 pytestmark = pytest.mark.engine
 
@@ -116,6 +116,7 @@ def test_an_index_that_refuses_the_build_is_the_surroundings(cli, engine, golden
 
 
 def test_offline_build_keeps_torchs_layer_when_a_pure_package_changes(cli, engine, local_base, wheelhouse):
+    make_wheel(wheelhouse, "numpy", "9.0", files={"numpy/bulk": os.urandom(2 * 10**6)}, tag=LINUX)
     solve(cli, local_base)
     first = succeed(cli, "build", "--network", "none")
     make_wheel(wheelhouse, "sympy", "1.15")

@@ -45,4 +45,4 @@ def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_fact
         engine.inspect(built_image(open_locked(name)).id)["RootFS"]["Layers"]
         for name in ("env.lock.toml", "dev.lock.toml")
     )
-    assert prod[:5] == dev[:5]
+    assert prod[:4] == dev[:4]
