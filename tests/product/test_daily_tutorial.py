@@ -1,5 +1,6 @@
 """The daily tutorial, with a real engine and pytest. torch, the base and the git host are stand-ins."""
 
+import os
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from tests.support.bases import push
 from tests.support.docs import ROOT, run_page
 from tests.support.images import publish
 from tests.support.sources import commit_all, project_files, write_files
+from tests.support.wheels import LINUX, make_wheel
 
 pytestmark = [pytest.mark.engine, pytest.mark.pypi]
 
@@ -18,6 +20,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.pypi]
 def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_factory, monkeypatch):
     wheels = tmp_path_factory.mktemp("wheels")
     publish(wheels, wheels)
+    make_wheel(wheels, "numpy", "9.0", files={"numpy/bulk": os.urandom(2 * 10**6)}, tag=LINUX)
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", wheels, "pytest", "setuptools"]
     subprocess.run(download, check=True, capture_output=True)
     monkeypatch.setenv("ENVLOCK_WHEELHOUSE", str(wheels))
@@ -45,4 +48,4 @@ def test_from_init_to_a_merge(cli, engine, registry, standin_base, tmp_path_fact
         engine.inspect(built_image(open_locked(name)).id)["RootFS"]["Layers"]
         for name in ("env.lock.toml", "dev.lock.toml")
     )
-    assert prod[:4] == dev[:4]
+    assert prod[:5] == dev[:5]
